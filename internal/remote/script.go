@@ -1,0 +1,163 @@
+package remote
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+//go:embed sh/*.sh
+var sources embed.FS
+
+// Library names a file of shell functions.
+type Library string
+
+// The libraries. Each file documents its calls.
+const (
+	Commands Library = "commands"
+	Control  Library = "control"
+	Files    Library = "files"
+	Jobs     Library = "jobs"
+	SFTP     Library = "sftp"
+)
+
+// The launchers hold no backslash, exclamation mark or line break, and their
+// single quotes do not nest: in that subset every login shell agrees.
+const (
+	evaluate = `eval "$(printf "$1")"`
+
+	// A process group apart from sudo's keeps sudo from passing on a second
+	// copy of each signal.
+	evaluateInOwnGroup = `read -r _ _ _ _ _g _ </proc/$$/stat; ` +
+		`if [ "$_g" -ne $$ ] && command -v setsid >/dev/null; then exec setsid sh -c "$2" sh "$1" "$2"; fi; ` + evaluate
+	becomeRoot = `while read -r _k _u _; do [ "$_k" = Uid: ] && break; done </proc/$$/status; ` +
+		`[ "$_u" = 0 ] || exec sudo -n -- sh -c "$2" sh "$1" "$2"; eval "$2"`
+
+	plainPrefix = `exec sh -c '` + evaluate + `' sh '`
+	plainSuffix = `'`
+	sudoPrefix  = `exec sh -c '` + becomeRoot + `' sh '`
+	sudoSuffix  = `' '` + evaluateInOwnGroup + `'`
+
+	callsMarker = "\n#calls\n"
+	callSuffix  = " || exit\n"
+	readCalls   = `while IFS= read -r _l; do eval "$_l" || exit; done`
+
+	// maxCommand stays under the 32 KiB packet that every SSH server must take.
+	maxCommand = 31 << 10
+)
+
+// Script is the program of one session.
+type Script struct {
+	Library Library
+	Sudo    bool
+	Calls   []Call
+}
+
+// Encode returns the command for the exec request, and the calls that did not
+// go into it, which must come first on standard input.
+func (s Script) Encode() (command, input string, err error) {
+	library, err := s.Library.source()
+	if err != nil {
+		return "", "", err
+	}
+	prefix, suffix := plainPrefix, plainSuffix
+	if s.Sudo {
+		prefix, suffix = sudoPrefix, sudoSuffix
+	}
+	suffix = escape(readCalls) + suffix
+
+	var inline, rest strings.Builder
+	inline.WriteString(prefix + escape(library+callsMarker))
+	for _, call := range s.Calls {
+		line, err := call.Line()
+		if err != nil {
+			return "", "", err
+		}
+		escaped := escape(strings.TrimSuffix(line, "\n") + callSuffix)
+		if call.Secret || rest.Len() > 0 || inline.Len()+len(escaped)+len(suffix) > maxCommand {
+			rest.WriteString(line)
+		} else {
+			inline.WriteString(escaped)
+		}
+	}
+	return inline.String() + suffix, rest.String(), nil
+}
+
+// source returns the library after the base one, without comments and indents.
+func (l Library) source() (string, error) {
+	var b strings.Builder
+	b.WriteString("#" + string(l))
+	for _, name := range []Library{"base", l} {
+		text, err := sources.ReadFile("sh/" + string(name) + ".sh")
+		if err != nil {
+			return "", fmt.Errorf("load shell library: %w", err)
+		}
+		for line := range strings.Lines(string(text)) {
+			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+				b.WriteString("\n" + line)
+			}
+		}
+	}
+	return b.String(), nil
+}
+
+// escape returns a format for which printf prints text.
+func escape(text string) string {
+	var b strings.Builder
+	for _, c := range []byte(text) {
+		if c < ' ' || c > '~' || strings.IndexByte(`'\!%`, c) >= 0 {
+			b.Write([]byte{'\\', '0' + c>>6, '0' + c>>3&7, '0' + c&7})
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return b.String()
+}
+
+func unescape(format string) (string, bool) {
+	var b strings.Builder
+	for {
+		text, rest, found := strings.Cut(format, `\`)
+		b.WriteString(text)
+		if !found {
+			return b.String(), true
+		}
+		c, err := strconv.ParseUint(rest[:min(3, len(rest))], 8, 8)
+		if err != nil || len(rest) < 3 {
+			return "", false
+		}
+		b.WriteByte(byte(c))
+		format = rest[3:]
+	}
+}
+
+// ErrForeignCommand is returned for a command that [Script.Encode] did not make.
+var ErrForeignCommand = errors.New("the command is not a gardenboot script")
+
+// ParseCommand returns the part of a script that is in its command.
+func ParseCommand(command string) (Script, error) {
+	script := Script{Sudo: strings.HasPrefix(command, sudoPrefix)}
+	prefix, suffix := plainPrefix, plainSuffix
+	if script.Sudo {
+		prefix, suffix = sudoPrefix, sudoSuffix
+	}
+	format, hasPrefix := strings.CutPrefix(command, prefix)
+	format, hasSuffix := strings.CutSuffix(format, escape(readCalls)+suffix)
+	text, valid := unescape(format)
+	library, calls, hasCalls := strings.Cut(text, callsMarker)
+	if !hasPrefix || !hasSuffix || !valid || !hasCalls {
+		return Script{}, ErrForeignCommand
+	}
+	name, _, _ := strings.Cut(library, "\n")
+	script.Library = Library(strings.TrimPrefix(name, "#"))
+	for line := range strings.Lines(calls) {
+		call, err := ParseCall(strings.TrimSuffix(line, callSuffix))
+		if err != nil {
+			return Script{}, err
+		}
+		script.Calls = append(script.Calls, call)
+	}
+	return script, nil
+}

@@ -1,0 +1,150 @@
+# New files are written to a stage, a private directory inside the directory
+# that they are meant for, and then renamed. Stages go when the script ends,
+# however it ends; those of a killed script go when the next one sweeps.
+
+export LC_ALL=C
+_c=:
+_k=0
+trap 'eval "$_c"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
+
+# need PROGRAM...
+need() {
+	for _p; do
+		command -v "$_p" >/dev/null || fail "the machine lacks the program $_p: install it"
+	done
+}
+
+# fetch PATH: prints a file. Reading a pipe or a terminal might never end.
+fetch() {
+	if [ -e "$1" ] && [ ! -f "$1" ] && [ ! -d "$1" ]; then fail "it is not a regular file"; fi
+	exec cat "$1"
+}
+
+# archive DIR: prints a tree as tar.
+archive() { cd -P "$1" && exec tar -c -f - .; }
+
+# replaceable PATH: a rename must not take the place of /dev/null.
+replaceable() {
+	[ -L "$1" ] || [ -f "$1" ] || [ ! -e "$1" ] || fail "it exists and is not a regular file"
+}
+
+# enter DIR MIRROR: later paths are below DIR. If it is missing, scans are empty.
+enter() {
+	_m=
+	if [ ! -e "$1" ] && [ ! -L "$1" ]; then
+		_m=1
+		return
+	fi
+	[ -d "$1" ] || fail "Not a directory"
+	[ -x "$1" ] || fail "Permission denied"
+	cd -P "$1" || return
+	if [ "$2" = true ] && [ "$PWD" -ef / ]; then fail "it is the root directory, which Delete would empty"; fi
+}
+
+# format OWNERS: what scan and list print for each file.
+format() {
+	_f='%f/%s %n'
+	if [ "$1" = true ]; then _f='%f/%s/%u/%U/%g/%G %n'; fi
+}
+
+# Each reply of the next four ends with a NUL.
+
+# scan PATH...: two replies, the entries and the hashes of files up to 1 MiB.
+scan() {
+	[ "$_m" ] || stat -c "$_f" "$@" 2>/dev/null
+	printf '\000'
+	[ "$_m" ] || find "$@" -maxdepth 0 -type f -size -1025k -exec sha256sum {} + 2>/dev/null
+	printf '\000'
+}
+
+# list: the entries of the whole tree, on this file system.
+list() {
+	[ "$_m" ] || find .// -xdev -exec stat -c "$_f" {} + 2>/dev/null
+	printf '\000'
+}
+
+# hashes PATH...
+hashes() {
+	sha256sum "$@" 2>/dev/null
+	printf '\000'
+}
+
+# targets PATH...: one reply for each, the link's target and a line break.
+targets() {
+	for _p; do
+		readlink "$_p" 2>/dev/null
+		printf '\000'
+	done
+}
+
+# ready: an empty reply, which tells that all before it is done.
+ready() { printf '\000'; }
+
+# parents DIR
+parents() { [ -d "$1" ] || mkdir -p "$1"; }
+
+# directories MODE DIR...: parents first. Another writer may be making them too.
+directories() { mkdir -p -m "$@"; }
+
+# abandoned STAGE...: the writers of these wait on a link that was given up.
+abandoned() { _a=" $* "; }
+
+# sweep DIR...: removes the stages of dead writers.
+sweep() {
+	for _d; do
+		for _p in "$_d"/.gardenboot-*-*; do
+			_w=${_p##*/.gardenboot-}
+			case $_w in *[!0-9-]*) continue ;; esac
+			case $_a in
+			*" .gardenboot-$_w "*) ;;
+			*) process "${_w%-*}" && [ "$_t" = "${_w#*-}" ] && continue ;;
+			esac
+			rm -rf "$_p" 2>/dev/null
+		done
+	done
+	return 0
+}
+
+# stage DIR...
+stage() {
+	umask 077
+	_w=
+	for _d; do
+		_k=$((_k + 1))
+		eval "_c$_k=\$_d/\$_s"
+		_w="$_w \"\$_c$_k\""
+	done
+	_c="$_c; rm -rf $_w"
+	eval "mkdir $_w"
+}
+
+# join STAGE: put writes into the stages of another script.
+join() {
+	umask 077
+	_s=$1
+}
+
+# put DIR NAME MIB LENGTH: LENGTH bytes follow, for that offset of a staged file.
+# After a short read the input is at its end, so no later call runs.
+put() {
+	if [ "$4" -eq 0 ]; then
+		true >>"$1/$_s/$2"
+	else
+		dd of="$1/$_s/$2" ibs="$4" obs=1048576 seek="$3" count=1 iflag=fullblock conv=notrunc status=none
+	fi
+}
+
+# unpack LENGTH: a tar archive of staged files follows.
+# Should dd fail, the archive must not be read as calls.
+unpack() {
+	{ dd bs="$1" count=1 iflag=fullblock status=none || kill $$; } | tar -x -o -m -p -f -
+}
+
+# staged DIR PROGRAM ARG...: runs chmod, chown or mv in a stage.
+staged() (
+	cd -P "$1/$_s" && shift && exec "$@"
+)
+
+# apply PROGRAM ARG...: runs chmod, chown, rm or rmdir.
+apply() { "$@"; }
