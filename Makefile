@@ -1,0 +1,36 @@
+TOOLS_DIR ?= $(or $(GARDENBOOT_TOOLS),$(CURDIR)/.tools)
+PKGS ?= ./...
+TESTFLAGS ?= -race -timeout 30m
+
+override TOOLS_DIR := $(abspath $(TOOLS_DIR))
+export GARDENBOOT_TOOLS := $(TOOLS_DIR)
+
+.DEFAULT_GOAL := help
+.PHONY: help demo landscape test lint tools
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@echo "Missing programs are installed to $(TOOLS_DIR) (TOOLS_DIR). PKGS narrows test and lint."
+
+demo: ## Run the example installer against real components on this machine
+	@hack/install-tools.sh kubernetes ssh sudo
+	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape ./examples/installer
+	@"$(TOOLS_DIR)/bin/landscape" -- "$(TOOLS_DIR)/bin/installer" \
+		--kubeconfig {kubeconfig} --worker {worker} --ssh-key {ssh-key} --ingress {ingress} \
+		--manifests examples/installer/manifests
+
+landscape: ## Keep the demo's landscape up, to try commands against it
+	@hack/install-tools.sh kubernetes ssh sudo
+	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape
+	@"$(TOOLS_DIR)/bin/landscape"
+
+test: ## Run all tests; go test -short ./... runs those that need no program
+	@hack/install-tools.sh kubernetes ssh sudo shells
+	go test $(TESTFLAGS) $(PKGS)
+
+lint: ## Run golangci-lint
+	@hack/install-tools.sh lint
+	"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(PKGS)
+
+tools: ## Install every program that the other targets need
+	@hack/install-tools.sh kubernetes ssh sudo shells lint

@@ -1,0 +1,111 @@
+#!/usr/bin/env bash
+# Installs the named sets of programs below $GARDENBOOT_TOOLS (default: .tools).
+# Nothing outside that directory changes, and a set that is up to date is left alone.
+#
+#   hack/install-tools.sh kubernetes ssh sudo shells lint
+set -euo pipefail
+
+kubernetes=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
+ssh=(openssh=10.5p1)
+shells=(fish=4.6.0 tcsh=6.24.16 rsync=3.4.4)
+lint=(golangci-lint=2.12.2)
+micromamba_version=2.9.0-0
+
+tools=${GARDENBOOT_TOOLS:-$(cd "$(dirname "$0")/.." && pwd)/.tools}
+mkdir -p "$tools"
+tools=$(cd "$tools" && pwd)
+
+say() { echo "install-tools: $*" >&2; }
+die() { say "$*"; exit 1; }
+
+# Sets $micromamba, fetching the program from its makers if need be.
+find_micromamba() {
+  micromamba=$(command -v micromamba) && return
+  micromamba=$tools/micromamba-$micromamba_version
+  [ -x "$micromamba" ] && return
+
+  local platform
+  case $(uname -sm) in
+    "Linux x86_64") platform=linux-64 ;;
+    "Linux aarch64") platform=linux-aarch64 ;;
+    "Darwin x86_64") platform=osx-64 ;;
+    "Darwin arm64") platform=osx-arm64 ;;
+    *) die "no micromamba is known for $(uname -sm); put one on PATH" ;;
+  esac
+  local url=${MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/$micromamba_version/micromamba-$platform}
+  say "fetching $url to $micromamba"
+  curl --fail --silent --show-error --location --output "$micromamba.part" "$url" ||
+    die "cannot fetch micromamba; put one on PATH or set MICROMAMBA_URL"
+  chmod +x "$micromamba.part"
+  "$micromamba.part" --version >/dev/null 2>&1 || die "$url is not a micromamba program for this machine"
+  mv "$micromamba.part" "$micromamba"
+}
+
+# from_conda SET PACKAGE=VERSION...
+from_conda() {
+  local dir=$tools/$1
+  shift
+  # The stamp is written last, so that an interrupted install is done again.
+  [ "$(cat "$dir/.installed" 2>/dev/null)" = "$*" ] && return
+  find_micromamba
+  say "installing $* from conda-forge to $dir"
+  rm -rf "$dir"
+  mkdir -p "$tools/cache"
+  MAMBA_ROOT_PREFIX=$tools/cache XDG_CACHE_HOME=$tools/cache MAMBA_REGISTER_ENVS=false \
+    "$micromamba" create --quiet --yes --override-channels --channel conda-forge --prefix "$dir" "$@"
+  echo "$*" >"$dir/.installed"
+}
+
+install_kubernetes() {
+  local program
+  if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
+    for program in etcd kube-apiserver; do
+      [ -x "$KUBEBUILDER_ASSETS/$program" ] || die "KUBEBUILDER_ASSETS is $KUBEBUILDER_ASSETS, which holds no $program; correct or unset it"
+    done
+    # Its programs come first. The usual assets lack these, which then come from conda-forge.
+    [ -x "$KUBEBUILDER_ASSETS/kubectl" ] && [ -x "$KUBEBUILDER_ASSETS/kubeadm" ] &&
+      [ -x "$KUBEBUILDER_ASSETS/kube-controller-manager" ] && return
+  fi
+  from_conda kubernetes "${kubernetes[@]}"
+}
+
+# sudo must match the system's libraries, so its version is the system's and not pinned.
+# The copy is not setuid: that bit is set only inside a sandbox host.
+install_sudo() {
+  local dir=$tools/sudo work=$tools/cache/apt
+  # Only root's sandbox can run a real sudo.
+  if [ "$(id -u)" != 0 ] || [ -x /usr/bin/sudo ] || [ -x "$dir/usr/bin/sudo" ]; then
+    return
+  fi
+  command -v apt-get >/dev/null || die "the tests need /usr/bin/sudo; install your system's sudo package"
+  say "unpacking the system's sudo package to $dir, without installing it"
+  rm -rf "$work" "$dir"
+  mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
+  local apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache" -o APT::Sandbox::User=root)
+  # One broken source must not stop us; the download fails if the needed one is missing.
+  "${apt[@]}" update || true
+  (cd "$work" && "${apt[@]}" download sudo)
+  dpkg-deb --extract "$work"/sudo_*.deb "$work/root"
+  chmod -R a-s "$work/root"
+  mv "$work/root" "$dir"
+  rm -rf "$work"
+}
+
+[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo shells lint"
+if command -v flock >/dev/null; then
+  exec 9>"$tools/.lock"
+  flock 9
+fi
+for set in "$@"; do
+  if [ "$set" != lint ] && [ "$(uname -s)" != Linux ]; then
+    die "the demo and the tests on real programs need Linux; here, run: go test -short ./..."
+  fi
+  case $set in
+    kubernetes) install_kubernetes ;;
+    sudo) install_sudo ;;
+    ssh) from_conda ssh "${ssh[@]}" ;;
+    shells) from_conda shells "${shells[@]}" ;;
+    lint) from_conda lint "${lint[@]}" ;;
+    *) die "unknown set $set; there are: kubernetes ssh sudo shells lint" ;;
+  esac
+done
