@@ -1,0 +1,97 @@
+package flow
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Permanent marks err as one that another attempt will not cure, which stops a
+// task's retries. The message stays the same, and [errors.Is] and [errors.As]
+// see through the mark. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &permanentError{err}
+}
+
+// IsPermanent reports whether err, or an error that it wraps, was marked by
+// [Permanent].
+func IsPermanent(err error) bool {
+	_, ok := errors.AsType[*permanentError](err)
+	return ok
+}
+
+type permanentError struct{ error }
+
+func (e *permanentError) Unwrap() error { return e.error }
+
+// TaskError says which task failed. Find it in the error of [Graph.Run] with
+// [errors.As].
+type TaskError struct {
+	// Task is the task's name.
+	Task string
+	// Undo is true if the task's Undo failed, and false if its Run did.
+	Undo bool
+	// Err is the cause.
+	Err error
+}
+
+// Error names the task and the cause.
+func (e *TaskError) Error() string {
+	if e.Undo {
+		return fmt.Sprintf("undo task %q: %v", e.Task, e.Err)
+	}
+	return fmt.Sprintf("task %q: %v", e.Task, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *TaskError) Unwrap() error { return e.Err }
+
+// PanicError is the error of a Run, Undo or Observer that panicked.
+type PanicError struct {
+	// Value is what was passed to panic.
+	Value any
+	// Stack is the stack of the goroutine that panicked.
+	Stack []byte
+}
+
+// Error returns the value on its first line, and then the stack.
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", e.Value, e.Stack) }
+
+// Unwrap returns Value if that is an error, and nil otherwise.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+// wrapError has a message of its own choosing and keeps several causes.
+type wrapError struct {
+	msg    string
+	causes []error
+}
+
+func (e *wrapError) Error() string   { return e.msg }
+func (e *wrapError) Unwrap() []error { return e.causes }
+
+// maxListed keeps the message readable when thousands of tasks fail alike.
+const maxListed = 20
+
+// join is errors.Join with a bounded message.
+func join(errs []error) error {
+	switch len(errs) {
+	case 0:
+		return nil
+	case 1:
+		return errs[0]
+	}
+	var lines []string
+	for _, err := range errs[:min(len(errs), maxListed)] {
+		lines = append(lines, err.Error())
+	}
+	if more := len(errs) - maxListed; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more, which the report lists", more))
+	}
+	return &wrapError{msg: strings.Join(lines, "\n"), causes: errs}
+}

@@ -1,0 +1,5 @@
+//go:build !windows
+
+package flow
+
+func understandsEscapes(int) bool { return true }
