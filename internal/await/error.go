@@ -1,0 +1,50 @@
+package await
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+)
+
+// WaitError says why a wait ended without success, and what was last seen.
+type WaitError struct {
+	// Object is what was awaited, such as "Worker shoot--a--b/b".
+	Object string
+	// Phase is how far it had come; empty if it was never read.
+	Phase string
+	// LastError is the last error that the object reported, or that kept it
+	// from being read; empty if there was none.
+	LastError string
+	// Hint is the likely cause or the next step; empty if there is none.
+	Hint string
+	// Waited is how long the wait lasted.
+	Waited time.Duration
+	// Err is what ended the wait. It matches context.DeadlineExceeded after
+	// a timeout and context.Canceled after a cancellation.
+	Err error
+
+	codes []gardencorev1beta1.ErrorCode
+}
+
+// Error implements error.
+func (e *WaitError) Error() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "wait for %s: %v", e.Object, e.Err)
+	if waited := e.Waited.Round(time.Second); waited > 0 {
+		fmt.Fprintf(&b, " after %s", waited)
+	}
+	if seen := (State{Phase: e.Phase, LastError: e.LastError, Codes: e.codes, Hint: e.Hint}).line(); seen != "" {
+		b.WriteString(": " + seen)
+	}
+	return b.String()
+}
+
+// Unwrap returns Err.
+func (e *WaitError) Unwrap() error { return e.Err }
+
+// Codes returns Gardener's error codes for LastError. It makes a WaitError a
+// Coder, so that Gardener's ExtractErrorCodes finds them.
+func (e *WaitError) Codes() []gardencorev1beta1.ErrorCode { return slices.Clone(e.codes) }

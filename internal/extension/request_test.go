@@ -1,0 +1,123 @@
+package extension_test
+
+import (
+	"context"
+	"time"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/gardenboot/gardenboot/internal/extension"
+)
+
+var _ = Describe("The protocol", func() {
+	const short, long = 300 * time.Millisecond, time.Minute
+	var (
+		c     client.Client
+		r     *record
+		since extension.Baseline
+	)
+	named := func() *record { return &record{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "r"}} }
+	always := func(bool) (bool, error) { return true, nil }
+	pickUp := func(r *record) { delete(r.Annotations, "gardener.cloud/operation") }
+	hold := func(r *record) { r.Finalizers = []string{"extensions.gardener.cloud/dnsrecord"} }
+	controller := func(ctx context.Context, steps ...func(*record)) *record {
+		GinkgoHelper()
+		stored := named()
+		Expect(c.Get(ctx, client.ObjectKeyFromObject(stored), stored)).To(Succeed())
+		for _, step := range steps {
+			step(stored)
+		}
+		Expect(c.Update(ctx, stored)).To(Succeed())
+		return stored
+	}
+
+	BeforeEach(func(ctx context.Context) {
+		scheme := runtime.NewScheme()
+		Expect(extensionsv1alpha1.AddToScheme(scheme)).To(Succeed())
+		c, r = fake.NewClientBuilder().WithScheme(scheme).Build(), named()
+		r.Spec.Type = "local"
+		var err error
+		since, err = extension.Deploy(ctx, c, r, always)
+		Expect(err).NotTo(HaveOccurred())
+	})
+
+	It("creates with both annotations and waits for the answer", func(ctx context.Context) {
+		Expect(controller(ctx).Annotations).To(And(HaveKeyWithValue("gardener.cloud/operation", "reconcile"), HaveKey("gardener.cloud/timestamp")))
+		Expect(extension.Wait(ctx, c, r, since, short)).To(MatchError(ContainSubstring(`is an extension of type "local" running`)))
+		controller(ctx, pickUp, status("Create", "Succeeded"))
+		Expect(extension.Wait(ctx, c, r, since, long)).To(Succeed())
+	})
+
+	It("starts over after a lost race, and keeps the other write", func(ctx context.Context) {
+		attempts := 0
+		Expect(extension.Deploy(ctx, c, r, func(bool) (bool, error) {
+			if attempts++; attempts == 1 {
+				controller(ctx, annotate("theirs", "kept"))
+			}
+			r.Spec.Name = "api.example.org"
+			return true, nil
+		})).Error().NotTo(HaveOccurred())
+		Expect(attempts).To(Equal(2))
+		Expect(controller(ctx)).To(And(HaveField("Annotations", HaveKey("theirs")), HaveField("Spec.Name", "api.example.org")))
+	})
+
+	It("sees a second success that follows the first at once", func(ctx context.Context) {
+		controller(ctx, pickUp, status("Reconcile", "Succeeded"))
+		since, err := extension.Deploy(ctx, c, r, always)
+		Expect(err).NotTo(HaveOccurred())
+		controller(ctx, pickUp, status("Reconcile", "Succeeded"))
+		Expect(extension.Wait(ctx, c, r, since, 10*time.Second)).To(Succeed())
+	})
+
+	It("stops at a hopeless code, and when the object is gone", func(ctx context.Context) {
+		controller(ctx, pickUp, status("Create", "Error", "ERR_INFRA_QUOTA_EXCEEDED"))
+		Expect(extension.Wait(ctx, c, r, since, long)).To(And(MatchError(extension.ErrFailed), MatchError(ContainSubstring("it broke"))))
+		Expect(c.Delete(ctx, r)).To(Succeed())
+		Expect(extension.Wait(ctx, c, r, extension.Baseline{}, long)).To(MatchError(extension.ErrGone))
+	})
+
+	It("migrates once", func(ctx context.Context) {
+		controller(ctx, pickUp, status("Create", "Succeeded"))
+		since, err := extension.Migrate(ctx, c, r)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(extension.Migrating(controller(ctx))).To(BeTrue())
+		Expect(extension.WaitMigrated(ctx, c, r, since, short)).To(MatchError(context.DeadlineExceeded))
+		done := controller(ctx, pickUp, status("Migrate", "Succeeded"))
+		Expect(extension.WaitMigrated(ctx, c, r, since, long)).To(Succeed())
+		Expect(extension.Migrate(ctx, c, r)).To(BeZero())
+		Expect(r.ResourceVersion).To(Equal(done.ResourceVersion))
+	})
+
+	It("confirms a deletion, and names what is left when it is stuck", func(ctx context.Context) {
+		controller(ctx, hold)
+		Expect(extension.Delete(ctx, c, r)).To(Succeed())
+		Expect(controller(ctx).Annotations).To(HaveKeyWithValue("confirmation.gardener.cloud/deletion", "true"))
+		Expect(extension.WaitDeleted(ctx, c, r, short)).To(MatchError(And(
+			ContainSubstring("held by extensions.gardener.cloud/dnsrecord"),
+			ContainSubstring("kubectl delete -n ns dnsrecord.extensions.gardener.cloud/r"))))
+		controller(ctx, func(r *record) { r.Finalizers = nil })
+		Expect(extension.WaitDeleted(ctx, c, r, long)).To(Succeed())
+		Expect(extension.Delete(ctx, c, r)).To(Succeed())
+	})
+
+	It("asks again when the object changes between the answer and the deletion", func(ctx context.Context) {
+		Expect(extension.DeleteIf(ctx, c, r, func() bool {
+			free := r.Annotations["holder"] == ""
+			controller(ctx, annotate("holder", "other"))
+			return free
+		})).To(BeFalse())
+		Expect(controller(ctx).DeletionTimestamp).To(BeNil())
+	})
+
+	It("leaves a successor of the same name alone", func(ctx context.Context) {
+		r.UID = "the one before"
+		Expect(extension.Delete(ctx, c, r)).To(Succeed())
+		Expect(controller(ctx).Annotations).NotTo(HaveKey("confirmation.gardener.cloud/deletion"))
+	})
+})
