@@ -1,0 +1,5 @@
+package sandbox_test
+
+const roleEnv = "SANDBOX_TEST_ROLE"
+
+func play(string) {}

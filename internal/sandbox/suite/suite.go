@@ -1,0 +1,44 @@
+// Package suite runs a Ginkgo suite, leaving out the specs that cannot run here.
+package suite
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
+
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+)
+
+// Run runs the package's specs. Under -short it leaves out those labelled
+// "real". In a sandbox without privileges it leaves out those labelled "root",
+// and in one without namespaces also those labelled "namespaces", and lists them.
+func Run(t *testing.T, description string) {
+	t.Helper()
+	config, reporter := ginkgo.GinkgoConfiguration()
+	leftOut := sandbox.Current().UnmetLabels()
+	if testing.Short() {
+		leftOut = []string{"real"}
+	} else {
+		ginkgo.ReportAfterSuite("specs left out", func(report ginkgo.Report) { list(report, leftOut) })
+	}
+	for _, label := range leftOut {
+		if config.LabelFilter != "" {
+			config.LabelFilter = "(" + config.LabelFilter + ") && "
+		}
+		config.LabelFilter += "!" + label
+	}
+	gomega.RegisterFailHandler(ginkgo.Fail)
+	ginkgo.RunSpecs(t, description, config, reporter)
+}
+
+func list(report ginkgo.Report, leftOut []string) {
+	for _, spec := range report.SpecReports {
+		if i := slices.IndexFunc(leftOut, func(label string) bool { return slices.Contains(spec.Labels(), label) }); i >= 0 {
+			fmt.Fprintf(os.Stderr, "left out, needs %s: %s\n", leftOut[i], spec.FullText())
+		}
+	}
+}
