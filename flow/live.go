@@ -14,7 +14,9 @@ const (
 	// settleDelay lets a burst of events share one frame.
 	settleDelay = 10 * time.Millisecond
 
-	eraseBelow = "\r\x1b[J"
+	// eraseBelow starts in the second column. From the top left corner, tmux
+	// takes it for clearing the screen and saves each frame in the scrollback.
+	eraseBelow = "\r \x1b[J\r"
 	wrapOff    = "\x1b[?7l"
 	wrapOn     = "\x1b[?7h"
 

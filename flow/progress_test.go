@@ -53,7 +53,7 @@ var _ = Describe("Progress", func() {
 			_, err := g.Run(ctx, flow.Options{Observer: flow.LiveProgress(out, 40, 5)})
 			done <- err
 		}()
-		Eventually(out).Should(gbytes.Say("\r\x1b\\[J\x1b\\[\\?7l\r\n" +
+		Eventually(out).Should(gbytes.Say("\r \x1b\\[J\r\x1b\\[\\?7l\r\n" +
 			`(. [0-2] \([0-9]s\): a�\[2Jb  c����界{7}…\r\n){3}  0 of 9 tasks done, 6 more running` + "\x1b\\[\\?7h\r\x1b\\[4A"))
 		close(release)
 		Eventually(done).Should(Receive(Succeed()))
