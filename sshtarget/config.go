@@ -1,0 +1,91 @@
+package sshtarget
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	defaultPort        = 22
+	defaultDialTimeout = 20 * time.Second
+	defaultKeepAlive   = 10 * time.Second
+)
+
+// Dialer opens the TCP connection to a machine. A [*Conn], a bastion, the
+// result of [SOCKS5] and a [*net.Dialer] are Dialers.
+//
+// An error that no retry can cure, such as a bastion that was deleted, should
+// be marked with flow.Permanent: [Wait] then gives the address up.
+type Dialer interface {
+	DialContext(ctx context.Context, network, addr string) (net.Conn, error)
+}
+
+// Config says how to reach a machine and log in.
+type Config struct {
+	// User is the login name. It is required.
+	User string
+	// Port is for addresses without one. Zero means 22.
+	Port int
+	// Signers are the keys to offer, in order: see [ParseKey], [Agent] and
+	// [WithCertificate]. One is required. Servers hang up after a few wrong ones.
+	Signers []ssh.Signer
+	// HostKeys decides whether a server is the machine. It is required.
+	HostKeys HostKeys
+	// Via carries the connection, and is never closed. Nil means direct. Many
+	// machines can share one Via, and so one login to their bastion.
+	Via Dialer
+	// Jumps are hosts to pass through, nearest first, after Via. Each [Conn]
+	// has its own logins to them, and closes them. Nil means none.
+	Jumps []Jump
+	// DialTimeout bounds one address, from connect to login. Zero means 20 s.
+	DialTimeout time.Duration
+	// KeepAlive is how long a link may be quiet before the server is asked for
+	// a sign of life. A link silent for three of these is dead. Zero means 10 s.
+	KeepAlive time.Duration
+}
+
+// Jump is a host on the way to a machine, as in OpenSSH's ProxyJump.
+type Jump struct {
+	// Target is the jump host.
+	Target Target
+	// Config is the login to it. Its Via and Jumps must be nil.
+	Config Config
+}
+
+// withDefaults fills in the zero values, and names every field that is wrong.
+func (c Config) withDefaults() (Config, error) {
+	var errs []error
+	require := func(ok bool, problem string) {
+		if !ok {
+			errs = append(errs, errors.New(problem))
+		}
+	}
+	require(c.User != "", "Config.User is empty")
+	require(c.Port >= 0 && c.Port <= math.MaxUint16, fmt.Sprintf("Config.Port %d is not a port", c.Port))
+	require(len(c.Signers) > 0, "Config.Signers is empty (see ParseKey and Agent)")
+	require(!slices.Contains(c.Signers, nil), "Config.Signers holds a nil key")
+	require(c.HostKeys != nil, "Config.HostKeys is nil (see Pinned, KnownHostsFile and Authority)")
+	require(c.DialTimeout >= 0, "Config.DialTimeout is negative")
+	require(c.KeepAlive >= 0, "Config.KeepAlive is negative")
+	for i, jump := range c.Jumps {
+		require(jump.Config.Via == nil && len(jump.Config.Jumps) == 0,
+			fmt.Sprintf("Config.Jumps[%d] has a route of its own; list every hop in Config.Jumps", i))
+	}
+
+	c.Signers = slices.Clone(c.Signers)
+	c.Port = cmp.Or(c.Port, defaultPort)
+	c.DialTimeout = cmp.Or(c.DialTimeout, defaultDialTimeout)
+	c.KeepAlive = cmp.Or(c.KeepAlive, defaultKeepAlive)
+	if c.Via == nil {
+		c.Via = &net.Dialer{}
+	}
+	return c, errors.Join(errs...)
+}

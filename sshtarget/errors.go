@@ -1,0 +1,38 @@
+package sshtarget
+
+import (
+	"errors"
+	"strings"
+)
+
+var (
+	// ErrConnectionLost means that the link broke or fell silent. Whether an
+	// operation that was in flight took effect is unknown. The next one redials.
+	ErrConnectionLost = errors.New("connection lost")
+
+	// ErrHostKeyMismatch means that the server did not prove to be the machine
+	// that [Config.HostKeys] trusts. No login was tried.
+	ErrHostKeyMismatch = errors.New("host key mismatch")
+
+	// ErrAuth means that the server accepted none of [Config.Signers].
+	ErrAuth = errors.New("login refused")
+)
+
+// maxRemoteText bounds what an error repeats of a server's words.
+const maxRemoteText = 512
+
+// clipRemote shortens text that a server chose. Print the result with %q, as
+// it may hold terminal escapes.
+func clipRemote(text string) string {
+	text = strings.TrimSpace(text)
+	if len(text) > maxRemoteText {
+		return text[:maxRemoteText] + "..."
+	}
+	return strings.Clone(text)
+}
+
+// clippedError shortens the text of an error that may quote a server.
+type clippedError struct{ error }
+
+func (e clippedError) Error() string { return clipRemote(e.error.Error()) }
+func (e clippedError) Unwrap() error { return e.error }

@@ -1,0 +1,78 @@
+package sshtarget
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/go-logr/logr"
+
+	"github.com/gardenboot/gardenboot/flow"
+)
+
+// Forward is ssh -L: it carries each connection that local accepts to remote,
+// a host:port as the machine sees it. It goes on after a link has dropped, and
+// logs a connection that fails.
+//
+// It returns when ctx ends, c or local is closed, or the server forbids
+// forwarding, and the error, never nil, says which. By then it has closed local
+// and all connections.
+func (c *Conn) Forward(ctx context.Context, local net.Listener, remote string) error {
+	defer func() { _ = local.Close() }()
+	return fmt.Errorf("forward %s to %s on %s: %w", local.Addr(), remote, c.Name(), c.forward(ctx, local, remote))
+}
+
+func (c *Conn) forward(ctx context.Context, local net.Listener, remote string) error {
+	if _, _, err := (tunnelAddr{"tcp", remote}).openRequest(); err != nil {
+		return err
+	}
+	ctx, finish, err := c.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer finish()
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	context.AfterFunc(ctx, func() { _ = local.Close() })
+
+	for {
+		near, err := local.Accept()
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		connections.Go(func() {
+			defer func() { _ = near.Close() }()
+			far, err := c.DialContext(ctx, "tcp", remote)
+			switch {
+			case err == nil:
+				spliceConns(ctx, near, far)
+			case flow.IsPermanent(err):
+				stop(err)
+			case ctx.Err() == nil:
+				logr.FromContextOrDiscard(ctx).Error(err, "Could not forward a connection", "from", near.RemoteAddr().String())
+			}
+		})
+	}
+}
+
+// spliceConns copies both ways until both have ended, one fails or ctx ends.
+func spliceConns(ctx context.Context, a, b net.Conn) {
+	hangUp := func() { _, _ = a.Close(), b.Close() }
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	relay := func(dst, src net.Conn) {
+		_, err := io.Copy(dst, src)
+		if half, ok := dst.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
+			hangUp()
+		}
+	}
+	var back sync.WaitGroup
+	back.Go(func() { relay(a, b) })
+	relay(b, a)
+	back.Wait()
+}

@@ -1,0 +1,201 @@
+package sshtarget
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha1" //nolint:gosec // the format of hashed names prescribes it
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/hostpattern"
+)
+
+// KnownHostsFile trusts the keys in an OpenSSH known_hosts file, and adds the
+// key of a target that is not in it, like StrictHostKeyChecking=accept-new.
+// It is short for a [KnownHosts] with one file.
+func KnownHostsFile(path string) HostKeys { return KnownHosts{Files: []string{path}} }
+
+// KnownHosts is the [HostKeys] of OpenSSH's known_hosts files. It reads hashed
+// names, wildcards, [host]:port, @cert-authority and @revoked, and passes over
+// a broken line as OpenSSH does. Keys are looked up by [Target.Name] alone, as
+// with HostKeyAlias, so that a new machine may take over an old one's address.
+type KnownHosts struct {
+	// Files are read at each login; a missing one counts as empty. New keys are
+	// appended to the first, which is made if need be. One is required.
+	Files []string
+	// Strict refuses a target that the files do not know. False adds its key.
+	Strict bool
+}
+
+// Algorithms implements [HostKeys].
+func (k KnownHosts) Algorithms(_ context.Context, target string) ([]string, error) {
+	known, err := k.lookUp(target)
+	if len(known.authorities) > 0 {
+		return append(certificateTypes(), keyTypes(known.keys)...), err
+	}
+	return keyTypes(known.keys), err
+}
+
+// Check implements [HostKeys].
+func (k KnownHosts) Check(_ context.Context, target, _ string, key ssh.PublicKey) error {
+	_, err := k.judge(target, key)
+	return err
+}
+
+// Remember implements [HostKeys].
+func (k KnownHosts) Remember(_ context.Context, target string, key ssh.PublicKey) error {
+	if isNew, err := k.judge(target, key); !isNew {
+		return err
+	}
+	name := storedName(target)
+	if !literalName.MatchString(name) {
+		name = knownhosts.HashHostname(name) // so it cannot be read as a pattern, a marker or two fields
+	}
+	line := name + " " + strings.TrimSpace(string(ssh.MarshalAuthorizedKey(plainKey(key))))
+	if err := appendLine(k.Files[0], line); err != nil {
+		return flow.Permanent(fmt.Errorf("remember the host key: %w", err))
+	}
+	return nil
+}
+
+var literalName = regexp.MustCompile(`^[a-z0-9_:\[][a-z0-9_:\[\]./%-]*$`)
+
+// judge returns an error unless key may be target's, and whether it is new.
+func (k KnownHosts) judge(target string, key ssh.PublicKey) (isNew bool, err error) {
+	known, err := k.lookUp(target)
+	if err != nil {
+		return false, err
+	}
+	cert, isCert := key.(*ssh.Certificate)
+	if containsKey(known.revoked, plainKey(key)) || isCert && containsKey(known.revoked, cert.SignatureKey) {
+		return false, fmt.Errorf("%w: the server shows %s, which is marked @revoked in %s",
+			ErrHostKeyMismatch, fingerprints(key), strings.Join(k.Files, " or "))
+	}
+	certErr := checkCertificate(known.authorities, key, hostOf(target))
+	switch {
+	case certErr == nil, containsKey(known.keys, plainKey(key)):
+		return false, nil
+	case len(known.keys) > 0:
+		return false, fmt.Errorf("%w: the server shows %s, but %s:%d has %s; if the machine was replaced, forget the old key: ssh-keygen -R %q -f %q",
+			ErrHostKeyMismatch, fingerprints(key), known.file, known.line, fingerprints(known.keys...), storedName(target), known.file)
+	case isCert && containsKey(known.authorities, cert.SignatureKey):
+		return false, fmt.Errorf("%w: %w", ErrHostKeyMismatch, certErr)
+	case k.Strict:
+		return false, fmt.Errorf("%w: the server shows %s, and checking is strict; verify that key and add it for %s to %s",
+			ErrHostKeyMismatch, fingerprints(key), storedName(target), k.Files[0])
+	}
+	return true, nil
+}
+
+// knownHost is what the files say about one name.
+type knownHost struct {
+	keys, authorities, revoked []ssh.PublicKey
+
+	file string // with line, where the first of keys stands
+	line int
+}
+
+func (k KnownHosts) lookUp(target string) (knownHost, error) {
+	var known knownHost
+	if len(k.Files) == 0 || slices.Contains(k.Files, "") {
+		return known, flow.Permanent(errors.New("the path of the known_hosts file is empty"))
+	}
+	for _, path := range k.Files {
+		text, err := textfile.Read(path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return known, flow.Permanent(fmt.Errorf("known hosts: %w", err))
+		}
+		known.add(path, string(text), storedName(target))
+	}
+	return known, nil
+}
+
+// add takes the lines of text that concern name. The parser of x/crypto would
+// reject the whole file for one broken line, and cannot list a host's keys.
+func (h *knownHost) add(path, text, name string) {
+	for i, line := range strings.Split(text, "\n") {
+		fields := strings.Fields(line)
+		marker := ""
+		if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
+			marker, fields = strings.ToLower(fields[0]), fields[1:]
+		}
+		if len(fields) < 3 || strings.HasPrefix(fields[0], "#") || !matchHosts(fields[0], name) {
+			continue
+		}
+		blob, err := base64.StdEncoding.DecodeString(fields[2])
+		if err != nil {
+			continue
+		}
+		key, err := ssh.ParsePublicKey(blob)
+		if err != nil {
+			continue
+		}
+		switch marker {
+		case "@revoked":
+			h.revoked = append(h.revoked, plainKey(key))
+		case "@cert-authority":
+			h.authorities = append(h.authorities, key)
+		case "":
+			if len(h.keys) == 0 {
+				h.file, h.line = path, i+1
+			}
+			h.keys = append(h.keys, key)
+		}
+	}
+}
+
+// matchHosts reports whether the first field of a line covers name.
+func matchHosts(field, name string) bool {
+	hashed, isHashed := strings.CutPrefix(field, "|1|")
+	if !isHashed {
+		return hostpattern.MatchList(strings.Split(strings.ToLower(field), ","), name)
+	}
+	encodedSalt, hash, _ := strings.Cut(hashed, "|")
+	salt, err := base64.StdEncoding.DecodeString(encodedSalt)
+	if err != nil {
+		return false
+	}
+	mac := hmac.New(sha1.New, salt)
+	mac.Write([]byte(name))
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == hash
+}
+
+func storedName(target string) string {
+	if e, err := parseEndpoint(target); err == nil {
+		return e.knownHostsName()
+	}
+	return strings.ToLower(target)
+}
+
+// appendLine adds line in one write, so that concurrent logins lose nothing.
+func appendLine(path, line string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	existing, err := textfile.ReadRaw(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	addition, err := textfile.Continuation(existing, line)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(addition)
+	return errors.Join(err, f.Close())
+}

@@ -1,0 +1,45 @@
+package sshtarget
+
+import "time"
+
+// The defaults of sshd's PerSourcePenalties. Penalties add up, wear off in real
+// time, and lock the client's address out once 15 s are outstanding. Behind a
+// bastion, that address is everybody's.
+const (
+	failedLoginPenalty = 5 * time.Second
+	noLoginPenalty     = time.Second
+	penaltyBudget      = 13 * time.Second // some versions round to whole seconds
+)
+
+const (
+	firstLoginPause = 500 * time.Millisecond
+	maxLoginPause   = 10 * time.Second
+)
+
+// pacer spaces the logins to one machine so that it never locks us out. The
+// zero value allows a login at once.
+type pacer struct {
+	clearAt   time.Time // when our penalties will have worn off
+	pause     time.Duration
+	notBefore time.Time
+}
+
+func (p *pacer) failed(now time.Time, penalty time.Duration) {
+	if penalty == 0 {
+		return
+	}
+	p.clearAt = later(p.clearAt, now).Add(penalty)
+	p.notBefore = later(p.notBefore, p.clearAt.Add(failedLoginPenalty-penaltyBudget))
+	if penalty >= failedLoginPenalty {
+		// Log watchers such as sshguard count failures instead, so slow down further.
+		p.pause = min(max(2*p.pause, firstLoginPause), maxLoginPause)
+		p.notBefore = later(p.notBefore, now.Add(p.pause))
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

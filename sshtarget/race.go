@@ -1,0 +1,227 @@
+package sshtarget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/flow"
+)
+
+const (
+	// stagger is the head start of an address that has not answered.
+	stagger = 250 * time.Millisecond
+	// answeredStagger is that of one that has. It will most likely win, and the
+	// server would count the abandoned second connection against us.
+	answeredStagger = 2 * time.Second
+
+	firstRetry = 100 * time.Millisecond
+	maxRetry   = 700 * time.Millisecond
+)
+
+// race tries a machine's addresses until one logs in. Each address is retried
+// on its own, so a dead one never holds up the others.
+type race struct {
+	name     string
+	config   Config
+	routines *routines // of the links
+	pacer    *pacer
+	retry    bool
+	lanes    []*lane
+}
+
+// lane is the state of one address.
+type lane struct {
+	addr     string
+	running  *login
+	started  time.Time
+	due      time.Time
+	backoff  time.Duration
+	finished bool
+	err      error
+
+	mu      sync.Mutex // guards what the logins touch
+	heard   bool
+	refused ssh.PublicKey // the host key of the server that refused the last login
+}
+
+type laneResult struct {
+	lane *lane
+	link *link
+	err  error
+}
+
+func (r *race) run(ctx context.Context, addrs []string) (*link, error) {
+	for _, addr := range addrs {
+		r.lanes = append(r.lanes, &lane{addr: addr})
+	}
+	var logins routines
+	defer logins.wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	results := make(chan laneResult)
+	for ctx.Err() == nil {
+		var wake <-chan time.Time
+		next, at := r.next()
+		switch wait := time.Until(at); {
+		case next != nil && wait <= 0:
+			r.start(ctx, next, &logins, results)
+			continue
+		case next != nil:
+			wake = time.After(wait)
+		case !slices.ContainsFunc(r.lanes, func(l *lane) bool { return l.running != nil }):
+			return nil, r.failure(nil)
+		}
+
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case result := <-results:
+			if result.err == nil {
+				return result.link, nil
+			}
+			if ctx.Err() == nil { // else it would replace the last real cause
+				r.failed(ctx, result.lane, result.err)
+			}
+		}
+	}
+	return nil, r.failure(context.Cause(ctx))
+}
+
+// next returns the address whose turn comes next, if any, and when.
+func (r *race) next() (next *lane, at time.Time) {
+	if r.retry {
+		at = r.pacer.notBefore
+	}
+	for _, l := range r.lanes {
+		switch {
+		case l.running != nil:
+			at = later(at, l.started.Add(l.headStart()))
+		case !l.finished && (next == nil || l.due.Before(next.due)):
+			next = l
+		}
+	}
+	if next != nil {
+		at = later(at, next.due)
+	}
+	return next, at
+}
+
+func (l *lane) headStart() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.heard {
+		return answeredStagger
+	}
+	return stagger
+}
+
+func (l *lane) note(heard bool, refused ssh.PublicKey) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.heard, l.refused = heard, refused
+}
+
+func (r *race) start(ctx context.Context, l *lane, logins *routines, results chan<- laneResult) {
+	l.note(false, nil)
+	lg := &login{
+		name: r.name, addr: l.addr, config: r.config, routines: r.routines,
+		heard: func() { l.note(true, nil) }, refusal: r.refusal,
+	}
+	if r.retry {
+		lg.refusal = func(ssh.PublicKey) error { return nil } // the pacer guards the retries
+	}
+	l.running, l.started = lg, time.Now()
+	logins.spawn(func() {
+		won, err := lg.run(ctx)
+		select {
+		case results <- laneResult{l, won, err}:
+		case <-ctx.Done():
+			if won != nil {
+				won.close()
+			}
+		}
+	})
+}
+
+// refusal spares a single Dial further failed logins to a server that has just
+// refused one at another of its addresses.
+func (r *race) refusal(key ssh.PublicKey) error {
+	for _, l := range r.lanes {
+		l.mu.Lock()
+		same := sameKey(l.refused, key)
+		l.mu.Unlock()
+		if same {
+			return fmt.Errorf("the same server as %s", l.addr)
+		}
+	}
+	return nil
+}
+
+func (r *race) failed(ctx context.Context, l *lane, err error) {
+	now := time.Now()
+	r.pacer.failed(now, l.running.penalty())
+	if errors.Is(err, ErrAuth) {
+		l.note(false, l.running.trustedKey())
+	}
+	l.running, l.err = nil, err
+	l.finished = !r.retry || flow.IsPermanent(err) || isSettledMismatch(err)
+	l.backoff = min(max(2*l.backoff, firstRetry), maxRetry)
+	l.due = now.Add(l.backoff - rand.N(l.backoff/4)) //nolint:gosec // jitter, so that machines do not retry in step
+	if isSettledMismatch(err) {
+		// An address that has not been tried still gets its turn: this one may
+		// have passed to another machine.
+		r.retry = false
+		for _, other := range r.lanes {
+			other.finished = other.finished || other.err != nil
+		}
+	}
+
+	logr.FromContextOrDiscard(ctx).V(1).Info("SSH login failed", "target", r.name, "address", l.addr, "cause", err.Error())
+	if r.retry {
+		flow.Status(ctx, fmt.Sprintf("waiting for SSH on %s: %v", r.name, r.failure(nil)))
+	}
+}
+
+// failure lists each address with its last cause, after ended if there is one.
+func (r *race) failure(ended error) error {
+	var causes causeList
+	if ended != nil {
+		causes = append(causes, ended)
+	}
+	for _, l := range r.lanes {
+		switch {
+		case l.err != nil:
+			causes = append(causes, fmt.Errorf("%s: %w", l.addr, l.err))
+		case l.running != nil && l.headStart() == stagger:
+			causes = append(causes, fmt.Errorf("%s: no answer", l.addr))
+		case l.running != nil:
+			causes = append(causes, fmt.Errorf("%s: the server answered, but the login did not finish", l.addr))
+		default:
+			causes = append(causes, fmt.Errorf("%s: not tried yet", l.addr))
+		}
+	}
+	return causes
+}
+
+// causeList is errors.Join on one line, to fit a status line.
+type causeList []error
+
+func (c causeList) Unwrap() []error { return c }
+
+func (c causeList) Error() string {
+	texts := make([]string, len(c))
+	for i, err := range c {
+		texts[i] = err.Error()
+	}
+	return strings.Join(texts, "; ")
+}

@@ -1,0 +1,171 @@
+package sshtarget
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Target is one machine and the addresses at which it may answer.
+type Target struct {
+	// Name is what the host key is remembered under, so that trust survives a
+	// change of address. Empty means the first address as OpenSSH writes it in
+	// known_hosts: host, or [host]:port.
+	Name string
+	// Addrs are tried in order. Each is a host, host:port, or an IPv6 literal
+	// with or without brackets. Names are resolved where the dial happens:
+	// behind a bastion, by the bastion.
+	Addrs []string
+}
+
+// Route says from where a machine is reached. The zero value is [ViaBastion].
+type Route int
+
+const (
+	// ViaBastion is from inside the machine's network. The order is InternalIP,
+	// InternalDNS, Hostname, ExternalIP, ExternalDNS.
+	ViaBastion Route = iota
+	// Direct is from outside it: ExternalIP, then ExternalDNS.
+	Direct
+)
+
+// FromAddresses makes a Target of a Machine's or Node's status.addresses. The
+// result does not depend on their order: within a type, IPv4 comes before
+// IPv6. Duplicates, empty entries and unknown types are left out. It is an
+// error if an address on the route is malformed, or if there is none.
+func FromAddresses(name string, addrs []corev1.NodeAddress, r Route) (Target, error) {
+	types := []corev1.NodeAddressType{corev1.NodeExternalIP, corev1.NodeExternalDNS}
+	switch r {
+	case ViaBastion:
+		types = append([]corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeInternalDNS, corev1.NodeHostName}, types...)
+	case Direct:
+	default:
+		return Target{}, fmt.Errorf("machine %s: unknown route %d", name, r)
+	}
+
+	var chosen []endpoint
+	for _, addressType := range types {
+		var found []endpoint
+		for _, a := range addrs {
+			if a.Type != addressType || strings.TrimSpace(a.Address) == "" {
+				continue
+			}
+			e, err := parseEndpoint(a.Address)
+			if err != nil {
+				return Target{}, fmt.Errorf("machine %s: %s %w", name, a.Type, err)
+			}
+			found = append(found, e)
+		}
+		slices.SortFunc(found, endpoint.compare)
+		chosen = append(chosen, found...)
+	}
+	if len(chosen) == 0 {
+		return Target{}, noAddressError(name, addrs, r)
+	}
+	t := Target{Name: name}
+	for _, e := range chosen {
+		if !slices.Contains(t.Addrs, e.String()) {
+			t.Addrs = append(t.Addrs, e.String())
+		}
+	}
+	return t, nil
+}
+
+func noAddressError(name string, addrs []corev1.NodeAddress, r Route) error {
+	var have []string
+	for _, a := range addrs {
+		if strings.TrimSpace(a.Address) != "" {
+			have = append(have, fmt.Sprintf("%s %q", a.Type, a.Address))
+		}
+	}
+	switch {
+	case len(have) == 0:
+		return fmt.Errorf("machine %s reports no address", name)
+	case r == Direct:
+		return fmt.Errorf("machine %s has no external address, only %s: reach it through a bastion", name, strings.Join(have, ", "))
+	}
+	return fmt.Errorf("machine %s has no address of a known type, only %s", name, strings.Join(have, ", "))
+}
+
+// endpoint is a checked address in canonical form.
+type endpoint struct {
+	host string
+	port int // zero if the address has none
+}
+
+// hostName is wider than DNS, as /etc/hosts is, but holds nothing that a
+// shell, an option parser or a configuration file would act on.
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,253}$`)
+
+func parseEndpoint(addr string) (endpoint, error) {
+	e := endpoint{host: addr}
+	if host, port, err := net.SplitHostPort(addr); err == nil {
+		number, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || number == 0 {
+			return endpoint{}, fmt.Errorf("address %q: the port must be a number from 1 to 65535", addr)
+		}
+		e = endpoint{host: host, port: int(number)}
+	} else if strings.HasPrefix(addr, "[") && strings.HasSuffix(addr, "]") {
+		e.host = addr[1 : len(addr)-1]
+	}
+
+	ip, err := netip.ParseAddr(e.host)
+	switch {
+	case err == nil && (ip.Zone() == "" || hostName.MatchString(ip.Zone())):
+		e.host = ip.Unmap().String()
+	case hostName.MatchString(e.host):
+		e.host = strings.ToLower(e.host)
+	default:
+		return endpoint{}, fmt.Errorf("address %q is neither a host name nor an IP address", addr)
+	}
+	return e, nil
+}
+
+func (e endpoint) String() string {
+	if e.port == 0 {
+		return e.host
+	}
+	return net.JoinHostPort(e.host, strconv.Itoa(e.port))
+}
+
+// knownHostsName is the form in which OpenSSH stores the endpoint.
+func (e endpoint) knownHostsName() string {
+	if e.port == 0 || e.port == defaultPort {
+		return e.host
+	}
+	return fmt.Sprintf("[%s]:%d", e.host, e.port)
+}
+
+func (e endpoint) compare(other endpoint) int {
+	a, _ := netip.ParseAddr(e.host) // names are equal here, and differ below
+	b, _ := netip.ParseAddr(other.host)
+	return cmp.Or(a.Compare(b), cmp.Compare(e.host, other.host), cmp.Compare(e.port, other.port))
+}
+
+// resolve returns t with a name, and with each address once, as host:port.
+func (t Target) resolve(port int) (Target, error) {
+	if len(t.Addrs) == 0 {
+		return t, errors.New("Target.Addrs is empty")
+	}
+	resolved := Target{Name: t.Name}
+	for _, addr := range t.Addrs {
+		e, err := parseEndpoint(addr)
+		if err != nil {
+			return t, err
+		}
+		e.port = cmp.Or(e.port, port)
+		resolved.Name = cmp.Or(resolved.Name, e.knownHostsName())
+		if !slices.Contains(resolved.Addrs, e.String()) {
+			resolved.Addrs = append(resolved.Addrs, e.String())
+		}
+	}
+	return resolved, nil
+}

@@ -1,0 +1,246 @@
+package sshtarget
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/flow"
+)
+
+// DialContext opens a connection from the machine to addr, which the machine
+// resolves. The network is "tcp" ("tcp4" and "tcp6" mean the same) or "unix".
+// The context bounds only the dial; the connection ends with c or its link.
+//
+// It has working deadlines and a CloseWrite method, and its Close never
+// blocks. If the link drops, it fails with [ErrConnectionLost], not io.EOF. If
+// the server forbids forwarding, the error is marked with [flow.Permanent].
+func (c *Conn) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := c.dialTunnel(ctx, tunnelAddr{network, addr})
+	if err != nil {
+		return nil, fmt.Errorf("dial %s through %s: %w", addr, c.Name(), err)
+	}
+	return conn, nil
+}
+
+func (c *Conn) dialTunnel(ctx context.Context, to tunnelAddr) (net.Conn, error) {
+	channelType, payload, err := to.openRequest()
+	if err != nil {
+		return nil, flow.Permanent(err)
+	}
+	ctx, cancel, err := c.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer cancel()
+	for retried := false; ; retried = true {
+		l, err := c.link(ctx)
+		if err != nil {
+			return nil, err
+		}
+		channel, err := l.openTunnel(ctx, channelType, payload)
+		if err == nil {
+			return newTunnel(c.handle.life, l, channel, to), nil
+		}
+		// A link may have died unnoticed. No data was sent, so a second try is safe.
+		if retried || !errors.Is(err, ErrConnectionLost) {
+			return nil, err
+		}
+	}
+}
+
+// tunnelAddr is an address as the machine sees it.
+type tunnelAddr struct{ network, addr string }
+
+func (a tunnelAddr) Network() string { return a.network }
+func (a tunnelAddr) String() string  { return a.addr }
+
+func (a tunnelAddr) openRequest() (channelType string, payload []byte, err error) {
+	switch a.network {
+	case "tcp", "tcp4", "tcp6":
+		host, portText, err := net.SplitHostPort(a.addr)
+		if err != nil {
+			return "", nil, err
+		}
+		port, err := strconv.ParseUint(portText, 10, 16)
+		// sshd ends the whole link over a NUL in a name.
+		if err != nil || strings.ContainsRune(host, 0) {
+			return "", nil, errors.New("want host:port with a numeric port")
+		}
+		return "direct-tcpip", ssh.Marshal(struct {
+			Host       string
+			Port       uint32
+			Origin     string
+			OriginPort uint32
+		}{Host: cmp.Or(host, "localhost"), Port: uint32(port), Origin: "127.0.0.1"}), nil
+	case "unix":
+		if strings.ContainsRune(a.addr, 0) {
+			return "", nil, errors.New("the path holds a NUL byte")
+		}
+		return "direct-streamlocal@openssh.com", ssh.Marshal(struct {
+			Path, Reserved string
+			ReservedNumber uint32
+		}{Path: a.addr}), nil
+	}
+	return "", nil, fmt.Errorf("SSH carries tcp and unix, not %q", a.network)
+}
+
+func (l *link) openTunnel(ctx context.Context, channelType string, payload []byte) (ssh.Channel, error) {
+	opened, failed := make(chan ssh.Channel), make(chan error, 1)
+	l.spawn(func() {
+		channel, requests, err := l.client.OpenChannel(channelType, payload)
+		if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
+			failed <- explainRefusal(refusal)
+			return
+		} else if err != nil {
+			l.end(l.lostTo(io.EOF)) // nothing else makes an open fail
+			return
+		}
+		select {
+		case opened <- channel:
+		case <-ctx.Done():
+			_ = channel.Close()
+		case <-l.done:
+		}
+		ssh.DiscardRequests(requests)
+	})
+	select {
+	case channel := <-opened:
+		return channel, nil
+	case err := <-failed:
+		return nil, err
+	case <-l.done:
+		return nil, l.err()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func explainRefusal(refusal *ssh.OpenChannelError) error {
+	if refusal.Reason == ssh.Prohibited {
+		return flow.Permanent(fmt.Errorf("the server forbids it; check AllowTcpForwarding, DisableForwarding and PermitOpen "+
+			"in its sshd_config, and the key's options in authorized_keys: %w", clippedError{refusal}))
+	}
+	return clippedError{refusal}
+}
+
+// tunnelLinger is how long a closed tunnel may take to send its last write.
+const tunnelLinger = 5 * time.Second
+
+// tunnel makes a net.Conn of a channel, whose own calls cannot be interrupted.
+// One pipe for each direction supplies the deadlines.
+type tunnel struct {
+	in, out  net.Conn // the caller's ends
+	remote   tunnelAddr
+	life     context.Context
+	end      context.CancelCauseFunc
+	readErr  atomic.Pointer[error] // why in ended, if the peer did not end it
+	writeErr atomic.Pointer[error]
+}
+
+func newTunnel(parent context.Context, l *link, channel ssh.Channel, remote tunnelAddr) *tunnel {
+	t := &tunnel{remote: remote}
+	t.life, t.end = context.WithCancelCause(parent)
+	var inPump, outPump net.Conn
+	t.in, inPump = net.Pipe()
+	t.out, outPump = net.Pipe()
+	sent := make(chan struct{})
+
+	l.spawn(func() {
+		_, _ = io.Copy(inPump, channel)
+		if err := l.err(); err != nil { // a channel reports a dead link as EOF
+			t.readErr.Store(&err)
+		}
+		_ = inPump.Close()
+	})
+	l.spawn(func() {
+		defer close(sent)
+		if _, err := io.Copy(channel, outPump); err == nil {
+			_ = channel.CloseWrite()
+		}
+		if err := l.err(); err != nil {
+			t.writeErr.Store(&err)
+		}
+		_ = outPump.Close()
+	})
+	l.spawn(func() {
+		select {
+		case <-l.done:
+			// What has arrived is lost with the link, as after a TCP reset.
+			t.end(l.err())
+		case <-t.life.Done():
+		}
+		_, _ = inPump.Close(), outPump.Close()
+		select {
+		case <-sent:
+		case <-time.After(tunnelLinger):
+		}
+		_ = channel.Close()
+	})
+	return t
+}
+
+func (t *tunnel) Read(p []byte) (int, error) {
+	n, err := t.in.Read(p)
+	return n, t.explain("read", err, t.readErr.Load())
+}
+
+func (t *tunnel) Write(p []byte) (int, error) {
+	n, err := t.out.Write(p)
+	return n, t.explain("write", err, t.writeErr.Load())
+}
+
+// explain replaces the error of a pipe by the reason for which it was closed.
+func (t *tunnel) explain(op string, err error, lost *error) error {
+	switch {
+	case err == nil:
+		return nil
+	case t.life.Err() != nil:
+		err = context.Cause(t.life)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = os.ErrDeadlineExceeded
+	case lost != nil:
+		err = *lost
+	case errors.Is(err, io.EOF):
+		return io.EOF
+	}
+	return &net.OpError{Op: op, Net: t.remote.network, Addr: t.remote, Err: err}
+}
+
+// CloseWrite tells the peer that no more data follows. Reading goes on.
+func (t *tunnel) CloseWrite() error { return t.out.Close() }
+
+func (t *tunnel) Close() error {
+	t.end(net.ErrClosed)
+	return errors.Join(t.in.Close(), t.out.Close())
+}
+
+func (t *tunnel) LocalAddr() net.Addr  { return &net.TCPAddr{IP: net.IPv4zero} }
+func (t *tunnel) RemoteAddr() net.Addr { return t.remote }
+
+func (t *tunnel) SetDeadline(at time.Time) error {
+	return cmp.Or(t.SetReadDeadline(at), t.SetWriteDeadline(at))
+}
+
+// A pipe refuses a deadline once either end is closed, and then never blocks.
+// That is an error only if the whole tunnel has ended.
+
+func (t *tunnel) SetReadDeadline(at time.Time) error {
+	_ = t.in.SetReadDeadline(at)
+	return context.Cause(t.life)
+}
+
+func (t *tunnel) SetWriteDeadline(at time.Time) error {
+	_ = t.out.SetWriteDeadline(at)
+	return context.Cause(t.life)
+}

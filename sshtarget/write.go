@@ -1,0 +1,3 @@
+package sshtarget
+
+type abandonedStages struct{}
