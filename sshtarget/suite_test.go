@@ -1,0 +1,87 @@
+package sshtarget_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"go.uber.org/goleak"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/faultproxy"
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.EnterTest()
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
+
+func TestSSHTarget(t *testing.T) {
+	SetDefaultEventuallyTimeout(30 * time.Second)
+	suite.Run(t, "sshtarget")
+}
+
+// patience bounds a spec that would hang if the code were wrong.
+const patience = SpecTimeout(2 * time.Minute)
+
+// startHost starts a real OpenSSH server for the spec.
+func startHost(ctx context.Context, o sandbox.HostOptions) *sandbox.Host {
+	GinkgoHelper()
+	host, err := sandbox.StartHost(ctx, o)
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(host.Close)
+	return host
+}
+
+func targetOf(host *sandbox.Host) sshtarget.Target {
+	return sshtarget.Target{Name: host.Name, Addrs: []string{host.Addr()}}
+}
+
+// configFor returns a Config that logs in to host, after the given changes.
+func configFor(host *sandbox.Host, changes ...func(*sshtarget.Config)) sshtarget.Config {
+	config := sshtarget.Config{User: host.User, Signers: []ssh.Signer{host.Signer}, HostKeys: sshtarget.Pinned(host.HostKeys...)}
+	for _, change := range changes {
+		change(&config)
+	}
+	return config
+}
+
+func via(dialer sshtarget.Dialer) func(*sshtarget.Config) {
+	return func(c *sshtarget.Config) { c.Via = dialer }
+}
+
+func keepAlive(interval time.Duration) func(*sshtarget.Config) {
+	return func(c *sshtarget.Config) { c.KeepAlive = interval }
+}
+
+func asUser(user string) func(*sshtarget.Config) {
+	return func(c *sshtarget.Config) { c.User = user }
+}
+
+// connect logs in to host until the spec ends.
+func connect(ctx context.Context, host *sandbox.Host, changes ...func(*sshtarget.Config)) *sshtarget.Conn {
+	GinkgoHelper()
+	conn, err := sshtarget.Dial(ctx, targetOf(host), configFor(host, changes...))
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(conn.Close)
+	return conn
+}
+
+// newProxy returns a fault proxy for the spec, to pass to via.
+func newProxy() *faultproxy.Proxy {
+	proxy := faultproxy.New(nil)
+	DeferCleanup(proxy.Close)
+	return proxy
+}
+
+// inBackground runs fn, and delivers its error.
+func inBackground(fn func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- fn() }()
+	return result
+}
