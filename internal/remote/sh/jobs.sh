@@ -5,18 +5,21 @@
 
 # job NAME: selects the job for the calls that follow.
 job() {
+	_o=$PATH
 	_j=$HOME/.local/state/gardenboot/jobs/v1/$1
 	if [ "$(id -u)" = 0 ]; then _j=/var/lib/gardenboot/jobs/v1/$1; fi
 	read -r _b </proc/sys/kernel/random/boot_id
 }
 
-# detach NAME ARG...: starts the job unless it exists, and prints "ok".
+# detach PROGRAM ARG...: starts the job unless it exists, and prints "ok".
 # This shell leads its group, so setsid forks. Unlike "&", that leaves INT alone.
 detach() {
+	# The job's PATH may lack the supervisor's programs.
+	_u=$PATH PATH=$_o
 	mkdir -p "${_j%/*}" && mkdir -p -m 700 "$_j" || return
 	exec setsid sh -c '
-		_j=$1 _b=$2
-		shift 2
+		_j=$1 _b=$2 _u=$3
+		shift 3
 		trap : HUP INT QUIT TERM USR1 USR2 PIPE
 		read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _t _ </proc/$$/stat
 		true >>"$_j/stdout" && true >>"$_j/stderr" && echo "$_b $$ $_t" >"$_j/process.$$" || exit
@@ -30,10 +33,11 @@ detach() {
 		exec </dev/null >/dev/null 2>&1
 		(
 			case $1 in -*) set -- env -- "$@" ;; esac
+			PATH=$_u
 			exec "$@" >>"$_j/stdout" 2>>"$_j/stderr"
 		)
 		echo $? >"$_j/exit.new" && mv "$_j/exit.new" "$_j/exit"
-	' sh "$_j" "$_b" "$@"
+	' sh "$_j" "$_b" "$_u" "$@"
 }
 
 # state: sets _x to "missing", "running GROUP", "exited CODE" or "lost".
