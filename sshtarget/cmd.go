@@ -1,0 +1,136 @@
+package sshtarget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+)
+
+// Cmd is a command for a machine, made by [Conn.Command] or [Conn.Shell]. It may
+// be run more than once, and must not be changed while it runs.
+type Cmd struct {
+	// Env holds NAME=value pairs that are added to the login's environment, or
+	// under sudo to root's. They need no AcceptEnv and appear on no command line,
+	// so this is the place for secrets; arguments show in the process list and in
+	// sudo's log.
+	Env []string
+	// Dir is the working directory. Empty means the login's home, to which a
+	// relative Dir is relative too.
+	Dir string
+	// Stdin is the command's input; nil means none. The command's end does not
+	// wait for Stdin's: a Read that is under way is left to return by itself, and
+	// what it returns is dropped. If Stdin fails, the command is cancelled.
+	Stdin io.Reader
+	// Stdout and Stderr receive the output as it comes; nil discards it. If they
+	// are the same, their writes take turns. If one fails, the command is
+	// cancelled. After a cancellation, one Write may still be under way.
+	Stdout, Stderr io.Writer
+	// Signals are passed on to the command's process group while it runs.
+	Signals <-chan ssh.Signal
+	// Grace is the time between INT and KILL when the command is cancelled. Zero
+	// means 500 ms.
+	Grace time.Duration
+	// WaitDelay is how long the output may stay silent after the command has
+	// exited, as when a daemon that it started keeps it open. It never cuts off a
+	// slow Stdout or a slow link. Zero means 2 s.
+	WaitDelay time.Duration
+
+	conn  *Conn
+	label string // for errors, which leave the arguments out
+	argv  []string
+}
+
+// Command returns the command that runs the named program, found on the PATH of
+// the login or of sudo. The arguments arrive as they are: no shell reads them.
+func (c *Conn) Command(name string, args ...string) *Cmd {
+	return &Cmd{conn: c, label: fmt.Sprintf("%q", name), argv: append([]string{name}, args...)}
+}
+
+// Shell returns the command that runs script with sh, whatever the login shell.
+// On a [Conn.Sudo] view all of it runs as root, its redirections too.
+func (c *Conn) Shell(script string) *Cmd {
+	return &Cmd{conn: c, label: "a shell script", argv: []string{"sh", "-c", "--", script}}
+}
+
+// Run runs the command and waits for it. A failure of the command itself is an
+// [*ExitError]; a program that is not found exits with 127.
+//
+// When ctx ends, the command's process group gets INT and, after Grace, KILL.
+// Run then returns the context's error within a second more, and says so if it
+// could not confirm the end. Processes of another user, such as those of a sudo
+// inside the command, are out of reach unless the command runs on [Conn.Sudo].
+//
+// After [ErrConnectionLost] the outcome is unknown and the command may still be
+// running; it is never run again. See [Cmd.Detach] for one that must outlive the
+// link.
+func (c *Cmd) Run(ctx context.Context) error {
+	return c.describe(c.run(ctx, c.Stdout))
+}
+
+// Output is like [Cmd.Run] and returns the standard output, also beside an
+// error. Past 64 MiB the command is cancelled with [ErrTooLarge].
+func (c *Cmd) Output(ctx context.Context) ([]byte, error) {
+	if c.Stdout != nil {
+		return nil, c.describe(errors.New("Stdout is set, so there is no output to return: call Run"))
+	}
+	output := &boundedBuffer{instead: "set Cmd.Stdout and call Run"}
+	err := c.run(ctx, output)
+	return output.bytes(), c.describe(err)
+}
+
+func (c *Cmd) run(ctx context.Context, stdout io.Writer) error {
+	return c.execute(ctx, stdout, remote.Commands, remote.Do("run", c.argv...))
+}
+
+func (c *Cmd) describe(err error) error {
+	if err == nil || c.conn == nil {
+		return err
+	}
+	return fmt.Errorf("run %s on %s: %w", c.label, c.conn.Name(), err)
+}
+
+// setup returns the calls that apply Dir and Env.
+func (c *Cmd) setup() ([]remote.Call, error) {
+	var calls []remote.Call
+	if c.Dir != "" {
+		calls = append(calls, remote.Do("workdir", operand(c.Dir)))
+	}
+	for i, variable := range c.Env {
+		// The entry is named by its place: without a name, all of it may be the secret.
+		if name, _, found := strings.Cut(variable, "="); !found || !isVariableName(name) {
+			return nil, fmt.Errorf("Env[%d] is not NAME=value with a name of letters, digits and underscores", i)
+		}
+		if strings.Contains(variable, "\x00") {
+			return nil, fmt.Errorf("Env[%d]: %w", i, remote.ErrNUL)
+		}
+	}
+	return calls, nil
+}
+
+// environment comes after the script's own use of variables and PATH.
+func (c *Cmd) environment() []remote.Call {
+	if len(c.Env) == 0 {
+		return nil
+	}
+	return []remote.Call{{Name: "setenv", Args: c.Env, Secret: true}}
+}
+
+func isVariableName(name string) bool {
+	const first = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	return name != "" && strings.Contains(first, name[:1]) && strings.Trim(name, first+"0123456789") == ""
+}
+
+// operand keeps a relative path from being read as an option or looked up.
+func operand(path string) string {
+	if strings.HasPrefix(path, "/") || strings.HasPrefix(path, "./") {
+		return path
+	}
+	return "./" + path
+}

@@ -1,0 +1,158 @@
+package sshtarget
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+)
+
+const (
+	privateFile fs.FileMode = 0o600
+	privateDir  fs.FileMode = 0o700
+)
+
+// SyncOptions are the settings of [Conn.Sync]. The zero value copies everything
+// with private modes and deletes nothing.
+type SyncOptions struct {
+	// Mode is the mode of every file. Zero means 0600, or 0700 if the source is
+	// executable: manifests hold credentials.
+	// DirMode is that of every directory, whose owner always keeps all rights. Zero
+	// means 0700.
+	Mode, DirMode fs.FileMode
+	// PreserveMode makes a zero Mode or DirMode mean the source's permission bits.
+	PreserveMode bool
+	// Owner and Group are names or numbers on the machine. Empty means those of the
+	// writer for what is written, and any for what is there.
+	Owner, Group string
+	// Delete makes the directory a mirror: what the source lacks is removed, and
+	// the subdirectories get their mode and owner even if they exist. It never
+	// touches what Filter rejects.
+	Delete bool
+	// Filter, if set, tells whether to take a path, which is slash-separated and
+	// relative. Rejecting a directory rejects all in it. With Delete it is also
+	// asked about what is on the machine.
+	Filter func(path string, d fs.DirEntry) bool
+	// DryRun compares, calls OnChange and reports, and changes nothing.
+	DryRun bool
+	// OnChange, if set, is told each change, by path, before the first is made.
+	OnChange func(Change)
+	// Progress, if set, is told the bytes of files sent so far, one call at a time.
+	Progress func(done, total int64)
+}
+
+// SyncReport counts files and symbolic links, not directories.
+type SyncReport struct {
+	Written, Unchanged, Deleted int
+	// Bytes is the size of the files written.
+	Bytes int64
+}
+
+// Change is one thing that [Conn.Sync] does.
+type Change struct {
+	Kind ChangeKind
+	// Path is slash-separated and relative to the directory, which is ".".
+	Path string
+	// Mode has the type and permissions that Path gets, or had if it is deleted.
+	Mode fs.FileMode
+}
+
+// ChangeKind says what happens to a path.
+type ChangeKind string
+
+// The kinds of [Change].
+const (
+	ChangeCreate ChangeKind = "create"
+	ChangeUpdate ChangeKind = "update"
+	ChangeDelete ChangeKind = "delete"
+)
+
+// Sync makes dir on the machine hold the files, directories and symbolic links
+// of src. It sends only what differs in content, mode or owner; times are neither
+// compared nor kept. Each file appears whole, and none before all have arrived.
+// Sync is safe to repeat, and its memory does not grow with the size of files.
+//
+// Missing directories are made, and existing ones are left as they are unless
+// Delete is set. No symbolic link below dir is followed, and one in src that
+// leads out of src is refused. Without Delete, so is a path that is a directory
+// on only one side. Errors are [*fs.PathError]s, and come with a zero report.
+func (c *Conn) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (SyncReport, error) {
+	report, err := c.sync(ctx, src, dir, o)
+	return report, c.pathError("sync", dir, err)
+}
+
+func (c *Conn) sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (SyncReport, error) {
+	if err := checkSyncArguments(src, dir, o); err != nil {
+		return SyncReport{}, err
+	}
+	owner, err := ownerOperand(o.Owner, o.Group)
+	if err != nil {
+		return SyncReport{}, err
+	}
+	source, err := readSource(ctx, src, o)
+	if err != nil {
+		return SyncReport{}, err
+	}
+	run := syncRun{source: source, options: o, dir: operand(dir), owner: owner}
+	questions := run.questions()
+
+	reported := make(chan SyncReport, 1)
+	err = c.transact(ctx, questions, func(ctx context.Context, t *transfer) error {
+		machine, err := run.readAnswers(t, questions)
+		if err != nil {
+			return err
+		}
+		plan, err := run.plan(ctx, machine)
+		if err != nil {
+			return err
+		}
+		for _, change := range plan.changes {
+			if o.OnChange != nil && ctx.Err() == nil {
+				o.OnChange(change)
+			}
+		}
+		if len(plan.changes) > 0 && !o.DryRun {
+			if plan.report.Bytes, err = run.apply(ctx, t, plan); err != nil {
+				return err
+			}
+		}
+		reported <- plan.report
+		return nil
+	})
+	if err != nil {
+		return SyncReport{}, err
+	}
+	return <-reported, nil
+}
+
+func checkSyncArguments(src fs.FS, dir string, o SyncOptions) error {
+	clean := path.Clean(dir)
+	switch {
+	case src == nil:
+		return fmt.Errorf("%w: the source is nil", fs.ErrInvalid)
+	case dir == "":
+		return fmt.Errorf("%w: the directory is empty; the login's home is \".\"", fs.ErrInvalid)
+	case o.Delete && (clean == "/" || clean == "." || path.Base(clean) == ".."):
+		return fmt.Errorf("%w: Delete would empty the root, the home or a directory above it; name a subdirectory", fs.ErrInvalid)
+	default:
+		return nil
+	}
+}
+
+// syncRun holds what all stages of one Sync know.
+type syncRun struct {
+	source  *sourceTree
+	options SyncOptions
+	dir     string
+	owner   string // for chown
+}
+
+// rooted returns the script's name for a path below the directory.
+func rooted(name string) string {
+	if name == "." {
+		return remote.Root
+	}
+	return remote.Root + name
+}
