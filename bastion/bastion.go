@@ -1,0 +1,88 @@
+package bastion
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// Bastion is one run's handle on a Bastion resource, and its login there. Make
+// one with [New] or [Open]; the zero value is not usable.
+//
+// Deploy, Wait, Destroy and WaitCleanup are Gardener's DeployWaiter, and each is
+// safe to repeat. All methods are safe for concurrent use, but let Deploy return
+// before Close, Abort or Destroy, or they may miss what it creates.
+type Bastion struct {
+	client  client.Client
+	options Options
+	key     client.ObjectKey
+	holder  string // our token
+
+	mu       sync.Mutex
+	deployed *deployment
+	visited  bool // Deploy or Wait was called
+	claimed  bool // we may have written the Secret or our token
+	cleanup  *cleanup
+	link     *link
+	hungUp   chan struct{} // closed and renewed by Disconnect
+	closed   bool
+}
+
+var _ sshtarget.Dialer = (*Bastion)(nil)
+
+// deployment is the Bastion that Deploy settled on. It is never changed.
+type deployment struct {
+	obj   *extensionsv1alpha1.Bastion
+	keys  *keys
+	since extension.Baseline
+}
+
+// New checks the options and returns a handle. It does not talk to the cluster.
+// The client's scheme must hold Secrets and Gardener's extension resources.
+func New(c client.Client, o Options) (*Bastion, error) {
+	var noClient error
+	if c == nil {
+		noClient = errors.New("the client is nil")
+	}
+	if err := errors.Join(noClient, o.Validate(nil).ToAggregate()); err != nil {
+		return nil, fmt.Errorf("configure Bastion %s/%s: %w", o.Namespace, o.Name, err)
+	}
+	return &Bastion{
+		client:  c,
+		options: o.withDefaults(),
+		key:     client.ObjectKey{Namespace: o.Namespace, Name: o.Name},
+		holder:  newHolder(),
+		hungUp:  make(chan struct{}),
+	}, nil
+}
+
+// Open is [New], [Bastion.Deploy] and [Bastion.Wait]. After a failure it calls
+// [Bastion.Abort] and returns nil; otherwise the caller must call [Bastion.Close].
+func Open(ctx context.Context, c client.Client, o Options) (*Bastion, error) {
+	b, err := New(c, o)
+	if err != nil {
+		return nil, err
+	}
+	if err = b.Deploy(ctx); err == nil {
+		err = b.Wait(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Abort(ctx))
+	}
+	return b, nil
+}
+
+func (b *Bastion) name() string { return "Bastion " + b.key.String() }
+
+func (b *Bastion) update(change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+}
