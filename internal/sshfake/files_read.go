@@ -1,0 +1,201 @@
+package sshfake
+
+import (
+	"archive/tar"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+)
+
+const (
+	endOfReply = "\x00"
+	loginID    = "1000"
+	strangerID = "999"
+)
+
+func fileCalls() map[string]call {
+	return map[string]call{
+		"need":        {0, many, func(*shell, []string) error { return nil }},
+		"fetch":       {1, 1, (*shell).fetch},
+		"archive":     {1, 1, (*shell).archive},
+		"replaceable": {1, 1, (*shell).replaceable},
+		"enter":       {2, 2, (*shell).enter},
+		"format": {1, 1, func(sh *shell, args []string) error {
+			sh.withOwners = args[0] == "true"
+			return nil
+		}},
+		"scan":    {1, many, (*shell).scan},
+		"list":    {0, 0, (*shell).list},
+		"hashes":  {1, many, func(sh *shell, args []string) error { return sh.print(sh.hashes(args, many)) }},
+		"targets": {1, many, (*shell).targets},
+		"ready":   {0, 0, func(sh *shell, _ []string) error { return sh.print(endOfReply) }},
+
+		"parents":     {1, 1, func(sh *shell, args []string) error { return sh.mkdirAll(args[0], 0o755) }},
+		"directories": {2, many, (*shell).directories},
+		"abandoned": {0, many, func(sh *shell, args []string) error {
+			sh.abandoned = args
+			return nil
+		}},
+		"sweep": {1, many, (*shell).sweep},
+		"stage": {1, many, (*shell).makeStages},
+		"join": {1, 1, func(sh *shell, args []string) error {
+			sh.stage = args[0]
+			return nil
+		}},
+		"put":    {4, 4, (*shell).put},
+		"unpack": {1, 1, (*shell).unpack},
+		"staged": {2, many, (*shell).staged},
+		"apply":  {1, many, func(sh *shell, args []string) error { return sh.apply(args) }},
+	}
+}
+
+func (sh *shell) fetch(args []string) error {
+	data, err := sh.readFile(args[0])
+	if err == nil {
+		_, err = sh.stdout.Write(data)
+	}
+	if err != nil {
+		return err
+	}
+	return exit(0)
+}
+
+func (sh *shell) archive(args []string) error {
+	entries, err := sh.tree(args[0])
+	if err != nil {
+		return err
+	}
+	var denied error
+	archive := tar.NewWriter(sh.stdout)
+	for _, e := range entries {
+		if !e.readable {
+			denied = fmt.Errorf("./%s: %w", e.name, errDenied)
+			continue
+		}
+		header := &tar.Header{Format: tar.FormatGNU, Name: "./" + e.name, Mode: int64(remote.Permissions(e.Mode))}
+		switch e.Mode.Type() {
+		case fs.ModeDir:
+			header.Typeflag = tar.TypeDir
+		case fs.ModeSymlink:
+			header.Typeflag, header.Linkname = tar.TypeSymlink, string(e.Data)
+		default:
+			header.Size = int64(len(e.Data))
+		}
+		if err := archive.WriteHeader(header); err != nil {
+			return err
+		}
+		if _, err := archive.Write(e.Data[:header.Size]); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(archive.Close(), denied); err != nil {
+		return err
+	}
+	return exit(0)
+}
+
+func (sh *shell) replaceable(args []string) error {
+	if e, err := sh.stat(args[0], false); err == nil && e.Mode.IsDir() {
+		return errors.New("it exists and is not a regular file")
+	}
+	return nil
+}
+
+func (sh *shell) enter(args []string) error {
+	_, err := sh.stat(args[0], false)
+	if sh.missing = err != nil; sh.missing {
+		return nil //nolint:nilerr // scans are empty then
+	}
+	if err := sh.chdir(args[0]); err != nil {
+		return err
+	}
+	if args[1] == "true" && sh.dir == "/" {
+		return errors.New("it is the root directory, which Delete would empty")
+	}
+	return nil
+}
+
+func (sh *shell) scan(paths []string) error {
+	if sh.missing {
+		paths = nil
+	}
+	var reply strings.Builder
+	for _, name := range paths {
+		if e, err := sh.stat(name, false); err == nil {
+			reply.WriteString(sh.record(name, e))
+		}
+	}
+	return sh.print(reply.String() + endOfReply + sh.hashes(paths, remote.HashedByScan))
+}
+
+func (sh *shell) list([]string) error {
+	var reply strings.Builder
+	if entries, err := sh.tree("."); err == nil && !sh.missing {
+		for _, e := range entries {
+			reply.WriteString(sh.record(remote.Root+e.name, e))
+		}
+	}
+	return sh.print(reply.String() + endOfReply)
+}
+
+// record is what stat prints about a file.
+func (sh *shell) record(name string, e entry) string {
+	kind := map[fs.FileMode]uint32{0: 0o100000, fs.ModeDir: 0o040000, fs.ModeSymlink: 0o120000}[e.Mode.Type()]
+	head := fmt.Sprintf("%x/%d", kind|remote.Permissions(e.Mode), len(e.Data))
+	if sh.withOwners {
+		head = strings.Join([]string{head, sh.disk.idOf(e.Owner), e.Owner, sh.disk.idOf(e.Group), e.Group}, "/")
+	}
+	return head + " " + name + "\n"
+}
+
+func (sh *shell) hashes(paths []string, maxSize int) string {
+	var reply strings.Builder
+	for _, name := range paths {
+		if e, err := sh.stat(name, false); err == nil && e.Mode.IsRegular() && e.readable && len(e.Data) <= maxSize {
+			fmt.Fprintf(&reply, "%x  %s\n", sha256.Sum256(e.Data), name)
+		}
+	}
+	return reply.String() + endOfReply
+}
+
+func (sh *shell) targets(paths []string) error {
+	var reply strings.Builder
+	for _, name := range paths {
+		if e, err := sh.stat(name, false); err == nil && e.Mode.Type() == fs.ModeSymlink {
+			reply.WriteString(string(e.Data) + "\n")
+		}
+		reply.WriteString(endOfReply)
+	}
+	return sh.print(reply.String())
+}
+
+// idOf returns the number of a user or group. Every name exists.
+func (d *Disk) idOf(name string) string {
+	switch _, err := strconv.Atoi(name); {
+	case err == nil:
+		return name
+	case name == root:
+		return "0"
+	case name == d.login:
+		return loginID
+	default:
+		return strangerID
+	}
+}
+
+// nameOf returns the name for a number that has one, and anything else as it is.
+func (d *Disk) nameOf(id string) string {
+	switch id {
+	case "0":
+		return root
+	case loginID:
+		return d.login
+	default:
+		return id
+	}
+}
