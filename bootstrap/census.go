@@ -1,0 +1,276 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
+)
+
+// deploymentLabel is the label by which a Machine names its MachineDeployment.
+const deploymentLabel = "name"
+
+// WaitMachines returns when each chosen pool has its Minimum of Machines with
+// an address. Machines that are terminating, have failed or belong to another
+// pool do not count. Those of a migrated Worker are taken as they stand. The
+// result includes [Config.Static], and is in the order of [Connector.Machines].
+//
+// It uses Client, Worker, Pools, Static and Timeouts, and writes nothing. A
+// wait that fails gives a [*WaitError].
+func WaitMachines(ctx context.Context, c Config) ([]Machine, error) {
+	c = c.withDefaults()
+	var p problems
+	if c.Worker != nil || len(c.Static) == 0 {
+		p.client(c, &extensionsv1alpha1.Worker{}, &machinev1alpha1.Machine{})
+		p.workerName(c.Worker)
+	}
+	p.timeouts(c.Timeouts)
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	machines := c.Static
+	if c.Worker != nil {
+		managed, err := waitManaged(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range managed {
+			if slices.ContainsFunc(c.Static, func(static Machine) bool { return static.Name == m.Name }) {
+				p.add("Static", "%q is also the name of a Machine", m.Name)
+			}
+		}
+		machines = append(machines, managed...)
+	}
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	sortMachines(machines)
+	return machines, nil
+}
+
+func waitManaged(ctx context.Context, c Config) ([]Machine, error) {
+	var (
+		found     census
+		lastError string // outlives the Machine that reported it
+	)
+	err := await.Until(ctx, c.Client, c.machineWait(), func(ctx context.Context) (await.State, error) {
+		worker := c.workerKey()
+		err := await.Get(ctx, c.Client, worker)
+		if err != nil {
+			return await.State{}, err
+		}
+		var p problems
+		if p.pools(c, worker); len(p) > 0 {
+			return await.State{}, p.err()
+		}
+		if found, err = takeCensus(ctx, c, worker); err != nil {
+			return await.State{}, err
+		}
+		lastError = cmp.Or(found.lastError, lastError)
+		verdict := extension.Judge(worker, extension.Baseline{})
+		state := await.State{
+			Phase: found.progress(), LastError: joinNonEmpty(verdict.LastError, lastError),
+			Hint: cmp.Or(verdict.Hint, found.hint), Codes: verdict.Codes,
+		}
+		switch {
+		case extension.Migrating(worker) && len(found.machines) == 0:
+			return state, errors.New("the Worker is migrated and has no usable Machine left in this cluster")
+		case extension.Migrating(worker):
+			state.Done = true
+		case worker.DeletionTimestamp != nil:
+			return state, errors.New("the Worker is being deleted")
+		default:
+			state.Done = found.missing == 0 && len(found.machines)+len(c.Static) > 0
+		}
+		return state, nil
+	})
+	return found.machines, err
+}
+
+func (c Config) machineWait() await.Wait {
+	return await.Wait{
+		Object: "the Machines of " + await.Name(c.Worker), Timeout: c.Timeouts.Machines,
+		Watch: []await.Source{{List: &machinev1alpha1.MachineList{}, Namespace: c.Worker.Namespace}},
+	}
+}
+
+// census is how the Machines of the chosen pools stand.
+type census struct {
+	machines        []Machine // the usable ones
+	wanted, missing int
+	lastError, hint string
+}
+
+func (c census) progress() string {
+	return fmt.Sprintf("%d of %d machines have an address", c.wanted-c.missing, c.wanted)
+}
+
+func takeCensus(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker) (census, error) {
+	// Machines first: a deployment is older than its Machines, so none is missed.
+	var (
+		machines    machinev1alpha1.MachineList
+		deployments machinev1alpha1.MachineDeploymentList
+	)
+	for _, list := range []client.ObjectList{&machines, &deployments} {
+		if err := await.List(ctx, c.Client, list, client.InNamespace(worker.Namespace)); err != nil {
+			return census{}, err
+		}
+	}
+	slices.SortFunc(machines.Items, func(a, b machinev1alpha1.Machine) int { return cmp.Compare(a.Name, b.Name) })
+
+	var (
+		result census
+		pools  = chosenPools(worker, c.Pools)
+		usable = map[string]int{}
+	)
+	for i := range machines.Items {
+		object := &machines.Items[i]
+		name := poolOf(object, worker, deployments.Items)
+		index := slices.IndexFunc(pools, func(pool extensionsv1alpha1.WorkerPool) bool { return pool.Name == name })
+		if name == "" {
+			result.hint = fmt.Sprintf("the pool of Machine %s is unknown: neither it nor its MachineDeployment has the label %s", object.Name, constants.LabelWorkerPool)
+		}
+		if index < 0 {
+			continue
+		}
+		if last := object.Status.LastOperation; last.State == machinev1alpha1.MachineStateFailed && object.DeletionTimestamp == nil {
+			result.lastError = fmt.Sprintf("Machine %s: %s", object.Name, last.Description)
+		}
+		phase := object.Status.CurrentStatus.Phase
+		switch {
+		case retired(object), phase == machinev1alpha1.MachineCrashLoopBackOff:
+		case slices.ContainsFunc(object.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address != "" }):
+			result.machines = append(result.machines, describeMachine(object, worker, pools[index]))
+			usable[name]++
+		case phase == "":
+			result.hint = cmp.Or(result.hint, "a Machine has no status: is machine-controller-manager running, with its provider?")
+		default:
+			result.hint = "a Machine was created without addresses: machine-controller-manager reports them only if it is recent and runs with --target-kubeconfig=none"
+		}
+	}
+	for _, pool := range pools {
+		result.wanted += int(pool.Minimum)
+		result.missing += max(0, int(pool.Minimum)-usable[pool.Name])
+	}
+	if result.missing > 0 && result.hint == "" && result.lastError == "" {
+		result.hint = "Machines are missing: are the extension and machine-controller-manager running?"
+	}
+	return result, nil
+}
+
+// retired reports whether a Machine will never serve again.
+func retired(m *machinev1alpha1.Machine) bool {
+	phase := m.Status.CurrentStatus.Phase
+	return m.DeletionTimestamp != nil || phase == machinev1alpha1.MachineFailed || phase == machinev1alpha1.MachineTerminating
+}
+
+func poolNames(w *extensionsv1alpha1.Worker) []string {
+	var names []string
+	for _, pool := range w.Spec.Pools {
+		names = append(names, pool.Name)
+	}
+	return names
+}
+
+func chosenPools(w *extensionsv1alpha1.Worker, names []string) []extensionsv1alpha1.WorkerPool {
+	return slices.DeleteFunc(slices.Clone(w.Spec.Pools), func(pool extensionsv1alpha1.WorkerPool) bool {
+		return len(names) > 0 && !slices.Contains(names, pool.Name)
+	})
+}
+
+// poolOf returns the name of m's pool, or "" if nothing tells. Gardener labels
+// only the MachineDeployment; the other sources serve hand-made Machines.
+func poolOf(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, deployments []machinev1alpha1.MachineDeployment) string {
+	var labelled, named, only string
+	for i := range deployments {
+		if deployments[i].Name == m.Labels[deploymentLabel] {
+			labelled = deployments[i].Labels[constants.LabelWorkerPool]
+		}
+	}
+	if rest, ok := strings.CutPrefix(m.Labels[deploymentLabel], w.Namespace+"-"); ok {
+		named, _ = cutZone(rest)
+		if slices.Contains(poolNames(w), rest) {
+			named = rest
+		}
+	}
+	if len(w.Spec.Pools) == 1 {
+		only = w.Spec.Pools[0].Name
+	}
+	return cmp.Or(labelled, m.Labels[constants.LabelWorkerPool], m.Spec.NodeTemplateSpec.Labels[constants.LabelWorkerPool], named, only)
+}
+
+// cutZone splits the "-z<number>" off a MachineDeployment's name. The number is
+// zero if there is none.
+func cutZone(deployment string) (string, int) {
+	if at := strings.LastIndex(deployment, "-z"); at >= 0 {
+		if number, err := strconv.Atoi(deployment[at+2:]); err == nil && number > 0 {
+			return deployment[:at], number
+		}
+	}
+	return deployment, 0
+}
+
+func zoneOf(m *machinev1alpha1.Machine, pool extensionsv1alpha1.WorkerPool) string {
+	if zone := m.Spec.NodeTemplateSpec.Labels[corev1.LabelTopologyZone]; zone != "" {
+		return zone
+	}
+	switch _, number := cutZone(m.Labels[deploymentLabel]); {
+	case len(pool.Zones) == 1:
+		return pool.Zones[0]
+	case slices.Contains(pool.Zones, strconv.Itoa(number)) && number > 0: // zones named by number
+		return strconv.Itoa(number)
+	case number > 0 && number <= len(pool.Zones):
+		return pool.Zones[number-1]
+	}
+	return ""
+}
+
+func describeMachine(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, pool extensionsv1alpha1.WorkerPool) Machine {
+	return Machine{
+		Name: m.Name, UID: m.UID, Created: m.CreationTimestamp.Time, ProviderID: m.Spec.ProviderID, Addresses: m.Status.Addresses,
+		Pool: pool.Name, Region: w.Spec.Region, Zone: zoneOf(m, pool), InstanceType: pool.MachineType,
+	}
+}
+
+// tracks reports whether the cluster can say if one of machines has gone.
+func (c Config) tracks(machines []Machine) bool {
+	return c.Client != nil && c.Worker != nil && slices.ContainsFunc(machines, func(m Machine) bool { return !m.SelfManaged })
+}
+
+// goneMachines returns, by name, an ErrMachineGone for each of the Worker's
+// machines that no longer stands.
+func goneMachines(ctx context.Context, c Config, machines []Machine) (map[string]error, error) {
+	var list machinev1alpha1.MachineList
+	if err := await.List(ctx, c.Client, &list, client.InNamespace(c.Worker.Namespace)); err != nil {
+		return nil, err
+	}
+	objects := map[string]*machinev1alpha1.Machine{}
+	for i := range list.Items {
+		objects[list.Items[i].Name] = &list.Items[i]
+	}
+	gone := map[string]error{}
+	for _, m := range machines {
+		switch object := objects[m.Name]; {
+		case m.SelfManaged:
+		case object == nil:
+			gone[m.Name] = fmt.Errorf("%w: it was deleted", ErrMachineGone)
+		case m.UID != "" && object.UID != m.UID:
+			gone[m.Name] = fmt.Errorf("%w: another took its name", ErrMachineGone)
+		case retired(object):
+			gone[m.Name] = fmt.Errorf("%w: it has failed or is being deleted", ErrMachineGone)
+		}
+	}
+	return gone, nil
+}

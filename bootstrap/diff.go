@@ -1,0 +1,76 @@
+package bootstrap
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+)
+
+// differingFields names the fields in which two specs differ, and never their
+// values, which may be secret. The order of pools and of JSON keys, and empty
+// against absent, make no difference.
+func differingFields(have, want extensionsv1alpha1.WorkerSpec) ([]string, error) {
+	a, err := flatten(have)
+	if err != nil {
+		return nil, err
+	}
+	b, err := flatten(want)
+	if err != nil {
+		return nil, err
+	}
+	return differences("", a, b), nil
+}
+
+// flatten returns the spec as JSON values by field, with each pool a field.
+func flatten(spec extensionsv1alpha1.WorkerSpec) (map[string]any, error) {
+	data, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	var decoded map[string]any
+	if err := json.Unmarshal(data, &decoded); err != nil {
+		return nil, err
+	}
+	fields := map[string]any{}
+	pools, _ := decoded["pools"].([]any)
+	for i, pool := range pools {
+		fields["spec.pools["+spec.Pools[i].Name+"]"] = pool
+	}
+	delete(decoded, "pools")
+	fields["spec"] = decoded
+	return fields, nil
+}
+
+func differences(path string, a, b any) []string {
+	left, leftIsMap := a.(map[string]any)
+	right, rightIsMap := b.(map[string]any)
+	if !leftIsMap || !rightIsMap {
+		if empty(a) && empty(b) || reflect.DeepEqual(a, b) {
+			return nil
+		}
+		return []string{path}
+	}
+	if path != "" {
+		path += "."
+	}
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(left)), maps.Keys(right))
+	slices.Sort(keys)
+	var fields []string
+	for _, key := range slices.Compact(keys) {
+		fields = append(fields, differences(path+key, left[key], right[key])...)
+	}
+	return fields
+}
+
+func empty(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		return len(value) == 0
+	case []any:
+		return len(value) == 0
+	}
+	return value == nil
+}

@@ -1,0 +1,50 @@
+package bootstrap
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+var (
+	// ErrInvalidConfig says that the [Config] is wrong. The error names every
+	// wrong field, and nothing was created.
+	ErrInvalidConfig = errors.New("invalid bootstrap.Config")
+	// ErrWorkerDiffers says that the cluster holds another spec under the
+	// Worker's name. The error names the fields, and nothing was written.
+	ErrWorkerDiffers = errors.New("the existing Worker differs")
+	// ErrNotReady says that the task which [AddTo] returned has not succeeded.
+	ErrNotReady = errors.New("the Connector is not ready: use it in tasks that come after the ID from AddTo")
+	// ErrMachineGone says that a Machine was deleted, has failed or was
+	// replaced by another of its name.
+	ErrMachineGone = errors.New("the Machine is gone")
+	// ErrUnknownMachine says that the [Connector] has no machine of a name.
+	ErrUnknownMachine = errors.New("no such machine")
+)
+
+// WaitError says why a wait ended without success. Find it with errors.As on a
+// *WaitError. It is the same type as in package bastion, and has these members:
+//
+//	Object    string        // what was awaited
+//	Phase     string        // how far it had come
+//	LastError string        // the last error that it reported; may be empty
+//	Hint      string        // the likely cause; may be empty
+//	Waited    time.Duration // how long the wait lasted
+//	Err       error         // what ended it, such as context.DeadlineExceeded
+//	Codes() []gardencorev1beta1.ErrorCode // Gardener's codes for LastError
+type WaitError = await.WaitError
+
+// MachineError says which machine an error belongs to.
+type MachineError struct {
+	// Machine is the machine's name.
+	Machine string
+	// Err is the cause. For a panic it is a *flow.PanicError.
+	Err error
+}
+
+// Error names the machine and the cause.
+func (e *MachineError) Error() string { return fmt.Sprintf("machine %s: %v", e.Machine, e.Err) }
+
+// Unwrap returns the cause.
+func (e *MachineError) Unwrap() error { return e.Err }

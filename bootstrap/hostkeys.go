@@ -1,0 +1,189 @@
+package bootstrap
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// The host key Secret has one entry for each machine: under its identity, its
+// key as a line of authorized_keys. Later releases must read this.
+const (
+	hostKeySecret    = "gardenboot-host-keys"
+	annotationFormat = "gardenboot/format"
+	hostKeyFormat    = "1"
+)
+
+// needsKeyStore reports whether a machine is left without a rule for its host key.
+func (c Config) needsKeyStore(machines []Machine) bool {
+	return c.SSH.HostKeys == nil && slices.ContainsFunc(machines, func(m Machine) bool { return m.HostKey == nil })
+}
+
+// keyStore is the sshtarget.HostKeys that trusts a machine's first key. It
+// answers from memory, so that a redial does not depend on the API server.
+type keyStore struct {
+	client    client.Client
+	namespace string
+	writing   chan struct{} // a lock that a context can give up on
+
+	mu      sync.Mutex
+	stored  map[string][]byte // the Secret's data as last seen
+	pending map[string][]byte // for whoever writes next
+}
+
+func newKeyStore(c client.Client, namespace string) *keyStore {
+	return &keyStore{client: c, namespace: namespace, writing: make(chan struct{}, 1), pending: map[string][]byte{}}
+}
+
+// load must succeed before the store is used.
+func (s *keyStore) load(ctx context.Context) error {
+	secret, err := s.read(ctx)
+	if err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.stored = secret.Data
+	}
+	return err
+}
+
+// read returns the Secret, without a resource version if it does not exist.
+func (s *keyStore) read(ctx context.Context) (*corev1.Secret, error) {
+	meta := metav1.ObjectMeta{Namespace: s.namespace, Name: hostKeySecret}
+	secret := &corev1.Secret{ObjectMeta: meta}
+	switch err := await.Get(ctx, s.client, secret); {
+	case await.Absent(err):
+		meta.Labels = map[string]string{"app.kubernetes.io/managed-by": "gardenboot"}
+		meta.Annotations = map[string]string{annotationFormat: hostKeyFormat}
+		return &corev1.Secret{ObjectMeta: meta}, nil
+	case err != nil:
+		return nil, err
+	case secret.Annotations[annotationFormat] != hostKeyFormat:
+		return nil, fmt.Errorf("%s has the format %q, and this release reads only %q: use the release of gardenboot that made it, or a newer one",
+			await.Name(secret), secret.Annotations[annotationFormat], hostKeyFormat)
+	}
+	return secret, nil
+}
+
+// known returns target's key, or nil.
+func (s *keyStore) known(target string) (ssh.PublicKey, error) {
+	s.mu.Lock()
+	line, found := s.stored[entryName(target)]
+	s.mu.Unlock()
+	if !found {
+		return nil, nil
+	}
+	key, _, _, _, err := ssh.ParseAuthorizedKey(line)
+	if err != nil {
+		return nil, flow.Permanent(fmt.Errorf("the stored host key of %s is damaged; to forget it: %s", target, s.forgetCommand(target)))
+	}
+	return key, nil
+}
+
+func (s *keyStore) Algorithms(_ context.Context, target string) ([]string, error) {
+	key, err := s.known(target)
+	if key == nil {
+		return nil, err
+	}
+	return []string{key.Type()}, nil
+}
+
+func (s *keyStore) Check(_ context.Context, target, _ string, key ssh.PublicKey) error {
+	known, err := s.known(target)
+	if key = withoutCertificate(key); known == nil || bytes.Equal(known.Marshal(), key.Marshal()) {
+		return err
+	}
+	return fmt.Errorf("%w: the server shows %s %s, but %s %s is remembered; if you know why it changed, forget the old key and run again: %s",
+		sshtarget.ErrHostKeyMismatch, key.Type(), ssh.FingerprintSHA256(key), known.Type(), ssh.FingerprintSHA256(known), s.forgetCommand(target))
+}
+
+// Remember writes the keys of all machines that wait for it in one request.
+func (s *keyStore) Remember(ctx context.Context, target string, key ssh.PublicKey) error {
+	if known, _ := s.known(target); known == nil {
+		s.mu.Lock()
+		s.pending[entryName(target)] = ssh.MarshalAuthorizedKey(withoutCertificate(key))
+		s.mu.Unlock()
+		select {
+		case s.writing <- struct{}{}:
+			defer func() { <-s.writing }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := await.Retry(ctx, s.flush); err != nil {
+			err = fmt.Errorf("store the host key of %s: %w", target, err)
+			if ctx.Err() == nil {
+				return flow.Permanent(err)
+			}
+			return err
+		}
+	}
+	return s.Check(ctx, target, "", key) // another run may have stored one first
+}
+
+func (s *keyStore) flush(ctx context.Context) error {
+	s.mu.Lock()
+	batch := maps.Clone(s.pending)
+	s.mu.Unlock()
+	if len(batch) == 0 {
+		return nil
+	}
+	secret, err := s.read(ctx)
+	if err != nil {
+		return err
+	}
+	before := secret.DeepCopy()
+	secret.Data = maps.Clone(batch)
+	maps.Copy(secret.Data, before.Data) // a stored key is never replaced
+	switch {
+	case before.ResourceVersion == "":
+		err = await.Explain("create", before, s.client.Create(ctx, secret))
+	case len(secret.Data) > len(before.Data):
+		err = await.Explain("patch", before, s.client.Patch(ctx, secret, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stored == nil {
+		s.stored = map[string][]byte{}
+	}
+	maps.Copy(s.stored, secret.Data)
+	for name := range batch {
+		delete(s.pending, name)
+	}
+	return nil
+}
+
+func (s *keyStore) forgetCommand(target string) string {
+	return fmt.Sprintf(`kubectl -n %s patch secret %s -p '{"data":{"%s":null}}'`, s.namespace, hostKeySecret, entryName(target))
+}
+
+// entryName returns target, or its hash if a Secret cannot have such a key.
+func entryName(target string) string {
+	if len(validation.IsConfigMapKey(target)) == 0 {
+		return target
+	}
+	return fmt.Sprintf("sha256_%x", sha256.Sum256([]byte(target)))
+}
+
+// withoutCertificate returns the key itself, which outlasts a certificate for it.
+func withoutCertificate(key ssh.PublicKey) ssh.PublicKey {
+	if certificate, ok := key.(*ssh.Certificate); ok {
+		return certificate.Key
+	}
+	return key
+}

@@ -1,0 +1,142 @@
+package bootstrap_test
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+func loopback(kind corev1.NodeAddressType) []corev1.NodeAddress {
+	return []corev1.NodeAddress{{Type: kind, Address: "127.0.0.1"}}
+}
+
+func connectTo(machines ...bootstrap.Machine) func(context.Context, bootstrap.Config) (*bootstrap.Connector, error) {
+	return func(ctx context.Context, c bootstrap.Config) (*bootstrap.Connector, error) {
+		return bootstrap.Connect(ctx, c, machines)
+	}
+}
+
+var _ = Describe("Logging in", func() {
+	machine := func(name string) *machinev1alpha1.Machine { return &machinev1alpha1.Machine{ObjectMeta: named(name)} }
+	spoil := func(w *world, name string, change change) {
+		m := machine(name)
+		w.edit(m, func() { change(m) })
+	}
+
+	It("waits for a machine that is still booting", func() {
+		w := newReadyWorld("a", "b")
+		spoil(w, "b", unreachable)
+		run := w.run()
+		Eventually(w.transcript).Should(MatchRegexp("logged in to 1 of 2 machines; .*no route to nowhere:22"))
+		w.boot("nowhere:22")
+		Expect(run.connector().Machines()).To(HaveLen(2))
+	})
+
+	It("takes the replacement of a Machine that fails meanwhile, and keeps the other logins", func() {
+		w := newReadyWorld("a", "b")
+		healthy := w.boot("vm-a:22")
+		spoil(w, "b", unreachable)
+		run := w.run()
+		Eventually(w.transcript).Should(ContainSubstring("logged in to 1 of 2"))
+		spoil(w, "b", inPhase("Failed"))
+		w.machine("c")
+		Expect(names(run.connector().Machines())).To(Equal([]string{"a", "c"}))
+		Expect(healthy.logins.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("times out with each machine's cause and a hint, and hangs up on the rest", func() {
+		w := newReadyWorld("a", "b")
+		spoil(w, "b", unreachable)
+		w.config.SSH.Signers, w.config.Timeouts.Login = []ssh.Signer{newKey()}, 3*brief
+		w.config.Static = []bootstrap.Machine{{Name: "fine", Addresses: hostname("fine")}}
+		fine := w.boot("fine:22")
+		err := w.run().failure()
+		var timeout *bootstrap.WaitError
+		Expect(errors.As(err, &timeout)).To(BeTrue())
+		Expect(err).To(And(MatchError(context.DeadlineExceeded), MatchError(sshtarget.ErrAuth)))
+		Expect(err).To(MatchError(MatchRegexp("logged in to 1 of 3.*machine a: .*login refused.*machine b: .*no route.*user data")))
+		Eventually(fine.open.Load).Should(BeZero())
+	})
+
+	DescribeTable("without a bastion",
+		func(kind corev1.NodeAddressType, internal bool, want OmegaMatcher) {
+			w := newReadyWorld("m")
+			spoil(w, "m", func(m *machinev1alpha1.Machine) { m.Status.Addresses = loopback(kind) })
+			w.config.SSH.Via, w.config.SSH.Port, w.config.Internal = nil, w.boot("").port(), internal
+			_, err := w.run().wait()
+			Expect(err).To(want)
+		},
+		Entry("uses an external address", corev1.NodeExternalIP, false, Succeed()),
+		Entry("uses an internal one if told that it can", corev1.NodeInternalIP, true, Succeed()),
+		Entry("otherwise says what there is and what to set", corev1.NodeInternalIP, false, MatchError(MatchRegexp(`127\.0\.0\.1.*Config.Bastion`))),
+	)
+
+	It("reaches a self-managed machine without a cluster, with its own user, port and host key", func() {
+		w := newWorld()
+		s := w.boot("")
+		w.config = bootstrap.Config{SSH: sshtarget.Config{Signers: w.config.SSH.Signers}, Static: []bootstrap.Machine{
+			{Name: "metal", Addresses: loopback(corev1.NodeExternalIP), User: "root", Port: s.port(), HostKey: s.hostKey.PublicKey()},
+		}}
+		Expect(w.run().connector().Connect(w.ctx, "metal")).NotTo(BeNil())
+		Eventually(s.user.Load).Should(Equal("root"))
+
+		w.config.Static[0].HostKey, w.config.Timeouts.Login = newKey().PublicKey(), 3*brief
+		Expect(w.run().failure()).To(MatchError(sshtarget.ErrHostKeyMismatch))
+	})
+
+	It("reaches self-managed machines beside the Worker's, through the bastion or their own way", func() {
+		w := newReadyWorld("m")
+		w.useBastion()
+		w.boot("behind:22")
+		w.config.Static = []bootstrap.Machine{
+			{Name: "outside", Addresses: loopback(corev1.NodeExternalIP), Port: w.boot("").port(), Via: new(net.Dialer)},
+			{Name: "behind", Addresses: hostname("behind")},
+		}
+		run := w.run()
+		w.answer(theBastion(), "Create", "Succeeded")
+		Expect(names(run.connector().Machines())).To(Equal([]string{"m", "behind", "outside"}))
+		Expect(run.connector().Connect(w.ctx, "outside")).NotTo(BeNil())
+	})
+
+	It("reaches a self-managed machine through a jump host", func() {
+		w := newWorld()
+		jump, metal, keys := w.boot(""), w.boot("metal:22"), w.config.SSH.Signers
+		w.config = bootstrap.Config{
+			Static: []bootstrap.Machine{{Name: "metal", Addresses: hostname("metal"), HostKey: metal.hostKey.PublicKey()}},
+			SSH: sshtarget.Config{Signers: keys, Jumps: []sshtarget.Jump{{
+				Target: sshtarget.Target{Addrs: []string{jump.Addr().String()}},
+				Config: sshtarget.Config{User: "hop", Signers: keys, HostKeys: sshtarget.Pinned(jump.hostKey.PublicKey())},
+			}}},
+		}
+		w.run().connector()
+		Expect(jump.user.Load()).To(Equal("hop"))
+	})
+
+	Describe("as a single step", func() {
+		It("takes what WaitMachines found, and says when it is gone", func() {
+			w := newReadyWorld("m")
+			machines, err := bootstrap.WaitMachines(w.ctx, w.config)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(w.start(connectTo(machines...)).connector().Machines()).To(Equal(machines))
+
+			Expect(w.Delete(w.ctx, machine("m"))).To(Succeed())
+			machines[0].Addresses = hostname("nowhere")
+			Expect(w.start(connectTo(machines...)).failure()).To(MatchError(bootstrap.ErrMachineGone))
+		})
+
+		It("refuses no machines, and a Bastion that it would not open", func() {
+			w := newWorld()
+			w.useBastion()
+			Expect(w.start(connectTo()).failure()).To(MatchError(And(ContainSubstring("machines: needs"), ContainSubstring("set SSH.Via"))))
+		})
+	})
+})

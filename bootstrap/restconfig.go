@@ -1,0 +1,118 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// RESTConfig returns a client configuration for the API server that runs on the
+// machine. Its connections go through SSH to the machine's own loopback, on the
+// port of the kubeconfig's server. They verify the kubeconfig's host name, use
+// no proxy, and work until the Connector hangs up; ctx bounds only this call.
+//
+// The kubeconfig is not trusted, as it came from a remote machine. Only the
+// current context's server and inline credentials are taken. Exec plugins, auth
+// providers, file paths, plain HTTP and skipped verification are refused. No
+// error quotes the kubeconfig.
+func (c *Connector) RESTConfig(ctx context.Context, machine string, kubeconfig []byte) (*rest.Config, error) {
+	config, server, err := parseKubeconfig(kubeconfig)
+	if err != nil {
+		return nil, &MachineError{Machine: machine, Err: fmt.Errorf("refusing its kubeconfig: %w", err)}
+	}
+	conn, err := c.Connect(ctx, machine)
+	if err != nil {
+		return nil, err
+	}
+	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialLoopback(ctx, conn, server) }
+	return config, nil
+}
+
+func dialLoopback(ctx context.Context, machine sshtarget.Dialer, server *url.URL) (net.Conn, error) {
+	hosts := []string{"127.0.0.1", "::1"}
+	if ip, err := netip.ParseAddr(server.Hostname()); err == nil && ip.IsLoopback() {
+		hosts = []string{ip.String()}
+	}
+	var first error
+	for _, host := range hosts {
+		conn, err := machine.DialContext(ctx, "tcp", net.JoinHostPort(host, cmp.Or(server.Port(), "443")))
+		if err == nil {
+			return conn, nil
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return nil, first
+}
+
+func parseKubeconfig(data []byte) (*rest.Config, *url.URL, error) {
+	file, err := clientcmd.Load(data)
+	if err != nil {
+		// The parser's message can quote a credential.
+		return nil, nil, errors.New("it is not a kubeconfig in YAML or JSON")
+	}
+	current := file.Contexts[file.CurrentContext]
+	if file.CurrentContext == "" && len(file.Contexts) == 1 {
+		current = slices.Collect(maps.Values(file.Contexts))[0]
+	}
+	if current == nil {
+		return nil, nil, errors.New("its current-context names no context")
+	}
+	cluster, user := file.Clusters[current.Cluster], file.AuthInfos[current.AuthInfo]
+	if cluster == nil || user == nil {
+		return nil, nil, errors.New("its current context names a cluster or user that it lacks")
+	}
+	if fields := unsafeFields(cluster, user); len(fields) > 0 {
+		return nil, nil, fmt.Errorf("it sets %s; only inline credentials and a verified server are taken", strings.Join(fields, ", "))
+	}
+	server, err := url.Parse(cluster.Server)
+	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil || server.RawQuery != "" {
+		return nil, nil, errors.New("its server is not a plain https URL")
+	}
+	return &rest.Config{
+		Host: cluster.Server, BearerToken: user.Token, Username: user.Username, Password: user.Password,
+		TLSClientConfig: rest.TLSClientConfig{
+			ServerName: cluster.TLSServerName, CAData: cluster.CertificateAuthorityData,
+			CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
+		},
+	}, server, nil
+}
+
+// unsafeFields names what would run a program here, read a local file, or trust
+// any server.
+func unsafeFields(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) []string {
+	var fields []string
+	for _, field := range []struct {
+		name string
+		set  bool
+	}{
+		{"insecure-skip-tls-verify", cluster.InsecureSkipTLSVerify},
+		{"certificate-authority", cluster.CertificateAuthority != ""},
+		{"client-certificate", user.ClientCertificate != ""},
+		{"client-key", user.ClientKey != ""},
+		{"tokenFile", user.TokenFile != ""},
+		{"exec", user.Exec != nil},
+		{"auth-provider", user.AuthProvider != nil},
+	} {
+		if field.set {
+			fields = append(fields, field.name)
+		}
+	}
+	return fields
+}

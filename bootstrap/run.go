@@ -1,0 +1,162 @@
+package bootstrap
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/flow"
+)
+
+// Run deploys the Worker, waits for its machines, opens the Bastion and logs in
+// to every machine. The caller must Close the Connector; ctx bounds only Run.
+//
+// A wrong Config is [ErrInvalidConfig]. Run also refuses, before it creates
+// anything, a cluster that lacks a CRD, a right to read or the Cluster object,
+// that has another Worker in the namespace, or that Gardener manages. It never
+// costs a machine unless [Config.Update] is set; see [Worker.Deploy].
+//
+// After a failure or a cancellation, Run removes the Bastion unless it is to be
+// kept, which can outlast ctx by [Timeouts.Cleanup], and returns nil.
+func Run(ctx context.Context, c Config) (*Connector, error) { return runAlone(ctx, c, false) }
+
+// Attach is [Run] for a Worker that exists: it reads the Worker by name and
+// never writes it. It does not wait for the Worker to be ready, only for its
+// machines, so it also gets into a Worker that reports an error.
+//
+// Attach shares a Bastion that is already there, and its Connector deletes only
+// one that it created and that no Run has taken over since.
+func Attach(ctx context.Context, c Config) (*Connector, error) { return runAlone(ctx, c, true) }
+
+// AddTo adds the tasks of [Run] to g, behind after. The Connector works in tasks
+// that come after the returned ID, and gives [ErrNotReady] before. A wrong
+// Config fails the first task.
+//
+// If any task of g fails, the Connector hangs up and removes the Bastion as Run
+// does. After a success the caller must Close it; doing so always is safe. The
+// graph may be run again, but not twice at once.
+func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*Connector, flow.ID) {
+	r := &run{given: c.clone(), connector: new(Connector)}
+	return r.connector, r.addTo(g, after)
+}
+
+func runAlone(ctx context.Context, c Config, attach bool) (*Connector, error) {
+	g := flow.New("bootstrap")
+	r := &run{given: c.clone(), attach: attach, connector: new(Connector)}
+	r.addTo(g, nil)
+	// The one slow Undo has its own bound, which Prepare may still change.
+	const noLimit = 1000 * time.Hour
+	if _, err := g.Run(ctx, flow.Options{Observer: c.Observer, UndoTimeout: noLimit}); err != nil {
+		return nil, err
+	}
+	return r.connector, nil
+}
+
+// run is the state that the tasks hand on. Each field is written by one task,
+// and read only by those after it.
+type run struct {
+	given     Config
+	attach    bool
+	connector *Connector
+
+	config   Config
+	worker   *Worker
+	bastion  *bastion.Bastion
+	machines []Machine
+}
+
+func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
+	// What Prepare may still add cannot be skipped beforehand.
+	noWorker := r.given.Worker == nil && r.given.Prepare == nil
+	noBastion := r.given.Bastion == nil && r.given.Prepare == nil
+	const first = "Preflight"
+	suffix := freeSuffix(g, first)
+	add := func(t flow.Task, after ...flow.ID) flow.ID {
+		t.Name, t.After = t.Name+suffix, after
+		return g.Add(t)
+	}
+
+	checked := add(flow.Task{Name: first, Run: r.preflight}, after...)
+	deployed := add(flow.Task{Name: "Deploy Worker", Run: r.deployWorker, Skip: noWorker || r.attach}, checked)
+	ready := add(flow.Task{Name: "Wait for Worker", Run: r.waitWorker, Skip: noWorker || r.attach}, deployed)
+	addressed := add(flow.Task{Name: "Wait for machines", Run: r.waitMachines}, ready)
+	// Most bastion controllers read the Worker, which need not be ready.
+	requested := add(flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.connector.abort, Skip: noBastion}, deployed)
+	open := add(flow.Task{Name: "Log in to bastion", Run: r.waitBastion, Skip: noBastion}, requested)
+	return add(flow.Task{Name: "Log in to machines", Run: r.logIn, Undo: r.hangUp}, addressed, open)
+}
+
+// freeSuffix keeps the task names unique when one graph bootstraps twice.
+func freeSuffix(g *flow.Graph, name string) string {
+	plan, suffix := g.Plan(), ""
+	for n := 2; slices.ContainsFunc(plan, func(step flow.Step) bool { return step.Name == name+suffix }); n++ {
+		suffix = fmt.Sprintf(" (%d)", n)
+	}
+	return suffix
+}
+
+func (r *run) preflight(ctx context.Context) error {
+	r.connector.reset()
+	r.worker, r.bastion = nil, nil
+	c := r.given.clone()
+	if prepare := c.Prepare; prepare != nil {
+		if err := prepare(ctx, &c); err != nil {
+			return fmt.Errorf("prepare the Config: %w", err)
+		}
+	}
+	var err error
+	r.config, err = preflight(ctx, c.withDefaults(), r.attach)
+	return err
+}
+
+func (r *run) deployWorker(ctx context.Context) error {
+	if r.config.Worker == nil {
+		return nil
+	}
+	r.worker = &Worker{config: r.config}
+	return r.worker.Deploy(ctx)
+}
+
+func (r *run) waitWorker(ctx context.Context) error {
+	if r.worker == nil {
+		return nil
+	}
+	return r.worker.Wait(ctx)
+}
+
+func (r *run) waitMachines(ctx context.Context) (err error) {
+	r.machines, err = WaitMachines(ctx, r.config)
+	return err
+}
+
+func (r *run) deployBastion(ctx context.Context) (err error) {
+	if r.config.Bastion == nil {
+		return nil
+	}
+	options := *r.config.Bastion
+	options.Guest = options.Guest || r.attach
+	if r.bastion, err = bastion.New(r.config.Client, options); err != nil {
+		return err
+	}
+	r.connector.hold(r.bastion)
+	return r.bastion.Deploy(ctx)
+}
+
+func (r *run) waitBastion(ctx context.Context) error {
+	if r.bastion == nil {
+		return nil
+	}
+	return r.bastion.Wait(ctx)
+}
+
+func (r *run) logIn(ctx context.Context) error {
+	c := r.config
+	if r.bastion != nil {
+		c.SSH.Via = r.bastion
+	}
+	return r.connector.logIn(ctx, c, r.machines, WaitMachines)
+}
+
+func (r *run) hangUp(context.Context) error { return r.connector.Disconnect() }

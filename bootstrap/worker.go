@@ -1,0 +1,181 @@
+package bootstrap
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
+)
+
+// Worker is the life cycle of a Worker resource, in the shape of Gardener's
+// DeployWaiter and MigrateWaiter. Each method is safe to repeat and for
+// concurrent use. A wait that fails gives a [*WaitError]. Use [NewWorker].
+type Worker struct {
+	config Config
+
+	mu    sync.Mutex
+	since extension.Baseline // of our last write
+}
+
+// NewWorker checks c and asks the cluster nothing. It uses Client, Worker,
+// Update and Timeouts. The preflight of [Run] is not part of these steps.
+func NewWorker(c Config) (*Worker, error) {
+	c = c.withDefaults()
+	var p problems
+	p.client(c, &extensionsv1alpha1.Worker{})
+	p.workerName(c.Worker)
+	if c.Worker != nil {
+		p.workerSpec(c.Worker)
+	}
+	p.timeouts(c.Timeouts)
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	return &Worker{config: c}, nil
+}
+
+// Deploy creates the Worker if it is missing. One that matches is not written,
+// except to ask for a retry after an error. One that differs is
+// [ErrWorkerDiffers], unless [Config.Update] is set. One that is migrated or
+// migrating is left alone.
+func (w *Worker) Deploy(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Worker)
+	defer cancel()
+	current := w.config.workerKey()
+	since, err := extension.Deploy(ctx, w.config.Client, current, func(exists bool) (bool, error) { return w.change(current, exists) })
+	if err != nil {
+		return err
+	}
+	logr.FromContextOrDiscard(ctx).Info("Deployed Worker", "namespace", current.Namespace, "name", current.Name, "written", since.Written())
+	w.wrote(since)
+	return nil
+}
+
+// change edits current and says whether it must be written.
+func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, error) {
+	wanted := w.config.Worker.DeepCopy()
+	if !exists {
+		current.Spec, current.Labels, current.Annotations = wanted.Spec, wanted.Labels, wanted.Annotations
+		current.OwnerReferences = wanted.OwnerReferences
+		return true, nil
+	}
+	if extension.Migrating(current) {
+		return false, nil
+	}
+	if current.DeletionTimestamp != nil {
+		return false, fmt.Errorf("%s is being deleted: run again when it is gone", await.Name(current))
+	}
+	fields, err := differingFields(current.Spec, wanted.Spec)
+	if err != nil {
+		return false, fmt.Errorf("compare %s: %w", await.Name(current), err)
+	}
+	if len(fields) > 0 && !w.config.Update {
+		return false, fmt.Errorf("%s: %w in %s; changing it can replace or delete machines, so set Config.Update to do that, or use Attach",
+			await.Name(current), ErrWorkerDiffers, strings.Join(fields, ", "))
+	}
+	// A request to reconcile would take the place of the one to restore.
+	if op := current.Annotations[constants.GardenerOperation]; op == constants.GardenerOperationRestore || op == constants.GardenerOperationWaitForState {
+		if len(fields) > 0 {
+			return false, fmt.Errorf("%s is being restored: update it when that is done", await.Name(current))
+		}
+		return false, nil
+	}
+	if len(fields) == 0 {
+		return extension.Errored(current), nil
+	}
+	current.Spec = wanted.Spec
+	for key, value := range wanted.Labels {
+		metav1.SetMetaDataLabel(&current.ObjectMeta, key, value)
+	}
+	for key, value := range wanted.Annotations {
+		metav1.SetMetaDataAnnotation(&current.ObjectMeta, key, value)
+	}
+	return true, nil
+}
+
+// Wait returns when the Worker is reconciled, migrated or migrating. It fails
+// before the timeout only if the Worker is going or gone, or reports a code for
+// authentication, authorization, quota or configuration.
+func (w *Worker) Wait(ctx context.Context) error {
+	c, current := w.config, w.config.workerKey()
+	look := extension.Look(c.Client, current, w.baseline())
+	wait := await.Wait{Object: await.Name(current), Timeout: c.Timeouts.Worker, Watch: extension.Watch(c.Client, current)}
+	c.Pools = nil // the Worker waits for all of them
+	var machineError string
+	return await.Until(ctx, c.Client, wait, func(ctx context.Context) (await.State, error) {
+		state, err := look(ctx)
+		if state.Done || extension.Migrating(current) {
+			return await.State{Done: true}, nil
+		}
+		if err != nil || current.Status.LastOperation == nil {
+			return state, err
+		}
+		// The reason why a Worker is slow is often on its Machines alone.
+		if census, err := takeCensus(ctx, c, current); err == nil {
+			state.Phase += ", " + census.progress()
+			if census.lastError != "" {
+				machineError = census.lastError
+			}
+		}
+		state.LastError = joinNonEmpty(state.LastError, machineError)
+		return state, nil
+	})
+}
+
+// Migrate asks the extension to let go of the Worker and keep its machines. It
+// does nothing if the Worker is gone or migrated.
+func (w *Worker) Migrate(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Worker)
+	defer cancel()
+	since, err := extension.Migrate(ctx, w.config.Client, w.config.workerKey())
+	w.wrote(since)
+	return err
+}
+
+// WaitMigrate returns when the Worker is migrated or gone.
+func (w *Worker) WaitMigrate(ctx context.Context) error {
+	return extension.WaitMigrated(ctx, w.config.Client, w.config.workerKey(), w.baseline(), w.config.Timeouts.Worker)
+}
+
+// Destroy requests the deletion of the Worker, and so of its machines; those of
+// a migrated Worker keep running. Remove the Bastion first: Azure cannot delete
+// one without the Worker.
+func (w *Worker) Destroy(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Cleanup)
+	defer cancel()
+	return extension.Delete(ctx, w.config.Client, w.config.workerKey())
+}
+
+// WaitCleanup returns when the Worker is gone.
+func (w *Worker) WaitCleanup(ctx context.Context) error {
+	return extension.WaitDeleted(ctx, w.config.Client, w.config.workerKey(), w.config.Timeouts.Cleanup)
+}
+
+func (w *Worker) wrote(since extension.Baseline) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if since.Written() {
+		w.since = since
+	}
+}
+
+func (w *Worker) baseline() extension.Baseline {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.since
+}
+
+func joinNonEmpty(a, b string) string {
+	if a == "" || b == "" {
+		return a + b
+	}
+	return a + "; " + b
+}

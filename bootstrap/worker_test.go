@@ -1,0 +1,155 @@
+package bootstrap_test
+
+import (
+	"context"
+	"errors"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+)
+
+var _ = Describe("The Worker", func() {
+	var w *world
+	BeforeEach(func() { w = newReadyWorld("m") })
+	requested := func() string { return w.stored().Annotations["gardener.cloud/operation"] }
+	pickUp := func() {
+		worker := theWorker()
+		w.edit(worker, func() { delete(worker.Annotations, "gardener.cloud/operation") })
+	}
+
+	It("is not written when it matches, whatever the order of pools and JSON keys", func() {
+		worker, spare := theWorker(), extensionsv1alpha1.WorkerPool{Name: "spare"}
+		w.edit(worker, func() {
+			worker.Spec.Pools = append(worker.Spec.Pools, spare)
+			worker.Spec.ProviderConfig = &runtime.RawExtension{Raw: []byte(`{"a":1,"b":2}`)}
+		})
+		spec := &w.config.Worker.Spec
+		spec.Pools, spec.ProviderConfig = append([]extensionsv1alpha1.WorkerPool{spare}, spec.Pools...), &runtime.RawExtension{Raw: []byte(`{"b": 2, "a": 1}`)}
+		w.machine("labelled", labelled("worker.gardener.cloud/pool", "cp"))
+		w.run().connector()
+		Expect(w.stored().ResourceVersion).To(Equal(worker.ResourceVersion))
+	})
+
+	It("is not written when it differs; the error names the fields and no value", func() {
+		worker := theWorker()
+		w.edit(worker, func() { worker.Spec.Pools = append(worker.Spec.Pools, extensionsv1alpha1.WorkerPool{Name: "etcd"}) })
+		w.useBastion()
+		w.config.Worker.Spec.Pools[0].MachineType = "sensitive"
+		err := w.run().failure()
+		Expect(err).To(MatchError(bootstrap.ErrWorkerDiffers))
+		Expect(err).To(MatchError(And(ContainSubstring("in spec.pools[cp].machineType, spec.pools[etcd];"), Not(ContainSubstring("sensitive")))))
+		Expect(w.stored().ResourceVersion).To(Equal(worker.ResourceVersion))
+		Expect(w.get(theBastion())).To(beAbsent())
+	})
+
+	It("is changed with Update, and its old success does not count", func() {
+		w.config.Update, w.config.Worker.Spec.Pools[0].MachineType = true, "huge"
+		run := w.run()
+		Eventually(requested).Should(Equal("reconcile"))
+		pickUp()
+		Consistently(run.done).ShouldNot(BeClosed())
+		w.answer(theWorker(), "Reconcile", "Succeeded")
+		Expect(run.connector().Machines()[0].InstanceType).To(Equal("huge"))
+	})
+
+	It("is waited for while its success is of the previous generation", func() {
+		worker := theWorker()
+		w.edit(worker, func() { worker.Status.ObservedGeneration = worker.Generation - 1 })
+		run := w.run()
+		Consistently(run.done).ShouldNot(BeClosed())
+		w.answer(worker, "Reconcile", "Succeeded")
+		run.connector()
+	})
+
+	It("fails at once on wrong credentials, and goes through once they are fixed", func() {
+		w = newWorld()
+		w.machine("m")
+		run := w.run()
+		w.answer(theWorker(), "Create", "Error", "ERR_INFRA_UNAUTHENTICATED")
+		var failed *bootstrap.WaitError
+		Expect(errors.As(run.failure(), &failed)).To(BeTrue())
+		Expect(failed.LastError).To(Equal("the cloud says no"))
+		Expect(failed.Codes()).To(Equal([]gardencorev1beta1.ErrorCode{"ERR_INFRA_UNAUTHENTICATED"}))
+
+		rerun := w.run()
+		Eventually(requested).Should(Equal("reconcile"))
+		pickUp()
+		Consistently(rerun.done).ShouldNot(BeClosed(), "the old error is still there")
+		w.answer(theWorker(), "Create", "Succeeded")
+		rerun.connector()
+	})
+
+	It("shows any other error in the status line, and waits on", func() {
+		w = newWorld()
+		w.machine("m")
+		run := w.run()
+		w.answer(theWorker(), "Create", "Error", "ERR_INFRA_RATE_LIMITS_EXCEEDED")
+		Eventually(w.transcript).Should(ContainSubstring("Wait for Worker: Create Error, 1 of 1 machines have an address; last error: the cloud says no"))
+		w.answer(theWorker(), "Create", "Succeeded")
+		run.connector()
+	})
+
+	It("times out with the likely cause when nobody reconciles it", func() {
+		w = newWorld()
+		w.config.Timeouts.Worker = brief
+		Expect(w.run().failure()).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring(`is an extension of type "local" running`))))
+	})
+
+	DescribeTable("is neither written nor waited for, and its Machines are taken as they stand, once migration has",
+		func(state gardencorev1beta1.LastOperationState) {
+			worker := theWorker()
+			w.edit(worker, func() { worker.Spec.Pools[0].Minimum = 3 })
+			w.answer(worker, "Migrate", state)
+			w.config.Update = true
+			Expect(names(w.run().connector().Machines())).To(Equal([]string{"m"}))
+			Expect(w.stored().ResourceVersion).To(Equal(worker.ResourceVersion))
+		},
+		Entry("begun", gardencorev1beta1.LastOperationStateProcessing),
+		Entry("failed", gardencorev1beta1.LastOperationStateError),
+		Entry("ended", gardencorev1beta1.LastOperationStateSucceeded),
+	)
+
+	It("keeps a request to restore", func() {
+		w.answer(theWorker(), "Restore", "Error")
+		worker := theWorker()
+		w.edit(worker, func() { worker.Annotations = map[string]string{"gardener.cloud/operation": "restore"} })
+		steps, err := bootstrap.NewWorker(w.config)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(steps.Deploy(w.ctx)).To(Succeed())
+		Expect(requested()).To(Equal("restore"))
+	})
+
+	It("is refused while it is being deleted", func() {
+		worker := theWorker()
+		w.edit(worker, func() { worker.Finalizers = []string{"extensions.gardener.cloud/worker"} })
+		Expect(w.Delete(w.ctx, worker)).To(Succeed())
+		Expect(w.run().failure()).To(MatchError(ContainSubstring("is being deleted")))
+	})
+
+	It("has a life cycle in single steps", func() {
+		w = newWorld()
+		steps, err := bootstrap.NewWorker(bootstrap.Config{Client: w, Worker: w.config.Worker})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(steps.Deploy(w.ctx)).To(Succeed())
+		w.answer(theWorker(), "Create", "Succeeded")
+		Expect(steps.Wait(w.ctx)).To(Succeed())
+
+		Expect(steps.Migrate(w.ctx)).To(Succeed())
+		Expect(requested()).To(Equal("migrate"))
+		limited, cancel := context.WithTimeout(w.ctx, moment)
+		defer cancel()
+		Expect(steps.WaitMigrate(limited)).To(MatchError(context.DeadlineExceeded))
+		w.answer(theWorker(), "Migrate", "Succeeded")
+		Expect(steps.WaitMigrate(w.ctx)).To(Succeed())
+
+		Expect(steps.Destroy(w.ctx)).To(Succeed())
+		Expect(steps.WaitCleanup(w.ctx)).To(Succeed())
+		Expect(w.get(theWorker())).To(beAbsent())
+		Expect(bootstrap.NewWorker(bootstrap.Config{})).Error().To(MatchError(bootstrap.ErrInvalidConfig))
+	})
+})
