@@ -1,0 +1,97 @@
+package sshtarget_test
+
+import (
+	"context"
+	"io/fs"
+	"strings"
+	"testing/fstest"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// expectEverythingWorks tries each kind of session.
+func expectEverythingWorks(ctx context.Context, conn *sshtarget.Conn, dir string) {
+	GinkgoHelper()
+	Expect(conn.Command("echo", "only this").Output(ctx)).To(BeEquivalentTo("only this\n"))
+	Expect(exitOf(conn.Shell("exit 1").Run(ctx)).Stderr).To(BeEmpty())
+	Expect(conn.WriteFile(ctx, dir+"/a", strings.NewReader("written"), 0o600)).To(Succeed())
+	Expect(conn.Sync(ctx, fstest.MapFS{"b": {Data: []byte("synced")}}, dir, sshtarget.SyncOptions{})).To(HaveField("Written", 1))
+	Expect(conn.ReadFile(ctx, dir+"/b")).To(BeEquivalentTo("synced"))
+	Expect(fs.ReadFile(conn.FS(ctx, dir), "a")).To(BeEquivalentTo("written"))
+	job, err := conn.Shell("exit 5").Detach(ctx, "five")
+	Expect(err).NotTo(HaveOccurred())
+	Expect(exitOf(job.Wait(ctx)).Code).To(Equal(5))
+}
+
+var _ = Describe("Shells", Label("real", "root"), func() {
+	DescribeTable("return any arguments, Env and paths unchanged, plain and under sudo", func(ctx context.Context, shell, preparation string) {
+		host := startHost(ctx, sandbox.HostOptions{Shell: shell})
+		inspect(ctx, host, preparation)
+		login, r := connect(ctx, host), seeded()
+		for round := range 24 {
+			conn := []*sshtarget.Conn{login, login.Sudo()}[round%2]
+			args := make([]string, 1+r.IntN(30))
+			for i := range args {
+				args[i] = hostileWord(r)
+			}
+			cmd := conn.Command("sh", append([]string{"-c", `printf '%s\0' "$V" "$@"`, "sh"}, args...)...)
+			value := ""
+			if round%4 >= 2 { // with Env, the arguments travel on standard input
+				value = hostileWord(r)
+				cmd.Env = []string{"V=" + value}
+			}
+			Expect(cmd.Output(ctx)).To(BeEquivalentTo(value+"\x00"+strings.Join(args, "\x00")+"\x00"), "%q", args)
+
+			name := args[0] + "d" + string(rune('A'+round)) + "/" + hostileWord(r) + "f" + hostileWord(r)
+			Expect(conn.WriteFile(ctx, name, strings.NewReader(name), 0o644)).To(Succeed())
+			Expect(host.ReadFile(home + "/" + name)).To(BeEquivalentTo(name))
+		}
+		Expect(inspect(ctx, host, "find . -name pwned")).To(BeEmpty())
+		expectEverythingWorks(ctx, login, "dir")
+	},
+		Entry("bash", patience, "bash", ""),
+		Entry("fish", patience, "fish", ""),
+		Entry("tcsh", patience, "tcsh", ""),
+		Entry("with bash as sh, in a UTF-8 locale", patience, "bash",
+			`ln -sf bash /usr/bin/sh && ln -sf /usr/bin/bash /bin/sh; echo 'export LANG=C.UTF-8' >.bashrc`),
+	)
+
+	It("leave a greeting out", patience, func(ctx context.Context) {
+		host := startHost(ctx, sandbox.HostOptions{})
+		inspect(ctx, host, `echo 'seq 3000; printf "no newline"; printf warning >&2' >.bashrc`)
+		conn := connect(ctx, host)
+		expectEverythingWorks(ctx, conn, "plain")
+		expectEverythingWorks(ctx, conn.Sudo(), "/root/sudo")
+	})
+
+	It("run all of a script as root", patience, func(ctx context.Context) {
+		host := startHost(ctx, sandbox.HostOptions{})
+		Expect(connect(ctx, host).Sudo().Shell("true && id -u >/root/f").Run(ctx)).To(Succeed())
+		Expect(host.ReadFile("/root/f")).To(BeEquivalentTo("0\n"))
+	})
+
+	DescribeTable("name what keeps them from starting", func(ctx context.Context, o sandbox.HostOptions, text string) {
+		root := connect(ctx, startHost(ctx, o)).Sudo()
+		Expect(root.Command("true").Run(ctx)).To(MatchError(ContainSubstring(text)))
+		Expect(root.WriteFile(ctx, "f", strings.NewReader("x"), 0o600)).To(MatchError(ContainSubstring(text)))
+	},
+		Entry("a password", patience, sandbox.HostOptions{Sudoers: "gardener ALL=(ALL) ALL\n"}, "sudo wants a password"),
+		Entry("requiretty", patience, sandbox.HostOptions{Sudoers: "Defaults requiretty\ngardener ALL=(ALL) NOPASSWD:ALL\n"}, "turn requiretty off"),
+		Entry("no sudo", patience, sandbox.HostOptions{NoSudo: true}, "sudo is missing"),
+		Entry("a forced command", patience, sandbox.HostOptions{Settings: []string{"ForceCommand echo Log in as ubuntu"}}, "not started: Log in as ubuntu"),
+	)
+
+	It("need no sudo for a root login", patience, func(ctx context.Context) {
+		expectEverythingWorks(ctx, connect(ctx, startHost(ctx, sandbox.HostOptions{NoSudo: true, RootLogin: true}), asUser("root")).Sudo(), "/root/d")
+	})
+
+	It("need no /tmp", patience, func(ctx context.Context) {
+		host := startHost(ctx, sandbox.HostOptions{})
+		inspect(ctx, host, `mount -t tmpfs -o noexec,size=4k,nr_inodes=2 full /tmp && head -c 4096 /dev/zero >/tmp/filler && ! touch /tmp/more`)
+		expectEverythingWorks(ctx, connect(ctx, host).Sudo(), "/root/d")
+	})
+})
