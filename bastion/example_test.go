@@ -1,0 +1,61 @@
+package bastion_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+func ExampleOpen() {
+	uptime := func(ctx context.Context, c client.Client, machineKey ssh.Signer) (out []byte, err error) {
+		b, err := bastion.Open(ctx, c, bastion.Options{
+			Name: "debug", Namespace: "shoot--garden--root", Type: "aws",
+			Ingress: []netip.Prefix{netip.MustParsePrefix("203.0.113.7/32")},
+		})
+		if err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, b.Close(ctx)) }()
+
+		conn, err := sshtarget.Wait(ctx, sshtarget.Target{Name: "cp-0", Addrs: []string{"ip-10-250-0-7.ec2.internal"}}, sshtarget.Config{
+			User: "gardener", Signers: []ssh.Signer{machineKey}, HostKeys: sshtarget.KnownHostsFile("known_hosts"), Via: b,
+		})
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		return conn.Command("uptime").Output(ctx)
+	}
+	_ = uptime
+}
+
+func ExampleList() {
+	removeOld := func(ctx context.Context, c client.Client) error {
+		infos, err := bastion.List(ctx, c, "")
+		for _, info := range infos {
+			if time.Since(info.Created) > 24*time.Hour {
+				err = errors.Join(err, bastion.Remove(ctx, c, info.Namespace, info.Name))
+			}
+		}
+		return err
+	}
+	_ = removeOld
+}
+
+func ExampleOptions_Validate() {
+	o := bastion.Options{Name: "debug", Type: "gcp", Ingress: []netip.Prefix{netip.MustParsePrefix("2001:db8::/64")}}
+	for _, err := range o.Validate(nil) {
+		fmt.Println(err)
+	}
+	// Output:
+	// Namespace: Required value
+	// Ingress[0]: Invalid value: "2001:db8::/64": the provider gcp takes no IPv6 range; give an IPv4 one
+}

@@ -1,0 +1,6 @@
+package bastion
+
+func UserDataFor(user string) string {
+	k, _ := newKeys()
+	return string(userData(user, k, true))
+}

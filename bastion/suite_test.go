@@ -1,0 +1,26 @@
+package bastion_test
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"go.uber.org/goleak"
+
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.EnterTest()
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
+
+func TestBastion(t *testing.T) {
+	SetDefaultEventuallyTimeout(30 * time.Second)
+	suite.Run(t, "bastion")
+}
+
+// patience bounds a spec that would hang if the code were wrong.
+const patience = SpecTimeout(time.Minute)
