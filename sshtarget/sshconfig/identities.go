@@ -1,0 +1,191 @@
+package sshconfig
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// keyring gathers the keys for one host.
+type keyring struct {
+	agent   []ssh.Signer
+	signers []ssh.Signer
+	passed  []error // why other keys are not among them
+}
+
+// signers returns the keys to offer: each identity file's, after its
+// certificates, and then the agent's others. The named ones come first because
+// a server hangs up after a few wrong keys.
+func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error) {
+	var defaults []string
+	for _, name := range []string{"id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"} {
+		defaults = append(defaults, filepath.Join(l.userDir(), name))
+	}
+	files, filesErr := s.paths("identityfile", defaults...)
+	certificates, certificatesErr := s.paths("certificatefile")
+	only, onlyErr := s.choice("identitiesonly", "no", "false", "yes", "true")
+	socket, useAgent, socketErr := s.agentSocket()
+	if err := errors.Join(filesErr, certificatesErr, onlyErr, socketErr); err != nil {
+		return nil, err
+	}
+
+	var ring keyring
+	if useAgent {
+		var err error
+		if ring.agent, err = sshtarget.Agent(ctx, socket); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		} else if err != nil {
+			ring.passed = append(ring.passed, err)
+		}
+	}
+	_, named := s.first("identityfile")
+	var locked []string
+	for _, path := range files {
+		key, err := l.identity(ctx, &ring, path, named)
+		_, isLocked := errors.AsType[*ssh.PassphraseMissingError](err)
+		switch isMissing := errors.Is(err, fs.ErrNotExist); {
+		case err == nil:
+			ring.add(key, append(slices.Clip(certificates), strings.TrimSuffix(path, ".pub")+"-cert.pub"))
+		case named && !isLocked && !isMissing:
+			return nil, err
+		case named || !isMissing:
+			ring.passed = append(ring.passed, err)
+		}
+		if isLocked {
+			locked = append(locked, path)
+		}
+	}
+	if isOneOf(only, "no", "false") {
+		for _, key := range ring.agent {
+			ring.add(key, certificates)
+		}
+	}
+	// A key that merely has a default name is worth a question only as a last resort.
+	if len(ring.signers) == 0 && l.Passphrase != nil {
+		for _, path := range locked {
+			key, err := l.identity(ctx, &ring, path, true)
+			if err != nil {
+				return nil, err
+			}
+			ring.add(key, append(slices.Clip(certificates), path+"-cert.pub"))
+		}
+	}
+
+	if len(ring.signers) == 0 {
+		return nil, errors.Join(append([]error{fmt.Errorf("no key for %s: set IdentityFile, or add one to ssh-agent", s.alias)}, ring.passed...)...)
+	}
+	for _, err := range ring.passed {
+		logr.FromContextOrDiscard(ctx).V(1).Info("Passed over an SSH key", "host", s.alias, "cause", err.Error())
+	}
+	return ring.signers, nil
+}
+
+// agentSocket returns an empty path for the default agent.
+func (s *settings) agentSocket() (path string, use bool, err error) {
+	d, ok := s.first("identityagent")
+	switch {
+	case !ok, d.args[0] == "SSH_AUTH_SOCK":
+		return "", true, nil
+	case isOneOf(d.args[0], "none"):
+		return "", false, nil
+	case strings.HasPrefix(d.args[0], "$") && !strings.HasPrefix(d.args[0], "${"):
+		path = os.Getenv(d.args[0][1:])
+		return path, path != "", nil
+	}
+	path, err = s.expandPath(d, d.args[0])
+	return path, true, err
+}
+
+// identity returns the key that path stands for: the file's own if that is
+// usable as it is, or else the agent's copy. The file may be a public key.
+func (l *loader) identity(ctx context.Context, ring *keyring, path string, mayAsk bool) (ssh.Signer, error) {
+	if key, ok := l.unlocked[path]; ok {
+		return key, nil
+	}
+	pem, err := textfile.ReadRaw(path)
+	if err == nil {
+		var key ssh.Signer
+		if key, err = sshtarget.ParseKey(pem, nil); err == nil {
+			return key, nil
+		}
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	publicKeys := []ssh.PublicKey{readPublicKey(path), readPublicKey(path + ".pub")}
+	locked, isLocked := errors.AsType[*ssh.PassphraseMissingError](err)
+	if isLocked {
+		publicKeys = append(publicKeys, locked.PublicKey)
+	}
+	for _, key := range ring.agent {
+		if slices.ContainsFunc(publicKeys, func(public ssh.PublicKey) bool { return sameKey(public, key.PublicKey()) }) {
+			return key, nil
+		}
+	}
+	if !isLocked || !mayAsk || l.Passphrase == nil {
+		return nil, err
+	}
+
+	passphrase, err := l.Passphrase(ctx, path)
+	if err != nil {
+		return nil, fmt.Errorf("ask for the passphrase of %s: %w", path, err)
+	}
+	key, err := sshtarget.ParseKey(pem, passphrase)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	l.unlocked[path] = key
+	return key, nil
+}
+
+// add offers key, after those of the certificates that are for it.
+func (r *keyring) add(key ssh.Signer, certificateFiles []string) {
+	for _, path := range certificateFiles {
+		text, err := textfile.Read(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		var certified ssh.Signer
+		if err == nil {
+			certified, err = sshtarget.WithCertificate(key, text)
+		}
+		if err != nil {
+			r.passed = append(r.passed, fmt.Errorf("%s: %w", path, err))
+			continue
+		}
+		r.addOnce(certified)
+	}
+	for _, held := range r.agent {
+		if cert, ok := held.PublicKey().(*ssh.Certificate); ok && sameKey(cert.Key, key.PublicKey()) {
+			r.addOnce(held)
+		}
+	}
+	r.addOnce(key)
+}
+
+func (r *keyring) addOnce(key ssh.Signer) {
+	if !slices.ContainsFunc(r.signers, func(old ssh.Signer) bool { return sameKey(old.PublicKey(), key.PublicKey()) }) {
+		r.signers = append(r.signers, key)
+	}
+}
+
+// readPublicKey returns nil unless path holds a public key.
+func readPublicKey(path string) ssh.PublicKey {
+	text, _ := textfile.Read(path)
+	key, _, _, _, _ := ssh.ParseAuthorizedKey(text)
+	return key
+}
+
+func sameKey(a, b ssh.PublicKey) bool {
+	return a != nil && b != nil && bytes.Equal(a.Marshal(), b.Marshal())
+}

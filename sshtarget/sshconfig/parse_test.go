@@ -1,0 +1,35 @@
+package sshconfig
+
+import (
+	"testing"
+
+	"github.com/gardenboot/gardenboot/internal/textfile"
+)
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte("Host a \"b c\" # d\n\tPort=2\nMatch !host=x exec 'y'\nInclude ~/z\\ w\n=\nUser"))
+	f.Add([]byte("Match host\nIdentityFile %h${X}%\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		text, err := textfile.Decode(data)
+		if err != nil {
+			return
+		}
+		directives, _ := parse("config", text)
+		s := settings{alias: "a", lines: map[string][]directive{}}
+		for _, d := range directives {
+			switch keywords()[d.keyword] {
+			case ignored:
+				intended(d.keyword)
+			case structure:
+				_, _ = s.match(d)
+			default:
+				if len(d.args) == 0 {
+					t.Fatalf("%s has no value", d.place)
+				}
+				_ = s.set(d, scope{})
+				_, _ = s.expand(d, d.args[0])
+				_, _ = s.duration(d.keyword)
+			}
+		}
+	})
+}
