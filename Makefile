@@ -6,7 +6,7 @@ override TOOLS_DIR := $(abspath $(TOOLS_DIR))
 export GARDENBOOT_TOOLS := $(TOOLS_DIR)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo landscape test lint tools
+.PHONY: help demo landscape test soak lint tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -27,6 +27,10 @@ landscape: ## Keep the demo's landscape up, to try commands against it
 test: ## Run all tests; go test -short ./... runs those that need no program
 	@hack/install-tools.sh kubernetes ssh sudo shells
 	go test $(TESTFLAGS) $(PKGS)
+
+soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEED=1)
+	@hack/install-tools.sh ssh sudo
+	go test $(TESTFLAGS) -count=1 -v ./test/soak -soak.operations=1000 -soak.seed=$(or $(SEED),1)
 
 lint: ## Run golangci-lint
 	@hack/install-tools.sh lint

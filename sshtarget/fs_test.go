@@ -116,6 +116,14 @@ var _ = Describe("Reading", Label("real", "root"), func() {
 		Expect(conn.Sync(ctx, fstest.MapFS{}, "d", sshtarget.SyncOptions{})).Error().To(MatchError(sshtarget.ErrTooLarge))
 	})
 
+	It("refuses to hold a directory of any size", patience, func(ctx context.Context) {
+		start(ctx, sandbox.HostOptions{})
+		inspect(ctx, host, "mkdir many; mount -t tmpfs many many; cd many; seq -f %0255.0f 120000 | xargs touch")
+		view := conn.FS(ctx, ".")
+		Expect(fs.ReadDir(view, "many")).Error().To(And(MatchError(sshtarget.ErrTooLarge), MatchError(ContainSubstring("DownloadTree"))))
+		Expect(fs.ReadDir(view, "d/sub")).To(HaveLen(1))
+	})
+
 	It("stops with the view's context, on a silent link too", patience, func(ctx context.Context) {
 		start(ctx, sandbox.HostOptions{})
 		viewing, cancel := context.WithCancel(ctx)

@@ -56,7 +56,10 @@ func ParseListing(reply string) (map[string]Entry, error) {
 		entries[path.Clean(name)] = entry
 		return modeErr == nil && sizeErr == nil
 	})
-	return entries, err
+	if err != nil {
+		return nil, err
+	}
+	return entries, nil
 }
 
 // ParseHashes reads the output of sha256sum into hexadecimal sums by path.
@@ -71,7 +74,10 @@ func ParseHashes(reply string) (map[string]string, error) {
 		hashes[name] = sum
 		return len(sum) == 64
 	})
-	return hashes, err
+	if err != nil {
+		return nil, err
+	}
+	return hashes, nil
 }
 
 // eachRecord visits the records, each a head, [Root], a name and a line break.

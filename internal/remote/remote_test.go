@@ -1,0 +1,74 @@
+package remote_test
+
+import (
+	"bufio"
+	"io/fs"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"go.uber.org/goleak"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+)
+
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
+
+func TestRemote(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "remote")
+}
+
+var _ = Describe("Script", func() {
+	It("keeps a secret call and all after it off the command line", func() {
+		command, input, err := remote.Script{Library: remote.Commands, Calls: []remote.Call{
+			remote.Do("workdir", "/a b"), {Name: "setenv", Args: []string{"A=s3cret"}, Secret: true}, remote.Do("run", "it's"),
+		}}.Encode()
+		Expect(err).NotTo(HaveOccurred())
+		Expect(remote.ParseCommand(command)).To(Equal(remote.Script{Library: remote.Commands, Calls: []remote.Call{remote.Do("workdir", "/a b")}}))
+		Expect(input).To(Equal("setenv A=s3cret\nrun 'it'\\''s'\n"))
+	})
+
+	It("does not take another command for a script", func() {
+		Expect(remote.ParseCommand("uname -a")).Error().To(MatchError(remote.ErrForeignCommand))
+	})
+})
+
+var _ = Describe("Hello", func() {
+	It("is found after a greeting that is longer than the buffer", func() {
+		var greeting strings.Builder
+		long := strings.Repeat("x", 10000) + "\n"
+		Expect(remote.SkipToHello(bufio.NewReader(strings.NewReader(long+"TOKEN 7 .gardenboot-7-9\nrest")), "TOKEN", &greeting)).To(Equal("7 .gardenboot-7-9"))
+		Expect(greeting.String()).To(Equal(long))
+	})
+
+	DescribeTable("is refused with", func(text string) {
+		Expect(remote.ParseHello(text)).Error().To(MatchError(ContainSubstring("/proc")))
+	},
+		Entry("no group", ".gardenboot-7-"),
+		Entry("the group that stands for all processes", "1 .gardenboot-1-9"),
+		Entry("a stage that is a path", "7 ../x"),
+	)
+})
+
+var _ = Describe("Listings", func() {
+	It("keep a name whole that looks like a record", func() {
+		Expect(remote.ParseListing("41ed/40 .//\n89ed/3/0/root/5/domain users .//a\n81a4/1 ./b\n")).To(Equal(map[string]remote.Entry{
+			".":             {Mode: fs.ModeDir | 0o755, Size: 40},
+			"a\n81a4/1 ./b": {Mode: fs.ModeSetuid | 0o755, Size: 3, Owner: [2]string{"0", "root"}, Group: [2]string{"5", "domain users"}},
+		}))
+	})
+
+	It("are refused with a path that leaves the directory", func() {
+		Expect(remote.ParseListing("81a4/1 .//../a\n")).Error().To(MatchError(ContainSubstring("unexpected record")))
+	})
+
+	It("read hashes as GNU and BusyBox print them", func() {
+		sum := strings.Repeat("0", 64)
+		Expect(remote.ParseHashes(`\` + sum + `  .//gnu\n\\n` + "\n" + sum + "  .//busybox\n\\n\n")).
+			To(Equal(map[string]string{"gnu\n\\n": sum, "busybox\n\\n": sum}))
+	})
+})
