@@ -1,0 +1,105 @@
+package gardenlet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+const fieldManager = "gardenboot"
+
+// objects renders the chart. The Deployment comes last, so that no gardenlet
+// starts, and takes over, before all that it needs is there.
+func (r *request) objects(ctx context.Context, token string, f findings) ([]*unstructured.Unstructured, error) {
+	values, err := r.values(token, f.hostsGarden)
+	if err != nil {
+		return nil, fmt.Errorf("make the chart's values: %w", err)
+	}
+	objects, err := r.chart.render(ctx, r.namespace, f.kubernetes, values)
+	if err != nil {
+		return nil, fmt.Errorf("render the chart: %w", err)
+	}
+	at := slices.IndexFunc(objects, func(obj *unstructured.Unstructured) bool {
+		return obj.GetKind() == "Deployment" && obj.GetName() == constants.DeploymentNameGardenlet &&
+			(obj.GetNamespace() == "" || obj.GetNamespace() == r.namespace)
+	})
+	if at < 0 {
+		return nil, fmt.Errorf("the chart makes no %s: is it Gardener's gardenlet chart?", await.Name(deploymentIn(r.namespace)))
+	}
+	last, deployment := objects[at], &appsv1.Deployment{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(last.Object, deployment); err != nil {
+		return nil, fmt.Errorf("render the chart: its Deployment: %w", err)
+	}
+	last.SetAnnotations(labels.Merge(deployment.Annotations, labels.Set{annotationFormat: currentFormat, annotationImages: imagesOf(deployment)}))
+	return append(slices.Delete(objects, at, at+1), last), nil
+}
+
+func ensureNamespace(ctx context.Context, target client.Client, name string) error {
+	return await.Retry(ctx, func(ctx context.Context) error {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if exists, err := find(ctx, target, namespace); exists || err != nil {
+			return err
+		}
+		namespace.Labels = map[string]string{constants.GardenRole: constants.GardenRoleGarden}
+		return await.Explain("create", namespace, target.Create(ctx, namespace))
+	})
+}
+
+// applyAll applies the objects in order, and keeps token out of what it reports.
+func applyAll(ctx context.Context, target client.Client, namespace string, objects []*unstructured.Unstructured, token string) error {
+	if err := ensureNamespace(ctx, target, namespace); err != nil {
+		return err
+	}
+	for i, obj := range objects {
+		flow.Status(ctx, fmt.Sprintf("applying %d of %d: %s %s", i+1, len(objects), obj.GetKind(), obj.GetName()))
+		err := await.Retry(ctx, func(ctx context.Context) error {
+			return hide(apply(ctx, target, namespace, obj.DeepCopy()), secretPart(token))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func apply(ctx context.Context, target client.Client, namespace string, obj *unstructured.Unstructured) error {
+	namespaced, err := target.IsObjectNamespaced(obj)
+	if namespaced && obj.GetNamespace() == "" {
+		obj.SetNamespace(namespace)
+	}
+	send := func() error {
+		return target.Apply(ctx, client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner(fieldManager), client.ForceOwnership)
+	}
+	if err == nil {
+		err = send()
+	}
+	// The ConfigMap for self-upgrades is immutable under a fixed name, and a rerun
+	// may bring a corrected Gardenlet.
+	if obj.GetKind() == "ConfigMap" && obj.Object["immutable"] == true && apierrors.IsInvalid(err) &&
+		apierrors.HasStatusCause(err, metav1.CauseTypeForbidden) {
+		if err = client.IgnoreNotFound(target.Delete(ctx, obj.DeepCopy())); err == nil {
+			err = send()
+		}
+	}
+	if err == nil {
+		return nil
+	}
+	name := obj.GetName()
+	if namespaced {
+		name = obj.GetNamespace() + "/" + name
+	}
+	return &await.RequestError{Verb: "apply", Object: obj.GetKind() + " " + name, Err: err}
+}

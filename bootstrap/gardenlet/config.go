@@ -1,0 +1,201 @@
+package gardenlet
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	configv1alpha1 "github.com/gardener/gardener/pkg/apis/config/gardenlet/v1alpha1"
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	seedmanagementv1alpha1 "github.com/gardener/gardener/pkg/apis/seedmanagement/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	defaultTimeout = 10 * time.Minute
+	// selfHostedPrefix starts the name of a Gardenlet that serves a self-hosted
+	// shoot, and not a Seed.
+	selfHostedPrefix = "self-hosted-shoot-"
+)
+
+// ErrInvalidConfig marks a wrong [Config]. The error names every wrong field,
+// and no cluster was contacted.
+var ErrInvalidConfig = errors.New("invalid gardenlet configuration")
+
+// Config says which gardenlet to deploy, and where.
+type Config struct {
+	// Gardenlet describes the gardenlet, and its name is the Seed's. It is copied,
+	// and need not exist in the garden cluster. An empty namespace is "garden".
+	//
+	// With spec.deployment.helm.ociRepository set, the gardenlet creates this
+	// resource in the garden cluster when it starts, and upgrades itself from that
+	// repository. Without spec.deployment.image, the chart's image runs.
+	// spec.kubeconfigSecretRef is not read: Target takes its place.
+	Gardenlet *seedmanagementv1alpha1.Gardenlet
+
+	// Chart is Gardener's gardenlet chart; see [LoadChart].
+	Chart *Chart
+
+	// Garden reaches the garden cluster. The gardenlet gets its CA bundle and,
+	// unless spec.config.gardenClientConnection.gardenClusterAddress is set, its
+	// address. It never gets its credentials.
+	Garden *rest.Config
+
+	// Target reaches the cluster in which the gardenlet is to run.
+	Target *rest.Config
+
+	// Namespace is where it runs there, and is created if missing. Empty: "garden".
+	Namespace string
+
+	// Timeout bounds [Deploy], and [Wait] anew. Zero: 10 minutes.
+	Timeout time.Duration
+
+	// Prepare runs first in [AddTo], on a copy, and may fill in what earlier tasks
+	// made, such as Target. Deploy and Wait do not call it. Nil: nothing to prepare.
+	Prepare func(context.Context, *Config) error
+}
+
+// request is a checked Config, with every default filled in.
+type request struct {
+	gardenlet *seedmanagementv1alpha1.Gardenlet
+	config    *configv1alpha1.GardenletConfiguration
+	chart     *Chart
+	namespace string
+	// garden is the garden cluster as the gardenlet sees it.
+	garden *clientcmdapi.Cluster
+}
+
+// problems collects what is wrong with a Config.
+type problems []string
+
+func (p *problems) add(format string, args ...any) { *p = append(*p, fmt.Sprintf(format, args...)) }
+
+func (p *problems) err() error {
+	if len(*p) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", ErrInvalidConfig, strings.Join(*p, "; "))
+}
+
+func (c Config) namespace() string { return cmp.Or(c.Namespace, constants.GardenNamespace) }
+
+func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, defaultTimeout) }
+
+// checkTarget checks the fields that Wait reads.
+func (c Config) checkTarget(wrong *problems) {
+	if c.Target == nil {
+		wrong.add("Target is nil")
+	}
+	if len(validation.IsDNS1123Label(c.namespace())) > 0 {
+		wrong.add("Namespace %q is not a DNS label", c.Namespace)
+	}
+	if c.Timeout < 0 {
+		wrong.add("Timeout is negative")
+	}
+}
+
+func newRequest(c Config) (*request, error) {
+	var wrong problems
+	c.checkTarget(&wrong)
+	if c.Chart == nil || len(c.Chart.files) == 0 {
+		wrong.add("Chart is missing (get one from LoadChart, ReadChart or ChartFromFS)")
+	}
+	r := &request{gardenlet: c.Gardenlet.DeepCopy(), chart: c.Chart, namespace: c.namespace()}
+	if r.gardenlet == nil {
+		wrong.add("Gardenlet is nil")
+	} else {
+		r.checkGardenlet(&wrong)
+	}
+	if c.Garden == nil {
+		wrong.add("Garden is nil")
+	} else if r.config != nil {
+		var err error
+		if r.garden, err = gardenCluster(c.Garden, r.config.GardenClientConnection.GardenClusterAddress); err != nil {
+			wrong.add("%v", err)
+		}
+	}
+	return r, wrong.err()
+}
+
+func (r *request) checkGardenlet(wrong *problems) {
+	g := r.gardenlet
+	if len(validation.IsDNS1123Label(g.Name)) > 0 {
+		wrong.add("the Gardenlet's metadata.name %q is not a DNS label", g.Name)
+	}
+	if g.Namespace = cmp.Or(g.Namespace, constants.GardenNamespace); g.Namespace != constants.GardenNamespace {
+		wrong.add("the Gardenlet's metadata.namespace is %q, and Gardener accepts only %q", g.Namespace, constants.GardenNamespace)
+	}
+	config, err := decodeConfiguration(g.Spec.Config)
+	if err != nil {
+		wrong.add("the Gardenlet's spec.config: %v", err)
+		return
+	}
+	g.Spec.Config = runtime.RawExtension{Object: config}
+	seedmanagementv1alpha1.SetObjectDefaults_Gardenlet(g) // as the garden's API server would
+	r.config = config
+
+	switch seed := config.SeedConfig; {
+	case seed == nil && !strings.HasPrefix(g.Name, selfHostedPrefix):
+		wrong.add("the Gardenlet's spec.config.seedConfig is missing, so there is no Seed to register")
+	case seed != nil && seed.Name != "" && seed.Name != g.Name:
+		wrong.add("the Gardenlet's spec.config.seedConfig.metadata.name is %q, but the Seed is named like the Gardenlet: leave it out", seed.Name)
+	case seed != nil:
+		seed.Name = g.Name
+	}
+	if config.SeedClientConnection != nil && config.SeedClientConnection.Kubeconfig != "" {
+		wrong.add("the Gardenlet's spec.config.seedClientConnection.kubeconfig is set, but the gardenlet uses its service account: leave it out")
+	}
+
+	connection := cmp.Or(config.GardenClientConnection, &configv1alpha1.GardenClientConnection{})
+	if connection.Kubeconfig != "" {
+		wrong.add("the Gardenlet's spec.config.gardenClientConnection.kubeconfig is set, but the gardenlet gets a bootstrap token: leave it out")
+	}
+	connection.KubeconfigSecret = r.secretRef(connection.KubeconfigSecret, "gardenlet-kubeconfig")
+	connection.BootstrapKubeconfig = r.secretRef(connection.BootstrapKubeconfig, "gardenlet-kubeconfig-bootstrap")
+	if *connection.KubeconfigSecret == *connection.BootstrapKubeconfig {
+		wrong.add("the Gardenlet's spec.config.gardenClientConnection names one Secret as both kubeconfigSecret and bootstrapKubeconfig")
+	}
+	config.GardenClientConnection = connection
+}
+
+func (r *request) secretRef(given *corev1.SecretReference, name string) *corev1.SecretReference {
+	given = cmp.Or(given, &corev1.SecretReference{})
+	return &corev1.SecretReference{Name: cmp.Or(given.Name, name), Namespace: cmp.Or(given.Namespace, r.namespace)}
+}
+
+// decodeConfiguration is strict, where Gardener's decoder would drop a misspelt
+// field without a word.
+func decodeConfiguration(raw runtime.RawExtension) (*configv1alpha1.GardenletConfiguration, error) {
+	var data []byte
+	var err error
+	if raw.Object != nil {
+		data, err = json.Marshal(raw.Object)
+	} else {
+		data, err = yaml.YAMLToJSONStrict(raw.Raw)
+	}
+	if err != nil {
+		return nil, err
+	}
+	config := &configv1alpha1.GardenletConfiguration{}
+	unknown, err := strictjson.UnmarshalStrict(data, config)
+	if err := errors.Join(append(unknown, err)...); err != nil {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", ", "))
+	}
+	want := metav1.TypeMeta{APIVersion: configv1alpha1.SchemeGroupVersion.String(), Kind: "GardenletConfiguration"}
+	if cmp.Or(config.APIVersion, want.APIVersion) != want.APIVersion || cmp.Or(config.Kind, want.Kind) != want.Kind {
+		return nil, fmt.Errorf("it is a %s %s, not a %s %s", config.APIVersion, config.Kind, want.APIVersion, want.Kind)
+	}
+	config.TypeMeta = want
+	return config, nil
+}

@@ -1,0 +1,136 @@
+package gardenlet
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+// Outcome says what [Deploy] did. It is empty with an error.
+type Outcome string
+
+const (
+	// Created means that there was no gardenlet, and now there is one.
+	Created Outcome = "created"
+	// Completed means that an earlier Deploy had made a gardenlet that has no
+	// certificate yet. It now matches the Config, and has a valid token.
+	Completed Outcome = "completed"
+	// LeftAlone means that there is a gardenlet that has its certificate, or that
+	// someone else deployed or gave another image. Nothing was written.
+	LeftAlone Outcome = "left alone"
+)
+
+// placeholderToken is for the trial rendering, whose errors may quote it.
+const placeholderToken = "000000.0000000000000000"
+
+// Deploy deploys the gardenlet unless the target cluster has one; see [Outcome].
+// It does not wait for a pod: [Wait] does.
+//
+// Deploy is safe to repeat after a failure or a kill at any point, and removes
+// nothing when it fails. A token with less than an hour left is replaced, which
+// also restarts the pods. Nothing is written if the error is [ErrInvalidConfig]
+// or [ErrWrongTarget], or if the chart cannot be rendered. An API server that is
+// out of reach is tried again until [Config.Timeout].
+func Deploy(ctx context.Context, c Config) (Outcome, error) {
+	r, err := newRequest(c)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout())
+	defer cancel()
+	garden, err := connect(ctx, "Garden", c.Garden)
+	if err != nil {
+		return "", err
+	}
+	defer garden.close()
+	target, err := connect(ctx, "Target", c.Target)
+	if err != nil {
+		return "", err
+	}
+	defer target.close()
+	return r.deploy(ctx, garden, target)
+}
+
+func (r *request) deploy(ctx context.Context, garden, target *cluster) (Outcome, error) {
+	outcome, err := r.converge(quiet(ctx), garden, target)
+	if err != nil {
+		return "", fmt.Errorf("deploy the gardenlet %s: %w", r.gardenlet.Name, err)
+	}
+	flow.Status(ctx, string(outcome))
+	logr.FromContextOrDiscard(ctx).Info("Gardenlet is deployed", "name", r.gardenlet.Name, "outcome", string(outcome))
+	return outcome, nil
+}
+
+func (r *request) converge(ctx context.Context, garden, target *cluster) (Outcome, error) {
+	var f findings
+	if err := await.Retry(ctx, func(ctx context.Context) (err error) {
+		f, err = r.inspectTarget(ctx, target)
+		return err
+	}); err != nil {
+		return "", fmt.Errorf("in the target cluster: %w", err)
+	}
+	if f.settled() {
+		return LeftAlone, nil
+	}
+
+	// A chart that does not render must not leave a token behind.
+	var token string
+	if !f.certified {
+		token = placeholderToken
+	}
+	objects, err := r.objects(ctx, token, f)
+	if err != nil {
+		return "", err
+	}
+	err = await.Retry(ctx, func(ctx context.Context) error { return r.inspectGarden(ctx, garden, f) })
+	if err == nil && !f.certified {
+		token, err = ensureToken(ctx, garden, client.ObjectKeyFromObject(r.gardenlet))
+	}
+	if err != nil {
+		return "", fmt.Errorf("in the garden cluster: %w", err)
+	}
+	if !f.certified {
+		if objects, err = r.objects(ctx, token, f); err != nil {
+			return "", hide(err, secretPart(token))
+		}
+	}
+
+	if err := applyAll(ctx, target, r.namespace, objects, token); err != nil {
+		return "", fmt.Errorf("in the target cluster: %w", err)
+	}
+	if f.deployed {
+		return Completed, nil
+	}
+	return Created, nil
+}
+
+// AddTo adds a task for [Deploy] and one for [Wait] to g, behind after, and
+// returns the ID of the second. They are named after c.Gardenlet, so one graph
+// can serve several Seeds. A wrong Config fails the first task. Neither has an
+// Undo: a rerun continues.
+func AddTo(g *flow.Graph, c Config, after ...flow.ID) flow.ID {
+	name := "gardenlet"
+	if c.Gardenlet = c.Gardenlet.DeepCopy(); c.Gardenlet != nil {
+		name += " " + c.Gardenlet.Name
+	}
+	var prepared Config
+	deployed := g.Add(flow.Task{Name: "Deploy " + name, After: after, Run: func(ctx context.Context) error {
+		prepared = c
+		prepared.Gardenlet = c.Gardenlet.DeepCopy()
+		if c.Prepare != nil {
+			if err := c.Prepare(ctx, &prepared); err != nil {
+				return fmt.Errorf("prepare the Config: %w", err)
+			}
+		}
+		_, err := Deploy(ctx, prepared)
+		return err
+	}})
+	return g.Add(flow.Task{Name: "Wait for " + name, After: []flow.ID{deployed}, Run: func(ctx context.Context) error {
+		return Wait(ctx, prepared)
+	}})
+}

@@ -1,0 +1,60 @@
+package gardenlet
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+const addressField = "spec.config.gardenClientConnection.gardenClusterAddress"
+
+// gardenCluster returns the garden cluster as a pod in the target must address
+// it: verified, and with nothing that lives on this machine.
+func gardenCluster(garden *rest.Config, address *string) (*clientcmdapi.Cluster, error) {
+	if garden.Insecure {
+		return nil, errors.New("the Garden config skips TLS verification, so the gardenlet would hand its token to any server: give it the garden's CA bundle")
+	}
+	cluster := &clientcmdapi.Cluster{Server: garden.Host, TLSServerName: garden.ServerName, CertificateAuthorityData: garden.CAData}
+	source := "Garden.Host"
+	if address != nil {
+		cluster.Server, cluster.TLSServerName, source = *address, "", "the Gardenlet's "+addressField
+	}
+	if !strings.Contains(cluster.Server, "://") {
+		cluster.Server = "https://" + cluster.Server
+	}
+	server, err := url.Parse(cluster.Server)
+	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil {
+		return nil, fmt.Errorf("%s is not a plain https URL", source)
+	}
+	if address == nil && onThisMachine(server.Hostname()) {
+		return nil, fmt.Errorf("a pod cannot reach Garden.Host %s: set the Gardenlet's %s", server.Host, addressField)
+	}
+	if len(garden.CAData) == 0 && garden.CAFile != "" {
+		if cluster.CertificateAuthorityData, err = os.ReadFile(garden.CAFile); err != nil {
+			return nil, fmt.Errorf("read Garden.CAFile: %w", err)
+		}
+	}
+	return cluster, nil
+}
+
+func onThisMachine(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && (ip.IsLoopback() || ip.IsUnspecified())
+}
+
+func bootstrapKubeconfig(garden *clientcmdapi.Cluster, token string) ([]byte, error) {
+	const name = "gardenlet"
+	return clientcmd.Write(clientcmdapi.Config{
+		CurrentContext: name,
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: garden},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+	})
+}
