@@ -110,3 +110,8 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 )
+
+tool (
+	github.com/gardener/machine-controller-manager/cmd/machine-controller-manager
+	github.com/gardenboot/gardenboot/internal/landscape/cmd/machine-controller
+)

@@ -163,6 +163,11 @@ func runInit(mode Mode) (int, error) {
 }
 
 func setUp(mode Mode) error {
+	// /proc is still the outside's, and so is this number.
+	outerPID, err := os.Readlink("/proc/self")
+	if err != nil {
+		return err
+	}
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
@@ -179,6 +184,7 @@ func setUp(mode Mode) error {
 		os.Chmod(tmp, os.ModeSticky|0o777),
 		os.Setenv("TMPDIR", tmp),
 		os.WriteFile(modeFile, []byte(mode), 0o644),
+		os.WriteFile(pidFile, []byte(outerPID), 0o644),
 		loopbackUp(),
 	)
 }

@@ -93,7 +93,10 @@ func (h *Host) addUsers(o HostOptions) error {
 		return fmt.Errorf("login shell: %w", err)
 	}
 	passwd := "root:x:0:0::/root:" + shell + "\nsshd:x:100:65534::/var/empty:/bin/false\nnobody:x:65534:65534::/:/bin/false\n"
-	group := "root:x:0:\ntty:x:5:\nmail:x:8:\nwheel:x:10:\nsudo:x:27:\nusers:x:100:\nnogroup:x:65534:\n"
+	group := "root:x:0:\nmail:x:8:\nwheel:x:10:\nsudo:x:27:\nusers:x:100:\nnogroup:x:65534:\n"
+	if h.mode == Root {
+		group += "tty:x:5:\n" // elsewhere sshd could not give a terminal to it
+	}
 	var errs []error
 	if !o.NoUser {
 		home := "/home/" + o.User

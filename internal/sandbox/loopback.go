@@ -18,6 +18,9 @@ func (h *Host) startOnLoopback(o HostOptions) error {
 	if len(o.Networks) > 0 || o.NoUser || o.RootLogin || o.Shell != "bash" || len(o.Programs) > 0 {
 		return errNoNamespaces
 	}
+	if os.Geteuid() == 0 {
+		return errors.New("without namespaces, a login would be root on this machine; run as an ordinary user, or allow namespaces")
+	}
 	me, err := user.Current()
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 )
 
 // Mode says how much of a sandbox is real. [Enter] takes the best that works,
@@ -27,6 +28,7 @@ const (
 const (
 	stateDir = "/run/gardenboot-sandbox"
 	modeFile = stateDir + "/mode"
+	pidFile  = stateDir + "/pid"
 	// loopbackEnv marks the one mode that has no private /run for modeFile.
 	loopbackEnv = "GARDENBOOT_SANDBOX_LOOPBACK"
 )
@@ -110,4 +112,22 @@ func Skipped() bool {
 		flag.Parse()
 	}
 	return short.Value.String() == "true" || list.Value.String() != ""
+}
+
+// Detach gives cmd a process group of its own, so that Ctrl-C leaves it running
+// while the program cleans up. The end of the sandbox still ends it.
+func Detach(cmd *exec.Cmd) { cmd.SysProcAttr = ownGroup() }
+
+// JoinCommand returns the start of a command line that runs a program in this
+// sandbox, for the same user to type outside it.
+func JoinCommand() (string, error) {
+	pid, err := os.ReadFile(pidFile)
+	if err != nil {
+		return "", fmt.Errorf("this process is in no sandbox with namespaces: %w", err)
+	}
+	command := fmt.Sprintf("nsenter --target %s --mount --net --pid", pid)
+	if Current() == UserNS {
+		command += " --user --preserve-credentials"
+	}
+	return command, nil
 }

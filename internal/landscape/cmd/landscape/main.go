@@ -1,0 +1,158 @@
+// Command landscape starts the landscape with one shoot, runs a program inside
+// it, removes everything again, and exits with the program's code.
+//
+//	landscape [flags] [-- program [arguments]]
+//
+// In the arguments, {kubeconfig}, {worker} and {ssh-key} stand for the paths of
+// those files, {ingress} for the client's address range and {namespace} for the
+// shoot's. Without a program it stays up until it is interrupted.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/internal/landscape"
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
+)
+
+const (
+	interrupted = 130
+	// cleanupTime is what an interrupted program gets before it is killed.
+	cleanupTime = 45 * time.Second
+)
+
+func main() {
+	o := landscape.ShootOptions{Name: "demo"}
+	machines := flag.Int("machines", 3, "machines in the Worker's manifest")
+	flag.BoolVar(&o.HostnameOnly, "hostname-only", false, "machines report only a hostname")
+	flag.BoolVar(&o.ExternalIP, "external-ip", false, "machines can be reached without a bastion")
+	flag.DurationVar(&o.BootDelay, "boot-delay", 0, "time until a VM runs its user data")
+	flag.BoolVar(&o.FailFirstMachine, "fail-first-machine", false, "the first Machine fails and is replaced")
+	flag.BoolVar(&o.ForbidServices, "forbid-services", false, "the driver may not create Services")
+	flag.DurationVar(&o.RoundTrip, "round-trip", 0, "delay of SSH connections")
+	flag.Parse()
+
+	landscape.Enter()
+	klog.SetLogger(logr.Discard())
+	// The handler stays to the end, so that a second Ctrl-C does not cut the clean-up short.
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) //nolint:govet // See above.
+	code, err := run(ctx, o, int32(*machines), flag.Args())
+	if errors.Is(err, context.Canceled) {
+		code = interrupted
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "landscape:", err)
+		code = max(code, 1)
+	}
+	os.Exit(code)
+}
+
+func run(ctx context.Context, o landscape.ShootOptions, machines int32, program []string) (code int, err error) {
+	fmt.Fprintln(os.Stderr, "landscape: starting etcd, kube-apiserver and machine-controller-manager")
+	l, err := landscape.Start(ctx, landscape.Options{})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, l.Close()) }()
+	shoot, err := l.NewShoot(ctx, o)
+	if err != nil {
+		return 0, err
+	}
+
+	manifest, err := yaml.Marshal(shoot.Worker(landscape.Pool{Name: "control-plane", Machines: machines}))
+	if err != nil {
+		return 0, err
+	}
+	worker, key := filepath.Join(l.Dir, "worker.yaml"), filepath.Join(l.Dir, "ssh-key")
+	if err := errors.Join(os.WriteFile(worker, manifest, 0o600), os.WriteFile(key, shoot.PrivateKey, 0o600)); err != nil {
+		return 0, err
+	}
+	fill := strings.NewReplacer("{kubeconfig}", l.Kubeconfig, "{worker}", worker, "{ssh-key}", key,
+		"{ingress}", shoot.Ingress.String(), "{namespace}", shoot.Namespace)
+	if len(program) == 0 {
+		return 0, stayUp(ctx, l.Dir, fill)
+	}
+	for i, arg := range program {
+		program[i] = fill.Replace(arg)
+	}
+	return runProgram(ctx, program, l.Kubeconfig)
+}
+
+func runProgram(ctx context.Context, args []string, kubeconfig string) (int, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig)
+	// The sandbox gives the program each signal that we get. A second would cut its clean-up short.
+	cmd.Cancel, cmd.WaitDelay = nil, cleanupTime
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	if ctx.Err() != nil { // it came too early for the program
+		_ = cmd.Process.Signal(os.Interrupt)
+	}
+	if err := cmd.Wait(); cmd.ProcessState == nil {
+		return 0, err
+	}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal()), nil
+	}
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
+	kubectl, err := tools.Find(tools.Kubernetes, "kubectl")
+	if err != nil {
+		return err
+	}
+	checkout, err := tools.Checkout()
+	if err != nil {
+		return err
+	}
+	join, err := sandbox.JoinCommand()
+	if err != nil {
+		return err
+	}
+	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+	// Of the Kubernetes programs only kubectl goes on the PATH: a kubelet lies beside it.
+	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
+	script := fill.Replace(`#!/bin/sh
+export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} INGRESS={ingress} NAMESPACE={namespace}
+`) + `export PATH=` + bin + `:"$PATH"
+cd ` + quote(checkout) + ` || exit
+[ $# -gt 0 ] || set -- "${SHELL:-sh}"
+exec "$@"
+`
+	if err := errors.Join(os.Mkdir(bin, 0o755), os.Symlink(kubectl, filepath.Join(bin, "kubectl")), os.WriteFile(enter, []byte(script), 0o700)); err != nil {
+		return err
+	}
+	fmt.Printf(`The landscape is up, in a network of its own. In another terminal, open a shell in there:
+
+  %s %s
+
+and try:
+
+  go run ./examples/installer --kubeconfig $KUBECONFIG --worker $WORKER --ssh-key $SSH_KEY --ingress $INGRESS --manifests examples/installer/manifests
+  kubectl -n $NAMESPACE get workers,bastions,machines,services
+
+Ctrl-C here removes it all.
+`, join, enter)
+	<-ctx.Done()
+	return nil
+}
