@@ -161,6 +161,8 @@ func (l *Landscape) startCluster(ctx context.Context) error {
 		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
 		// A watch that a test left open must not hold up the end.
 		Set("shutdown-send-retry-after", "true").
+		// With it, and an etcd as old as conda-forge's, a watch on a quiet kind times out after 3 s.
+		Set("feature-gates", "WatchList=false").
 		Set("enable-bootstrap-token-auth", "true")
 
 	if err := ctx.Err(); err != nil {

@@ -35,7 +35,7 @@ var _ = Describe("A shoot", Label("real", "namespaces"), func() {
 		listener, err := vm.Host.Listen("0.0.0.0:6443")
 		Expect(err).NotTo(HaveOccurred())
 		defer listener.Close()
-		Expect(jump.Dial("tcp", ip+":6443")).Error().To(MatchError(ContainSubstring("unreachable")))
+		Expect(jump.Dial("tcp", ip+":6443")).Error().To(MatchError(ContainSubstring("connect failed")))
 
 		inner := mustLogin(shoot, jump.Dial, name, vm.Host.HostKeys[0])
 		Expect(output(inner, "uname -n; sudo -n id -u")).To(Equal(name + "\n0\n"))
