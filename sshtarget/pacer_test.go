@@ -1,0 +1,26 @@
+package sshtarget
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
+)
+
+var _ = ginkgo.It("A pacer keeps any run of failures below sshd's threshold, and never stalls", func() {
+	random := rand.New(rand.NewPCG(uint64(ginkgo.GinkgoRandomSeed()), 0))
+	for range 100 {
+		var p pacer
+		now, owed := time.Unix(1, 0), time.Duration(0)
+		for range 30 {
+			penalty := []time.Duration{0, time.Second, time.Second, 5 * time.Second}[random.IntN(4)]
+			owed += penalty
+			gomega.Expect(owed).To(gomega.BeNumerically("<", 15*time.Second))
+			p.failed(now, penalty)
+			wait := max(p.notBefore.Sub(now), 0)
+			gomega.Expect(wait).To(gomega.BeNumerically("<=", 10*time.Second))
+			now, owed = now.Add(wait), max(owed-wait, 0)
+		}
+	}
+})

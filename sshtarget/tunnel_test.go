@@ -1,0 +1,103 @@
+package sshtarget_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/faultproxy"
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// expectHalfClose sends much to an echo, ends the stream, and reads it all back.
+func expectHalfClose(conn net.Conn) {
+	GinkgoHelper()
+	data := make([]byte, 5<<20)
+	_, _ = rand.Read(data)
+	sent := inBackground(func() error {
+		if _, err := conn.Write(data); err != nil {
+			return err
+		}
+		return conn.(interface{ CloseWrite() error }).CloseWrite()
+	})
+	Expect(bytes.Equal(orFail(io.ReadAll(conn)), data)).To(BeTrue())
+	Expect(<-sent).To(Succeed())
+}
+
+var _ = Describe("A tunnel", Label("real"), func() {
+	var (
+		host  *sandbox.Host
+		proxy *faultproxy.Proxy
+		conn  *sshtarget.Conn
+	)
+	BeforeEach(func(ctx SpecContext) {
+		host, proxy = startHost(ctx, sandbox.HostOptions{}), newProxy()
+		conn = connect(ctx, host, via(proxy))
+	})
+
+	It("can be half closed", func(ctx SpecContext) {
+		expectHalfClose(tunnelTo(ctx, conn, serviceOn(host, echoBack)))
+	}, patience)
+
+	It("delivers what was written just before Close", func(ctx SpecContext) {
+		got := make(chan int64, 1)
+		tunnel := tunnelTo(ctx, conn, serviceOn(host, func(c net.Conn) { n, _ := io.Copy(io.Discard, c); got <- n }))
+		Expect(tunnel.Write(make([]byte, 3<<20))).To(Equal(3 << 20))
+		Expect(tunnel.Close()).To(Succeed())
+		Eventually(got).Should(Receive(BeEquivalentTo(3 << 20)))
+		Expect(tunnel.Write([]byte("x"))).Error().To(MatchError(net.ErrClosed))
+	}, patience)
+
+	It("times out on a silent link, and loses nothing by it", func(ctx SpecContext) {
+		tunnel := tunnelTo(ctx, conn, serviceOn(host, echoBack))
+		proxy.Silence()
+		reading := awaitByte(tunnel)
+		Expect(tunnel.SetDeadline(time.Now().Add(200 * time.Millisecond))).To(Succeed())
+		written, err := tunnel.Write(make([]byte, 32<<20))
+		Expect(err).To(MatchError(os.ErrDeadlineExceeded))
+		Expect(os.IsTimeout(err)).To(BeTrue())
+		Eventually(reading, soon).Should(Receive(MatchError(os.ErrDeadlineExceeded)))
+
+		proxy.Resume()
+		Expect(tunnel.SetDeadline(time.Time{})).To(Succeed())
+		Expect(tunnel.(interface{ CloseWrite() error }).CloseWrite()).To(Succeed())
+		Expect(io.Copy(io.Discard, tunnel)).To(BeEquivalentTo(written))
+	}, patience)
+
+	It("never passes a cut off as the end of the stream", func(ctx SpecContext) {
+		source := serviceOn(host, func(c net.Conn) { _, _ = c.Write(make([]byte, 1<<20)) })
+		for range 5 {
+			proxy.CutAfter(faultproxy.Down, 100_000)
+			_, err := io.Copy(io.Discard, tunnelTo(ctx, conn, source))
+			Expect(err).To(MatchError(sshtarget.ErrConnectionLost))
+		}
+	}, patience)
+
+	It("reaches a Unix socket", Label("namespaces"), func(ctx SpecContext) {
+		Expect(conn.Command("/.tools/ssh/bin/ssh-agent", "-a", "/tmp/agent").Run(ctx)).To(Succeed())
+		tunnel := orFail(conn.DialContext(ctx, "unix", "/tmp/agent"))
+		defer tunnel.Close()
+		Expect(tunnel.Write([]byte{0, 0, 0, 1, 11})).To(Equal(5)) // list the keys
+		Expect(io.ReadAll(io.LimitReader(tunnel, 9))).To(Equal([]byte{0, 0, 0, 5, 12, 0, 0, 0, 0}))
+	}, patience)
+
+	It("reports a refusal or a bad address, and keeps the link", func(ctx SpecContext) {
+		closed := orFail(host.Listen("127.0.0.1:0"))
+		Expect(closed.Close()).To(Succeed())
+		_, err := conn.DialContext(ctx, "tcp", closed.Addr().String())
+		Expect(err).To(saying("dial "+closed.Addr().String()+" through host", "Connection refused"))
+		Expect(flow.IsPermanent(err)).To(BeFalse())
+		Expect(conn.DialContext(ctx, "udp", "localhost:53")).Error().To(saying(`not "udp"`))
+		Expect(conn.DialContext(ctx, "tcp", "local\x00host:22")).Error().To(saying("want host:port"))
+		expectEcho(tunnelTo(ctx, conn, serviceOn(host, echoBack)))
+		Expect(proxy.Connections()).To(Equal(1))
+	})
+})
