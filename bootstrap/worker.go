@@ -73,7 +73,7 @@ func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, 
 	if current.DeletionTimestamp != nil {
 		return false, fmt.Errorf("%s is being deleted: run again when it is gone", await.Name(current))
 	}
-	fields, err := differingFields(current.Spec, wanted.Spec)
+	fields, err := extension.DifferingFields(current, wanted)
 	if err != nil {
 		return false, fmt.Errorf("compare %s: %w", await.Name(current), err)
 	}

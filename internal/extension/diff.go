@@ -1,4 +1,4 @@
-package bootstrap
+package extension
 
 import (
 	"encoding/json"
@@ -9,15 +9,15 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 )
 
-// differingFields names the fields in which two specs differ, and never their
-// values, which may be secret. The order of pools and of JSON keys, and empty
-// against absent, make no difference.
-func differingFields(have, want extensionsv1alpha1.WorkerSpec) ([]string, error) {
-	a, err := flatten(have)
+// DifferingFields names the fields in which the specs of two objects of one kind
+// differ, and never their values, which may be secret. The order of pools and of
+// JSON keys, and empty against absent, make no difference.
+func DifferingFields(have, want Object) ([]string, error) {
+	a, err := flatten(have.GetExtensionSpec())
 	if err != nil {
 		return nil, err
 	}
-	b, err := flatten(want)
+	b, err := flatten(want.GetExtensionSpec())
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +25,7 @@ func differingFields(have, want extensionsv1alpha1.WorkerSpec) ([]string, error)
 }
 
 // flatten returns the spec as JSON values by field, with each pool a field.
-func flatten(spec extensionsv1alpha1.WorkerSpec) (map[string]any, error) {
+func flatten(spec extensionsv1alpha1.Spec) (map[string]any, error) {
 	data, err := json.Marshal(spec)
 	if err != nil {
 		return nil, err
@@ -35,11 +35,13 @@ func flatten(spec extensionsv1alpha1.WorkerSpec) (map[string]any, error) {
 		return nil, err
 	}
 	fields := map[string]any{}
-	pools, _ := decoded["pools"].([]any)
-	for i, pool := range pools {
-		fields["spec.pools["+spec.Pools[i].Name+"]"] = pool
+	if worker, ok := spec.(*extensionsv1alpha1.WorkerSpec); ok {
+		pools, _ := decoded["pools"].([]any)
+		for i, pool := range pools {
+			fields["spec.pools["+worker.Pools[i].Name+"]"] = pool
+		}
+		delete(decoded, "pools")
 	}
-	delete(decoded, "pools")
 	fields["spec"] = decoded
 	return fields, nil
 }
