@@ -19,6 +19,19 @@ import (
 // likely the wrong one than one that is restarting.
 const preflightTimeout = 30 * time.Second
 
+// Preflight makes the checks of [Run] for a caller who is about to create the
+// Worker's companions, so the Cluster and the namespace need not exist yet. It
+// writes nothing, and does not call Prepare.
+func Preflight(ctx context.Context, c Config) error {
+	c = c.withDefaults()
+	if err := c.validate(true); err != nil || c.Worker == nil && c.Bastion == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
+	defer cancel()
+	return c.check(ctx, c.checkUnmanaged)
+}
+
 // preflight finds what would make the run fail later, and writes nothing. For
 // Attach, the Config that it returns holds the cluster's Worker.
 func preflight(ctx context.Context, c Config, attach bool) (Config, error) {
@@ -43,7 +56,11 @@ func preflight(ctx context.Context, c Config, attach bool) (Config, error) {
 		}
 	}
 
-	checks := []func(context.Context) error{c.checkUnmanaged, c.checkCluster}
+	return c, c.check(ctx, c.checkUnmanaged, c.checkCluster)
+}
+
+// check runs these checks, and those for c's Worker and Bastion, all at once.
+func (c Config) check(ctx context.Context, checks ...func(context.Context) error) error {
 	if c.Worker != nil {
 		checks = append(checks, c.checkOnlyWorker, c.checkMachinesReadable, c.checkHostKeysReadable)
 	}
@@ -53,10 +70,10 @@ func preflight(ctx context.Context, c Config, attach bool) (Config, error) {
 	errs := inParallel(len(checks), len(checks), func(i int) error { return await.Retry(ctx, checks[i]) })
 	for _, err := range errs {
 		if err != nil && ctx.Err() != nil {
-			return c, err // an outage fails every check alike
+			return err // an outage fails every check alike
 		}
 	}
-	return c, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 // workerKey returns an empty Worker with the name of ours.

@@ -114,3 +114,16 @@ var _ = Describe("Preflight", func() {
 		Entry("without the right to read Secrets", "Secret", apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role")), "the right to get the kind Secret"),
 	)
 })
+
+var _ = Describe("Preflight alone", func() {
+	It("needs no Cluster yet, and finds the rest", func() {
+		w := newWorld()
+		Expect(w.Delete(w.ctx, &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: namespace}})).To(Succeed())
+		Expect(bootstrap.Preflight(w.ctx, w.config)).To(Succeed())
+
+		w.create(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "garden", Name: "gardenlet"}})
+		Expect(bootstrap.Preflight(w.ctx, w.config)).To(MatchError(ContainSubstring("Gardener manages it")))
+		w.config.SSH.Signers = nil
+		Expect(bootstrap.Preflight(w.ctx, w.config)).To(MatchError(bootstrap.ErrInvalidConfig))
+	})
+})
