@@ -70,7 +70,8 @@ type run struct {
 func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
 	// What Prepare may still add cannot be skipped beforehand.
 	noWorker := r.given.Worker == nil && r.given.Prepare == nil
-	noBastion := r.given.Bastion == nil && r.given.Prepare == nil
+	// Beside a given Worker it rarely adds a Bastion, so the plan shows none.
+	noBastion := r.given.Bastion == nil && (r.given.Prepare == nil || r.given.Worker != nil)
 	const first = "Preflight"
 	suffix := freeSuffix(g, first)
 	add := func(t flow.Task, after ...flow.ID) flow.ID {
@@ -85,7 +86,11 @@ func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
 	// Most bastion controllers read the Worker, which need not be ready.
 	requested := add(flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.connector.abort, Skip: noBastion}, deployed)
 	open := add(flow.Task{Name: "Log in to bastion", Run: r.waitBastion, Skip: noBastion}, requested)
-	return add(flow.Task{Name: "Log in to machines", Run: r.logIn, Undo: r.hangUp}, addressed, open)
+	logIn := flow.Task{Name: "Log in to machines", Run: r.logIn, Undo: r.hangUp}
+	if noBastion {
+		logIn.Run, logIn.Undo = r.openAndLogIn, r.connector.abort
+	}
+	return add(logIn, addressed, open)
 }
 
 // freeSuffix keeps the task names unique when one graph bootstraps twice.
@@ -149,6 +154,17 @@ func (r *run) waitBastion(ctx context.Context) error {
 		return nil
 	}
 	return r.bastion.Wait(ctx)
+}
+
+// openAndLogIn makes up for the skipped tasks if Prepare did add a Bastion.
+func (r *run) openAndLogIn(ctx context.Context) error {
+	if err := r.deployBastion(ctx); err != nil {
+		return err
+	}
+	if err := r.waitBastion(ctx); err != nil {
+		return err
+	}
+	return r.logIn(ctx)
 }
 
 func (r *run) logIn(ctx context.Context) error {

@@ -244,6 +244,24 @@ var _ = Describe("AddTo", func() {
 		Expect(w.get(theBastion())).To(beAbsent())
 	})
 
+	It("plans no Bastion beside a Worker without one, and still opens one that Prepare adds", func() {
+		w := newReadyWorld("m")
+		w.useBastion()
+		c, g := w.config, flow.New("installer")
+		c.Bastion, c.Prepare = nil, func(_ context.Context, c *bootstrap.Config) error {
+			c.Bastion = w.config.Bastion
+			return nil
+		}
+		_, ready := bootstrap.AddTo(g, c)
+		g.Add(flow.Task{Name: "Fail", After: []flow.ID{ready}, Run: func(context.Context) error { return context.Canceled }})
+		Expect(g.Plan()).To(ContainElement(And(HaveField("Name", "Deploy Bastion"), HaveField("Skip", true))))
+
+		run := runGraph(w, g)
+		w.answer(theBastion(), "Create", "Succeeded")
+		Expect(run.failure()).To(MatchError(ContainSubstring("Fail")))
+		Expect(w.get(theBastion())).To(beAbsent())
+	})
+
 	DescribeTable("hangs up when a later task fails, and the Bastion",
 		func(keep bool, want OmegaMatcher) {
 			w := newReadyWorld("m")
