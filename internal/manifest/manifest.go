@@ -1,0 +1,142 @@
+// Package manifest reads ordinary Kubernetes manifests into typed objects,
+// strictly: what would be dropped or overwritten in silence is an error. Errors
+// name the file and the document, and never quote a Secret's values.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/internal/textfile"
+)
+
+// Source is where an object was written.
+type Source struct {
+	// File is the slash-separated path in the directory.
+	File string
+	// Document counts the file's documents that are not empty, from 1.
+	Document int
+	// Line is the document's first line with content.
+	Line int
+	// Item counts the items of a List from 1; zero outside a List.
+	Item int
+}
+
+// String returns the place as errors name it.
+func (s Source) String() string {
+	place := fmt.Sprintf("%s, document %d (line %d)", s.File, s.Document, s.Line)
+	if s.Item > 0 {
+		place += fmt.Sprintf(", item %d", s.Item)
+	}
+	return place
+}
+
+// Manifest is one object.
+type Manifest struct {
+	Source Source
+	// Object has its kind set. No defaults are applied.
+	Object client.Object
+	// JSON holds the fields that were written, and no others, with sorted keys.
+	JSON []byte
+}
+
+// Read returns the objects of all .yaml, .yml and .json files in dir and its
+// subdirectories, by path and then as written. Names that start with a dot and
+// links to directories are left out. The error lists every fault.
+func Read(dir fs.FS, scheme *runtime.Scheme) ([]Manifest, error) {
+	var all []Manifest
+	var faults []error
+	err := fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch hidden := name != "." && strings.HasPrefix(path.Base(name), "."); {
+		case err != nil:
+			return err
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case hidden || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))):
+			return nil
+		}
+		data, err := readFile(dir, name)
+		if err != nil {
+			faults = append(faults, err)
+			return nil
+		}
+		found, errs := parse(name, data, scheme)
+		all, faults = append(all, found...), append(faults, errs...)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the directory of manifests: %w", err)
+	}
+	return result(all, faults)
+}
+
+// Parse is [Read] for the contents of one file.
+func Parse(name string, data []byte, scheme *runtime.Scheme) ([]Manifest, error) {
+	return result(parse(name, data, scheme))
+}
+
+func result(all []Manifest, faults []error) ([]Manifest, error) {
+	if err := errors.Join(append(faults, duplicates(all)...)...); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+func readFile(dir fs.FS, name string) ([]byte, error) {
+	// Opening a named pipe would block.
+	if info, err := fs.Stat(dir, name); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s: is not a regular file", name)
+	}
+	file, err := dir.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, textfile.MaxSize+1))
+	if len(data) > textfile.MaxSize {
+		return nil, fmt.Errorf("%s: is larger than %d MiB", name, textfile.MaxSize>>20)
+	}
+	return data, err
+}
+
+func parse(name string, data []byte, scheme *runtime.Scheme) (all []Manifest, faults []error) {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, []error{fmt.Errorf("%s: %w", name, err)}
+	}
+	for i, doc := range documents(text, strings.EqualFold(path.Ext(name), ".json")) {
+		source := Source{File: name, Document: i + 1, Line: doc.line}
+		if doc.err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", source, doc.err))
+			continue
+		}
+		found, errs := decodeDocument(source, doc.json, scheme)
+		all, faults = append(all, found...), append(faults, errs...)
+	}
+	return all, faults
+}
+
+func duplicates(all []Manifest) (faults []error) {
+	type identity struct{ group, kind, namespace, name string }
+	first := map[identity]Source{}
+	for _, m := range all {
+		kind := m.Object.GetObjectKind().GroupVersionKind()
+		id := identity{kind.Group, kind.Kind, m.Object.GetNamespace(), m.Object.GetName()}
+		if earlier, seen := first[id]; seen {
+			faults = append(faults, fmt.Errorf("%s: %s %q is already in %s: remove one", m.Source, id.kind, path.Join(id.namespace, id.name), earlier))
+		} else {
+			first[id] = m.Source
+		}
+	}
+	return faults
+}
