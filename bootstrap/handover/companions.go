@@ -1,0 +1,162 @@
+package handover
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+const (
+	userDataName = "gardenboot-user-data"
+	userDataKey  = "userData"
+	// keyPlaceholder has the form of machine-controller-manager's placeholders.
+	keyPlaceholder = "<<SSH_PUBLIC_KEY>>"
+)
+
+//go:embed userdata.sh
+var loginScript string
+
+// userName matches the logins that need no quoting in a script or in sudoers.
+var userName = regexp.MustCompile(`^[a-z_][a-z0-9_-]{0,31}$`)
+
+// DeployCompanions makes what the Worker needs beside it: the namespace, the SSH
+// key pair, the user data and [Config.Companions]. An object that exists gets the
+// given contents, and keeps labels and annotations that others have added.
+func (s *Steps) DeployCompanions(ctx context.Context) error {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	companions := s.config.clone().Companions
+	var namespace client.Object = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
+	if i := slices.IndexFunc(companions, sameAs(namespace)); i >= 0 {
+		namespace = companions[i]
+		companions = slices.Delete(companions, i, i+1)
+	}
+	if err := s.apply(ctx, namespace); err != nil {
+		return err
+	}
+
+	// The key pair may be among the companions, and user data needs it.
+	var userData []*corev1.Secret
+	for _, obj := range companions {
+		if secret, ok := obj.(*corev1.Secret); ok && usesUserData(s.config.Bootstrap.Worker, secret.Name) {
+			userData = append(userData, secret)
+		} else if err := s.apply(ctx, obj); err != nil {
+			return err
+		}
+	}
+	signer, err := s.ensureSigner(ctx)
+	if err != nil {
+		return err
+	}
+	if generatesUserData(s.config.Bootstrap.Worker) {
+		userData = append(userData, s.loginUserData())
+	}
+	for _, secret := range userData {
+		secret.Data, secret.StringData = secretData(secret), nil
+		for key, value := range secret.Data {
+			secret.Data[key] = bytes.ReplaceAll(value, []byte(keyPlaceholder), authorizedKey(signer.PublicKey()))
+		}
+		if err := s.apply(ctx, secret); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func usesUserData(worker *extensionsv1alpha1.Worker, name string) bool {
+	return slices.ContainsFunc(worker.Spec.Pools, func(pool extensionsv1alpha1.WorkerPool) bool { return pool.UserDataSecretRef.Name == name })
+}
+
+func generatesUserData(worker *extensionsv1alpha1.Worker) bool {
+	return usesUserData(worker, "") || usesUserData(worker, userDataName)
+}
+
+// loginUserData returns a script, since not every cloud runs cloud-init.
+func (s *Steps) loginUserData() *corev1.Secret {
+	script := fmt.Sprintf("#!/bin/sh\nuser='%s'\nkey='%s'\n\n%s", s.config.Bootstrap.SSH.User, keyPlaceholder,
+		strings.ReplaceAll(loginScript, "\r\n", "\n")) // a checkout on Windows may have changed them
+	return &corev1.Secret{ObjectMeta: stamped(s.meta(userDataName)), Data: map[string][]byte{userDataKey: []byte(script)}}
+}
+
+// authorizedKey returns the type and the base64 of key, or of a certificate's key.
+func authorizedKey(key ssh.PublicKey) []byte {
+	if certificate, ok := key.(*ssh.Certificate); ok {
+		key = certificate.Key
+	}
+	return bytes.TrimSpace(ssh.MarshalAuthorizedKey(key))
+}
+
+func secretData(secret *corev1.Secret) map[string][]byte {
+	data := map[string][]byte{}
+	maps.Copy(data, secret.Data)
+	for key, value := range secret.StringData {
+		data[key] = []byte(value)
+	}
+	return data
+}
+
+// apply creates a companion, or updates it if it differs.
+func (s *Steps) apply(ctx context.Context, wanted client.Object) error {
+	return await.Retry(ctx, func(ctx context.Context) error {
+		current := reflect.New(reflect.TypeOf(wanted).Elem()).Interface().(client.Object)
+		current.SetNamespace(wanted.GetNamespace())
+		current.SetName(wanted.GetName())
+		err := await.Get(ctx, s.client, current)
+		if err != nil && !await.Absent(err) {
+			return err
+		}
+		before := current.DeepCopyObject()
+		copyMetadata(current, wanted)
+		copyContents(current, wanted.DeepCopyObject().(client.Object))
+		switch {
+		case err != nil:
+			return await.Explain("create", wanted, s.client.Create(ctx, current))
+		case current.GetDeletionTimestamp() != nil:
+			return fmt.Errorf("%s is being deleted: run again when it is gone", await.Name(wanted))
+		case equality.Semantic.DeepEqual(before, current):
+			return nil
+		}
+		return await.Explain("update", wanted, s.client.Update(ctx, current))
+	})
+}
+
+func copyMetadata(to, from client.Object) {
+	merged := func(have, want map[string]string) map[string]string {
+		if have == nil {
+			return maps.Clone(want)
+		}
+		maps.Copy(have, want)
+		return have
+	}
+	to.SetLabels(merged(to.GetLabels(), from.GetLabels()))
+	to.SetAnnotations(merged(to.GetAnnotations(), from.GetAnnotations()))
+}
+
+func copyContents(to, from client.Object) {
+	switch to := to.(type) {
+	case *corev1.Secret:
+		from := from.(*corev1.Secret)
+		to.Data, to.Type, to.Immutable = secretData(from), cmp.Or(from.Type, to.Type), cmp.Or(from.Immutable, to.Immutable)
+	case *corev1.ConfigMap:
+		from := from.(*corev1.ConfigMap)
+		to.Data, to.BinaryData, to.Immutable = from.Data, from.BinaryData, cmp.Or(from.Immutable, to.Immutable)
+	case *extensionsv1alpha1.Cluster:
+		to.Spec = from.(*extensionsv1alpha1.Cluster).Spec
+	}
+}

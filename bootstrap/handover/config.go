@@ -1,0 +1,292 @@
+package handover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// ManifestsDir is the directory on the machine that receives [Config.Manifests].
+const ManifestsDir = "/var/lib/gardenadm/manifests"
+
+// ErrInvalidConfig says that the [Config] is wrong. The error names every wrong
+// field, and nothing was created. One in Config.Bootstrap may be
+// [bootstrap.ErrInvalidConfig] instead.
+var ErrInvalidConfig = errors.New("invalid handover.Config")
+
+// Config describes a handover. It needs Bootstrap.Client and Bootstrap.Worker.
+// Its objects are copied. An object or a secretRef without a namespace gets the
+// Worker's.
+type Config struct {
+	// Bootstrap says which machines to make and how to reach them. Its Prepare
+	// runs before the first step, and its Observer receives the events of [Run].
+	// Three things may be left out:
+	//
+	//   - SSH.Signers: the key is that of [SSHKey], and is generated if there is none.
+	//   - A pool's UserDataSecretRef: user data is generated that creates the
+	//     login, with sudo and the first key, and starts sshd.
+	//   - The Worker's InfrastructureProviderStatus: it is the Infrastructure's.
+	Bootstrap bootstrap.Config
+
+	// Companions are created or updated before the Worker: its Namespace, its
+	// Cluster, and Secrets and ConfigMaps in its namespace. In a pool's user data,
+	// "<<SSH_PUBLIC_KEY>>" becomes the first key. A missing Namespace is created.
+	// The Cluster and the Secrets that are referred to must be here or exist.
+	Companions []client.Object
+
+	// Infrastructure is deployed before the Worker. If it exists and differs, it is
+	// changed only with Bootstrap.Update. Nil: none is deployed, and the provider
+	// status is taken from the one named like the Worker, if there is one.
+	Infrastructure *extensionsv1alpha1.Infrastructure
+
+	// DNSRecord is deployed before init. If it has no values, it points at the
+	// chosen machine, with the record type that fits. Nil: none is deployed.
+	DNSRecord *extensionsv1alpha1.DNSRecord
+
+	// SkipMigration leaves the machines in the bootstrap cluster's care, for an
+	// init that does not take them over: machine-controller-manager keeps running,
+	// nothing is migrated, and no ShootState is written.
+	SkipMigration bool
+
+	// Manifests are mirrored to [ManifestsDir], except for names that start with a
+	// dot. Nil: the directory is left as it is, apart from the ShootState.
+	Manifests fs.FS
+
+	// Init says what founds the cluster.
+	Init Init
+
+	// KubeconfigFile is a local file for the kubeconfig. It is replaced whole, with
+	// the mode 0600, by the last step. Empty: no file.
+	KubeconfigFile string
+
+	// Timeout bounds each step that waits for the bootstrap cluster or copies
+	// files. Zero: 10 minutes.
+	Timeout time.Duration
+}
+
+// Init describes the command that founds the cluster. It runs as root, detached,
+// and once. The zero value runs gardenadm and discards its output.
+type Init struct {
+	// Before lists what prepares the machine, such as installing gardenadm. These
+	// run in order, after the manifests are there, and again in each rerun until
+	// the command has started. Nil: nothing.
+	Before []Task
+
+	// Command is the program and its arguments.
+	// Empty: /opt/bin/gardenadm init -d [ManifestsDir].
+	Command []string
+
+	// Env holds NAME=value pairs for the command, as in [sshtarget.Cmd].
+	Env []string
+
+	// Output receives both of the command's streams, in lines that start with
+	// "[machine] ". A rerun that finds it running or failed starts from its first
+	// line. Nil discards them; they stay on the machine either way.
+	Output io.Writer
+
+	// Signals are passed on to the command. Nil: none.
+	Signals <-chan ssh.Signal
+
+	// Timeout bounds the wait. Its end, like the context's, leaves the command
+	// running for a rerun to follow. Zero: 30 minutes.
+	Timeout time.Duration
+
+	// Retry starts the command again, on the same machine, if an earlier run
+	// started it and it has failed. False: that is [ErrInitFailed] again. A
+	// command that is running or has succeeded is never started again.
+	Retry bool
+
+	// Kubeconfig is the file that the command leaves on the machine.
+	// Empty: /etc/kubernetes/admin.conf.
+	Kubeconfig string
+}
+
+// Task is one of [Init.Before].
+type Task struct {
+	// Name is the task's name in the flow. It is required, and unique there.
+	Name string
+	// Run gets the chosen machine as root. It must be safe to repeat.
+	Run func(ctx context.Context, root *sshtarget.Conn) error
+	// Timeout bounds Run. Zero: [Config.Timeout].
+	Timeout time.Duration
+}
+
+// clone returns a copy whose objects and lists the caller's edits do not reach.
+func (c Config) clone() Config {
+	c.Bootstrap.Worker = c.Bootstrap.Worker.DeepCopy()
+	c.Bootstrap.SSH.Signers = slices.Clone(c.Bootstrap.SSH.Signers)
+	if options := c.Bootstrap.Bastion; options != nil {
+		c.Bootstrap.Bastion = new(*options)
+	}
+	c.Infrastructure, c.DNSRecord = c.Infrastructure.DeepCopy(), c.DNSRecord.DeepCopy()
+	c.Companions = slices.Clone(c.Companions)
+	for i, obj := range c.Companions {
+		if obj != nil {
+			c.Companions[i], _ = obj.DeepCopyObject().(client.Object)
+		}
+	}
+	c.Init.Before, c.Init.Command, c.Init.Env = slices.Clone(c.Init.Before), slices.Clone(c.Init.Command), slices.Clone(c.Init.Env)
+	return c
+}
+
+// withDefaults returns a copy of a valid Config in which no zero value stands
+// for a default.
+func (c Config) withDefaults() Config {
+	c = c.clone()
+	c.Bootstrap.Prepare = nil
+	c.Bootstrap.SSH.User = cmp.Or(c.Bootstrap.SSH.User, "gardener")
+	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
+	c.Init.Timeout = cmp.Or(c.Init.Timeout, 30*time.Minute)
+	c.Init.Kubeconfig = cmp.Or(c.Init.Kubeconfig, "/etc/kubernetes/admin.conf")
+	if len(c.Init.Command) == 0 {
+		c.Init.Command = []string{"/opt/bin/gardenadm", "init", "-d", ManifestsDir}
+	}
+	worker := c.Bootstrap.Worker
+	for _, obj := range slices.Concat(c.Companions, c.resources()) {
+		if clusterScoped(obj) {
+			obj.SetNamespace("")
+		} else {
+			obj.SetNamespace(worker.Namespace)
+		}
+	}
+	for _, ref := range c.credentials() {
+		ref.Namespace = cmp.Or(ref.Namespace, worker.Namespace)
+	}
+	for i := range worker.Spec.Pools {
+		if pool := &worker.Spec.Pools[i]; pool.UserDataSecretRef.Name == "" {
+			pool.UserDataSecretRef.Name, pool.UserDataSecretRef.Key = userDataName, userDataKey
+			// Extensions demand this name, though it only feeds the pool's hash.
+			pool.NodeAgentSecretName = cmp.Or(pool.NodeAgentSecretName, new(userDataName))
+		}
+	}
+	return c
+}
+
+// resources returns the Infrastructure and the DNSRecord, as far as they are set.
+func (c Config) resources() (all []client.Object) {
+	if c.Infrastructure != nil {
+		all = append(all, c.Infrastructure)
+	}
+	if c.DNSRecord != nil {
+		all = append(all, c.DNSRecord)
+	}
+	return all
+}
+
+// credentials returns the references to Secrets that are set, by their object.
+func (c Config) credentials() map[string]*corev1.SecretReference {
+	refs := map[string]*corev1.SecretReference{await.Name(c.Bootstrap.Worker): &c.Bootstrap.Worker.Spec.SecretRef}
+	if r := c.Infrastructure; r != nil {
+		refs[await.Name(r)] = &r.Spec.SecretRef
+	}
+	if r := c.DNSRecord; r != nil {
+		refs[await.Name(r)] = &r.Spec.SecretRef
+	}
+	maps.DeleteFunc(refs, func(_ string, ref *corev1.SecretReference) bool { return ref.Name == "" })
+	return refs
+}
+
+func clusterScoped(obj client.Object) bool {
+	switch obj.(type) {
+	case *corev1.Namespace, *extensionsv1alpha1.Cluster:
+		return true
+	}
+	return false
+}
+
+func isCompanion(obj client.Object) bool {
+	switch obj.(type) {
+	case *corev1.Secret, *corev1.ConfigMap:
+		return true
+	}
+	return clusterScoped(obj)
+}
+
+// misplaced says why obj does not belong to a Worker in namespace, if so.
+func misplaced(obj client.Object, namespace string) string {
+	switch {
+	case obj.GetName() == "":
+		return await.Kind(obj) + " has no name"
+	case clusterScoped(obj) && obj.GetName() != namespace:
+		return fmt.Sprintf("%s must be named like the Worker's namespace, %q", await.Name(obj), namespace)
+	case !clusterScoped(obj) && obj.GetNamespace() != "" && obj.GetNamespace() != namespace:
+		return fmt.Sprintf("%s must be in the Worker's namespace, %q", await.Name(obj), namespace)
+	}
+	return ""
+}
+
+// validate takes a clone, in which a nil pointer among the Companions is nil.
+func (c Config) validate() error {
+	var problems []string
+	check := func(wrong bool, field, problem string) {
+		if wrong {
+			problems = append(problems, field+": "+problem)
+		}
+	}
+	worker := c.Bootstrap.Worker
+	named := worker != nil && worker.Name != "" && worker.Namespace != ""
+	place := func(field string, obj client.Object) {
+		if named {
+			problem := misplaced(obj, worker.Namespace)
+			check(problem != "", field, problem)
+		}
+	}
+	check(c.Bootstrap.Client == nil, "Bootstrap.Client", "is required")
+	check(!named, "Bootstrap.Worker", "is required, with a name and a namespace")
+	check(slices.Contains(c.Bootstrap.SSH.Signers, nil), "Bootstrap.SSH.Signers", "holds nil")
+	check(named && c.Bootstrap.SSH.User != "" && !userName.MatchString(c.Bootstrap.SSH.User) && generatesUserData(worker),
+		"Bootstrap.SSH.User", "is no name that the generated user data can create")
+	for i, obj := range c.Companions {
+		field := fmt.Sprintf("Companions[%d]", i)
+		if check(!isCompanion(obj), field, "must be a Namespace, Cluster, Secret or ConfigMap"); isCompanion(obj) {
+			place(field, obj)
+			check(slices.IndexFunc(c.Companions, sameAs(obj)) < i, field, await.Name(obj)+" is there twice")
+		}
+	}
+	if r := c.Infrastructure; r != nil {
+		place("Infrastructure", r)
+		check(r.Spec.Type == "", "Infrastructure.Spec.Type", "is required")
+	}
+	if r := c.DNSRecord; r != nil {
+		place("DNSRecord", r)
+		check(r.Spec.Type == "", "DNSRecord.Spec.Type", "is required")
+		check(r.Spec.Name == "", "DNSRecord.Spec.Name", "is required")
+		check(len(r.Spec.Values) > 0 && r.Spec.RecordType == "", "DNSRecord.Spec.RecordType", "is required beside values")
+	}
+	for i, task := range c.Init.Before {
+		check(task.Name == "" || task.Run == nil || task.Timeout < 0, fmt.Sprintf("Init.Before[%d]", i), "needs a Name, a Run and no negative Timeout")
+	}
+	for i, pair := range c.Init.Env {
+		check(strings.Index(pair, "=") < 1, fmt.Sprintf("Init.Env[%d]", i), "is not NAME=value")
+	}
+	check(len(c.Init.Command) > 0 && c.Init.Command[0] == "", "Init.Command", "names no program")
+	check(c.Init.Timeout < 0, "Init.Timeout", "is negative")
+	check(c.Timeout < 0, "Timeout", "is negative")
+	if len(problems) > 0 {
+		return fmt.Errorf("%w:\n  %s", ErrInvalidConfig, strings.Join(problems, "\n  "))
+	}
+	return nil
+}
+
+// sameAs returns a test for objects of obj's kind and name.
+func sameAs(obj client.Object) func(client.Object) bool {
+	return func(other client.Object) bool {
+		return isCompanion(other) && await.Kind(other) == await.Kind(obj) && other.GetName() == obj.GetName()
+	}
+}

@@ -1,0 +1,12 @@
+// Package handover is the rest of "gardenadm bootstrap": it takes a bootstrap
+// cluster from manifests to the kubeconfig of a cluster that runs by itself.
+//
+// [Load] makes a [Config] of a directory. [Run] runs the whole flow, [AddTo] adds
+// it to a graph of yours, and [Steps] has each step alone. The bootstrap cluster
+// and the chosen machine hold all state, so a run may be killed at any point and
+// started again: it goes on with the same machine, and init runs once.
+//
+// Rendering Gardener's own components stays gardenadm's job. The CRDs, the
+// extensions, machine-controller-manager and gardener-resource-manager must be
+// there, and no OperatingSystemConfig is made.
+package handover

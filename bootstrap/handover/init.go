@@ -1,0 +1,205 @@
+package handover
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+const (
+	shootStateFile = "shootstate.yaml"
+	// initJob is a stored name: under another, init would start a second time.
+	initJob = "handover-init"
+)
+
+// ErrInitFailed says that init exited with a failure, or ended without an exit
+// code. Every rerun says so again, until one sets [Init.Retry]. The message
+// leaves init's output out, which may hold secrets; errors.As finds the
+// [*sshtarget.ExitError] that has its end.
+var ErrInitFailed = errors.New("init has failed")
+
+type initError struct {
+	machine, how string
+	cause        error
+}
+
+func (e *initError) Error() string {
+	return fmt.Sprintf("%v on %s: %s; read its output, remove the cause, and run again with a retry of init (Init.Retry)", ErrInitFailed, e.machine, e.how)
+}
+
+func (e *initError) Unwrap() error { return errors.Join(ErrInitFailed, e.cause) }
+
+// SyncManifests mirrors [Config.Manifests] to the chosen machine and, unless
+// migration is skipped, adds [Steps.ShootState] as shootstate.yaml. Once init has
+// started it changes nothing, except before a retry.
+func (s *Steps) SyncManifests(ctx context.Context, conn *bootstrap.Connector) error {
+	return s.beforeInit(ctx, conn, Task{Run: s.syncManifests})
+}
+
+func (s *Steps) syncManifests(ctx context.Context, root *sshtarget.Conn) error {
+	if s.config.Manifests != nil {
+		report, err := root.Sync(ctx, s.config.Manifests, ManifestsDir, sshtarget.SyncOptions{
+			Delete: true,
+			Filter: func(name string, _ fs.DirEntry) bool {
+				return !strings.HasPrefix(path.Base(name), ".") && (name != shootStateFile || s.config.SkipMigration)
+			},
+		})
+		if err != nil {
+			return err
+		}
+		flow.Status(ctx, fmt.Sprintf("%d files written, %d unchanged, %d deleted", report.Written, report.Unchanged, report.Deleted))
+	}
+	if s.config.SkipMigration {
+		return nil
+	}
+	state, err := s.ShootState(ctx)
+	if err != nil {
+		return err
+	}
+	data, err := yaml.Marshal(state)
+	if err != nil {
+		return errors.New("the ShootState cannot be written as YAML") // the cause may quote it
+	}
+	return root.WriteFile(ctx, path.Join(ManifestsDir, shootStateFile), bytes.NewReader(data), 0o600)
+}
+
+// Init runs [Init.Before], starts the command on the chosen machine and follows
+// it to its end. If an earlier run has started it, Init only follows it, and if
+// that has seen it succeed, Init does nothing.
+func (s *Steps) Init(ctx context.Context, conn *bootstrap.Connector) error {
+	for _, task := range s.config.Init.Before {
+		if err := s.beforeInit(ctx, conn, task); err != nil {
+			return fmt.Errorf("%s: %w", task.Name, err)
+		}
+	}
+	return s.runInit(ctx, conn)
+}
+
+// attempt is the chosen machine, and what is known of init on it.
+type attempt struct {
+	root   *sshtarget.Conn
+	record Record
+	job    sshtarget.JobStatus
+}
+
+func (s *Steps) inspect(ctx context.Context, conn *bootstrap.Connector) (a attempt, err error) {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	if a.root, a.record, err = s.connect(ctx, conn); err != nil || a.record.Init == InitSucceeded {
+		return a, err
+	}
+	if a.job, err = a.root.Job(initJob).Status(ctx); err != nil {
+		_ = a.root.Close()
+	}
+	return a, err
+}
+
+// due reports whether the command is to be started. The machine decides, since
+// a run may have been killed before it could update the record.
+func (a attempt) due(retry bool) bool {
+	switch {
+	case a.record.Init == InitSucceeded, a.job.State == sshtarget.JobRunning, a.job.State == sshtarget.JobExited && a.job.Code == 0:
+		return false
+	case a.job.State == sshtarget.JobMissing && a.record.Init == InitPending:
+		return true
+	}
+	return retry
+}
+
+// beforeInit runs task unless that would change the ground under an init.
+func (s *Steps) beforeInit(ctx context.Context, conn *bootstrap.Connector, task Task) error {
+	a, err := s.inspect(ctx, conn)
+	if err != nil {
+		return err
+	}
+	defer a.root.Close()
+	if !a.due(s.config.Init.Retry) {
+		flow.Status(ctx, "left out: init has already started")
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(task.Timeout, s.config.Timeout))
+	defer cancel()
+	return task.Run(ctx, a.root)
+}
+
+func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
+	a, err := s.inspect(ctx, conn)
+	if err != nil {
+		return err
+	}
+	defer a.root.Close()
+	machine, due := a.record.Machine, a.due(s.config.Init.Retry)
+	switch {
+	case a.record.Init == InitSucceeded:
+		flow.Status(ctx, "has already succeeded on "+machine)
+		return nil
+	case !due && a.job.State == sshtarget.JobMissing:
+		return &initError{machine: machine, how: "it was started, but the machine no longer knows how it ended"}
+	case due:
+		flow.Status(ctx, "running on "+machine)
+	default:
+		flow.Status(ctx, "following the init that an earlier run started on "+machine)
+	}
+
+	job, err := s.start(ctx, a, due)
+	if err != nil {
+		return err
+	}
+	if due || a.record.Init == InitPending {
+		if err := s.recordInit(ctx, InitStarted); err != nil {
+			return err
+		}
+	}
+	err = s.follow(ctx, job, machine)
+	failure := &initError{machine: machine, cause: err}
+	switch exit, exited := errors.AsType[*sshtarget.ExitError](err); {
+	case err == nil:
+		return s.recordInit(ctx, InitSucceeded)
+	case exited && exit.Code == 127:
+		failure.how = fmt.Sprintf("exit status 127 (is %s installed?)", s.config.Init.Command[0])
+	case exited:
+		failure.how = fmt.Sprintf("exit status %d", exit.Code)
+	case errors.Is(err, sshtarget.ErrJobLost):
+		failure.how = sshtarget.ErrJobLost.Error()
+	default:
+		return fmt.Errorf("%w; init goes on without us, and a rerun follows it", err)
+	}
+	return errors.Join(failure, s.recordInit(ctx, InitFailed))
+}
+
+// start returns the job, which Detach starts only if the machine has none.
+func (s *Steps) start(ctx context.Context, a attempt, due bool) (*sshtarget.Job, error) {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	if due && a.job.State != sshtarget.JobMissing {
+		if err := a.root.Job(initJob).Remove(ctx); err != nil {
+			return nil, err
+		}
+	}
+	cmd := a.root.Command(s.config.Init.Command[0], s.config.Init.Command[1:]...)
+	cmd.Env, cmd.Signals = s.config.Init.Env, s.config.Init.Signals
+	return cmd.Detach(ctx, initJob)
+}
+
+func (s *Steps) follow(ctx context.Context, job *sshtarget.Job, machine string) error {
+	ctx, cancel := context.WithTimeout(ctx, s.config.Init.Timeout)
+	defer cancel()
+	lines := sshtarget.NewPrefixer(cmp.Or(s.config.Init.Output, io.Discard))
+	stdout, stderr := lines.Writer(machine), lines.Writer(machine)
+	defer stderr.Close()
+	defer stdout.Close()
+	job.Stdout, job.Stderr = stdout, stderr
+	return job.Wait(ctx)
+}

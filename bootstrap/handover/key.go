@@ -1,0 +1,154 @@
+package handover
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// The labels and keys of Gardener's secrets manager.
+const (
+	labelPersist    = "persist"
+	labelUseDataFor = "secrets-manager-use-data-for-name"
+	keyPrivate      = "id_rsa"
+	keyPublic       = "id_rsa.pub"
+)
+
+const (
+	keyPairName = "gardenboot-ssh-keypair"
+	keyBits     = 3072
+)
+
+// ErrNotFound says that the bootstrap cluster does not hold what was asked for,
+// because no handover has come that far.
+var ErrNotFound = errors.New("not found")
+
+// SSHKey returns the private key for the machines in namespace, for
+// [sshtarget.ParseKey]. It is id_rsa of the first of these Secrets, and without
+// any of them the error is [ErrNotFound]:
+//
+//  1. The one labelled secrets-manager-use-data-for-name=ssh-keypair. A generated
+//     key has this label, so that gardenadm init keeps it as the Shoot's.
+//  2. The newest ssh-keypair of Gardener's secrets manager.
+//  3. The one named ssh-keypair.
+func SSHKey(ctx context.Context, c client.Reader, namespace string) ([]byte, error) {
+	secret, err := findKeyPair(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return secret.Data[keyPrivate], nil
+}
+
+func findKeyPair(ctx context.Context, c client.Reader, namespace string) (found *corev1.Secret, err error) {
+	const name = constants.SecretNameSSHKeyPair
+	err = await.Retry(ctx, func(ctx context.Context) error {
+		for _, labels := range []client.MatchingLabels{{labelUseDataFor: name}, {"name": name, "managed-by": "secrets-manager"}} {
+			var secrets corev1.SecretList
+			if err := await.List(ctx, c, &secrets, client.InNamespace(namespace), labels); err != nil {
+				return err
+			}
+			if len(secrets.Items) > 0 {
+				found = new(slices.MaxFunc(secrets.Items, func(a, b corev1.Secret) int {
+					return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+				}))
+				return nil
+			}
+		}
+		found = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+		return await.Get(ctx, c, found)
+	})
+	switch {
+	case await.Absent(err):
+		return nil, fmt.Errorf("the SSH key pair in the namespace %s: %w", namespace, ErrNotFound)
+	case err != nil:
+		return nil, err
+	case len(found.Data[keyPrivate]) == 0:
+		return nil, fmt.Errorf("%s has no private key under %q", await.Name(found), keyPrivate)
+	case found.Name == keyPairName:
+		return found, checkFormat(found)
+	}
+	return found, nil
+}
+
+func storedSigner(ctx context.Context, c client.Reader, namespace string) (ssh.Signer, error) {
+	secret, err := findKeyPair(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := sshtarget.ParseKey(secret.Data[keyPrivate], nil)
+	if err != nil {
+		return nil, fmt.Errorf("%s of %s: %w", keyPrivate, await.Name(secret), err)
+	}
+	return signer, nil
+}
+
+// ensureSigner returns the key that user data must authorize.
+func (s *Steps) ensureSigner(ctx context.Context) (ssh.Signer, error) {
+	if given := s.config.Bootstrap.SSH.Signers; len(given) > 0 {
+		return given[0], nil
+	}
+	if signer, err := storedSigner(ctx, s.client, s.namespace); !errors.Is(err, ErrNotFound) {
+		return signer, err
+	}
+	if err := s.checkNoMachines(ctx); err != nil {
+		return nil, err
+	}
+	secret, err := s.newKeyPair()
+	if err != nil {
+		return nil, fmt.Errorf("generate an SSH key: %w", err)
+	}
+	// Of two runs at once, one creates the Secret and both read it.
+	if err := await.Retry(ctx, func(ctx context.Context) error {
+		return await.Explain("create", secret, client.IgnoreAlreadyExists(s.client.Create(ctx, secret.DeepCopy())))
+	}); err != nil {
+		return nil, err
+	}
+	return storedSigner(ctx, s.client, s.namespace)
+}
+
+// checkNoMachines refuses a new key for machines that were made with another.
+func (s *Steps) checkNoMachines(ctx context.Context) error {
+	worker := s.config.Bootstrap.Worker.DeepCopy()
+	if err := s.get(ctx, worker); gone(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := findKeyPair(ctx, s.client, s.namespace); err == nil {
+		return nil // another run was faster
+	}
+	return fmt.Errorf("%s exists, but the cluster holds no SSH key for its machines, and they would not accept a new one: pass the key that they were made with", await.Name(worker))
+}
+
+// newKeyPair returns a pair as Gardener makes them, which is RSA.
+func (s *Steps) newKeyPair() (*corev1.Secret, error) {
+	key, err := rsa.GenerateKey(rand.Reader, keyBits)
+	if err != nil {
+		return nil, err
+	}
+	public, err := ssh.NewPublicKey(&key.PublicKey)
+	if err != nil {
+		return nil, err
+	}
+	meta := stamped(s.meta(keyPairName))
+	meta.Labels[labelPersist], meta.Labels[labelUseDataFor] = "true", constants.SecretNameSSHKeyPair
+	return &corev1.Secret{ObjectMeta: meta, Immutable: new(true), Data: map[string][]byte{
+		keyPrivate: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
+		keyPublic:  authorizedKey(public),
+	}}, nil
+}

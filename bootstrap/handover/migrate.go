@@ -1,0 +1,96 @@
+package handover
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
+)
+
+// ScaleDown scales the Deployment machine-controller-manager beside the Worker
+// to zero and waits until its pods are gone, so that only the new cluster acts
+// on the machines. Without such a Deployment it does nothing.
+func (s *Steps) ScaleDown(ctx context.Context) error {
+	key := &appsv1.Deployment{ObjectMeta: s.meta(constants.DeploymentNameMachineControllerManager)}
+	wait := await.Wait{
+		Object: "the scale-down of " + await.Name(key), Timeout: s.config.Timeout,
+		Watch: []await.Source{{List: &appsv1.DeploymentList{}, Namespace: key.Namespace, Name: key.Name}},
+	}
+	return await.Until(ctx, s.client, wait, func(ctx context.Context) (await.State, error) {
+		deployment := key.DeepCopy()
+		err := await.Get(ctx, s.client, deployment)
+		if replicas := deployment.Spec.Replicas; err == nil && (replicas == nil || *replicas != 0) {
+			err = await.Explain("patch", key, s.client.Patch(ctx, deployment, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))))
+		}
+		if await.Absent(err) {
+			flow.Status(ctx, "there is no "+await.Name(key))
+			return await.State{Done: true}, nil
+		} else if err != nil {
+			return await.State{}, err
+		}
+		pods := deployment.Status.Replicas
+		if terminating := deployment.Status.TerminatingReplicas; terminating != nil {
+			pods += *terminating
+		}
+		return await.State{
+			Done:  pods == 0 && deployment.Status.ObservedGeneration >= deployment.Generation,
+			Phase: fmt.Sprintf("pods left: %d", pods),
+			Hint:  "is kube-controller-manager running, and does something scale the Deployment up again?",
+		}, nil
+	})
+}
+
+// Migrate makes the extensions let go of every Infrastructure, Worker and
+// DNSRecord in the namespace, whoever deployed it, and waits for that. The
+// objects and what they made stay, but the bootstrap cluster can no longer
+// change or delete any of it. What is migrated already is not written.
+func (s *Steps) Migrate(ctx context.Context) error {
+	request, cancel := s.bounded(ctx)
+	defer cancel()
+	objects, err := s.listExtensions(request, &extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.WorkerList{}, &extensionsv1alpha1.DNSRecordList{})
+	if err != nil {
+		return err
+	}
+	baselines := make([]extension.Baseline, len(objects))
+	for i, obj := range objects {
+		if baselines[i], err = extension.Migrate(request, s.client, obj); err != nil {
+			return err
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for i, obj := range objects {
+		name := await.Kind(obj)
+		waiting := flow.WithStatus(ctx, func(line string) { flow.Status(ctx, name+": "+line) })
+		group.Go(func() error { return extension.WaitMigrated(waiting, s.client, obj, baselines[i], s.config.Timeout) })
+	}
+	return group.Wait()
+}
+
+// listExtensions returns the objects of these kinds that are not being deleted.
+func (s *Steps) listExtensions(ctx context.Context, lists ...client.ObjectList) (objects []extension.Object, err error) {
+	for _, list := range lists {
+		if err := s.list(ctx, list); err != nil {
+			return nil, err
+		}
+		if err := meta.EachListItem(list, func(item runtime.Object) error {
+			if obj := item.(extension.Object); obj.GetDeletionTimestamp() == nil {
+				objects = append(objects, obj)
+			}
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}

@@ -1,0 +1,190 @@
+package handover
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+// preflightTimeout is short: a cluster that never answered is likely the wrong one.
+const preflightTimeout = 30 * time.Second
+
+// Steps are the steps of a handover, for a flow of your own. They keep nothing
+// in memory, so each is safe to repeat, also in another process. [Run] has them
+// in this order:
+//
+//	Preflight, DeployCompanions, DeployInfrastructure
+//	BootstrapConfig, for bootstrap.Run
+//	ChooseMachine, DeployDNSRecord, ScaleDown, Migrate
+//	SyncManifests (which calls ShootState), Init, FetchKubeconfig
+//
+// A wait that fails gives a [*bootstrap.WaitError]. Use [NewSteps].
+type Steps struct {
+	config    Config
+	client    client.Client
+	namespace string
+}
+
+// NewSteps checks c and asks the cluster nothing. It does not call Prepare.
+func NewSteps(c Config) (*Steps, error) {
+	if err := c.clone().validate(); err != nil {
+		return nil, err
+	}
+	return &Steps{config: c.withDefaults(), client: c.Bootstrap.Client, namespace: c.Bootstrap.Worker.Namespace}, nil
+}
+
+// Preflight finds what would make a later step fail, and writes nothing: what
+// [bootstrap.Preflight] finds, a missing Cluster, Secret or CRD, unreadable
+// manifests, and a KubeconfigFile that cannot be written.
+func (s *Steps) Preflight(ctx context.Context) error {
+	machines := s.config.Bootstrap
+	if len(machines.SSH.Signers) == 0 {
+		// The real key may not exist yet, and this one is never used.
+		standIn, err := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+		if err != nil {
+			return err
+		}
+		machines.SSH.Signers = []ssh.Signer{standIn}
+	}
+	local := s.checkFiles()
+	if err := bootstrap.Preflight(ctx, machines); err != nil {
+		return errors.Join(local, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
+	defer cancel()
+	return errors.Join(local, await.Retry(ctx, s.checkCluster))
+}
+
+func (s *Steps) checkFiles() error {
+	var errs []error
+	if file := s.config.KubeconfigFile; file != "" {
+		if err := atomicfile.Check(file); err != nil {
+			errs = append(errs, fmt.Errorf("the kubeconfig could not be kept: %w", err))
+		}
+	}
+	if manifests := s.config.Manifests; manifests != nil {
+		if _, err := fs.ReadDir(manifests, "."); err != nil {
+			errs = append(errs, fmt.Errorf("read the manifests: %w", err))
+		} else if _, err := fs.Stat(manifests, shootStateFile); err == nil && !s.config.SkipMigration {
+			errs = append(errs, fmt.Errorf("the manifests hold a %s, which is the name of the migrated state: remove or rename it", shootStateFile))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Steps) checkCluster(ctx context.Context) error {
+	for _, obj := range s.config.resources() {
+		if err := await.Get(ctx, s.client, obj.DeepCopyObject().(client.Object)); err != nil && !await.Absent(err) {
+			return err
+		}
+	}
+	if _, err := readRecord(ctx, s.client, s.namespace); err != nil {
+		return err
+	}
+	var missing []error
+	for _, need := range s.needs() {
+		found := need.object
+		if i := slices.IndexFunc(s.config.Companions, sameAs(found)); i >= 0 && (found.GetNamespace() == s.namespace || clusterScoped(found)) {
+			found = s.config.Companions[i]
+		} else if err := await.Get(ctx, s.client, found); await.Absent(err) {
+			missing = append(missing, fmt.Errorf("%s needs %s, which is neither among the companions nor in the cluster", need.by, await.Name(need.object)))
+			continue
+		} else if err != nil {
+			return err
+		}
+		if secret, ok := found.(*corev1.Secret); ok && need.key != "" && len(secret.Data[need.key]) == 0 && secret.StringData[need.key] == "" {
+			missing = append(missing, fmt.Errorf("%s needs the key %q of %s, which is missing or empty", need.by, need.key, await.Name(secret)))
+		}
+	}
+	return errors.Join(missing...)
+}
+
+// need is an object without which an extension would wait or fail.
+type need struct {
+	by     string
+	object client.Object
+	key    string // of a Secret
+}
+
+func (s *Steps) needs() []need {
+	worker := s.config.Bootstrap.Worker
+	needs := []need{{by: await.Name(worker), object: &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}}}
+	credentials := s.config.credentials()
+	for _, by := range slices.Sorted(maps.Keys(credentials)) {
+		ref := credentials[by]
+		needs = append(needs, need{by: by, object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}})
+	}
+	for _, pool := range worker.Spec.Pools {
+		if ref := pool.UserDataSecretRef; ref.Name != userDataName {
+			needs = append(needs, need{by: fmt.Sprintf("the pool %q", pool.Name), object: &corev1.Secret{ObjectMeta: s.meta(ref.Name)}, key: ref.Key})
+		}
+	}
+	return needs
+}
+
+// BootstrapConfig returns [Config.Bootstrap] with what was left out filled in
+// from the cluster, for bootstrap.Run or Attach. It writes nothing.
+func (s *Steps) BootstrapConfig(ctx context.Context) (bootstrap.Config, error) {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	c := s.config.clone().Bootstrap
+	if len(c.SSH.Signers) == 0 {
+		signer, err := storedSigner(ctx, s.client, s.namespace)
+		if err != nil {
+			return bootstrap.Config{}, err
+		}
+		c.SSH.Signers = []ssh.Signer{signer}
+	}
+	if c.Worker.Spec.InfrastructureProviderStatus != nil {
+		return c, nil
+	}
+	infrastructure := &extensionsv1alpha1.Infrastructure{ObjectMeta: s.meta(c.Worker.Name)}
+	if s.config.Infrastructure != nil {
+		infrastructure.Name = s.config.Infrastructure.Name
+	}
+	if err := s.get(ctx, infrastructure); err != nil && (s.config.Infrastructure != nil || !gone(err)) {
+		return bootstrap.Config{}, err
+	}
+	c.Worker.Spec.InfrastructureProviderStatus = infrastructure.Status.ProviderStatus
+	return c, nil
+}
+
+func (s *Steps) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, s.config.Timeout)
+}
+
+func (s *Steps) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: s.namespace, Name: name}
+}
+
+func (s *Steps) get(ctx context.Context, obj client.Object) error {
+	return await.Retry(ctx, func(ctx context.Context) error { return await.Get(ctx, s.client, obj) })
+}
+
+// list takes a kind that the cluster does not serve for one without objects.
+func (s *Steps) list(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	err := await.Retry(ctx, func(ctx context.Context) error {
+		return await.List(ctx, s.client, list, append(opts, client.InNamespace(s.namespace))...)
+	})
+	if await.KindMissing(err) {
+		return nil
+	}
+	return err
+}
+
+func gone(err error) bool { return await.Absent(err) || await.KindMissing(err) }

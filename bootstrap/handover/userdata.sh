@@ -1,0 +1,25 @@
+set -eu
+umask 077
+PATH="$PATH:/usr/sbin:/sbin"
+
+# With the password "*" the account has none, yet does not count as locked.
+id "$user" >/dev/null 2>&1 || useradd -m -p '*' "$user"
+home=$(getent passwd "$user" | cut -d: -f6)
+: "${home:?the user has no home directory}"
+
+# sudo comes before the key, so that the first login can use it. It skips a file
+# with a dot in its name, and so never reads half of this one.
+mkdir -p /etc/sudoers.d
+echo "$user ALL=(ALL) NOPASSWD:ALL" >/etc/sudoers.d/gardenboot.new
+chmod 440 /etc/sudoers.d/gardenboot.new
+mv -f /etc/sudoers.d/gardenboot.new /etc/sudoers.d/gardenboot
+
+# Some clouds run this script at every boot.
+mkdir -p "$home/.ssh"
+grep -qsxF -e "$key" "$home/.ssh/authorized_keys" || printf '\n%s\n' "$key" >>"$home/.ssh/authorized_keys"
+chown "$user" "$home/.ssh" "$home/.ssh/authorized_keys"
+if command -v restorecon >/dev/null; then
+	restorecon -R "$home/.ssh" || true
+fi
+
+systemctl start sshd || systemctl start ssh || service sshd start || service ssh start

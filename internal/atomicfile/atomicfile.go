@@ -1,0 +1,55 @@
+// Package atomicfile replaces a local file that holds credentials.
+package atomicfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Write replaces the file at path, or the one that it links to, with data and
+// the mode 0600. After an error or a crash, the old file is whole.
+func Write(path string, data []byte) error {
+	target, temp, err := begin(path)
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(data)
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), target)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, errors.Join(err, os.Remove(temp.Name())))
+	}
+	return nil
+}
+
+// Check reports what would keep [Write] from starting, and changes nothing.
+func Check(path string) error {
+	_, temp, err := begin(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(temp.Close(), os.Remove(temp.Name()))
+}
+
+func begin(path string) (target string, temp *os.File, err error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return "", nil, fmt.Errorf("write %s: it is not a regular file", path)
+	}
+	if target, err = filepath.EvalSymlinks(path); errors.Is(err, fs.ErrNotExist) {
+		target, err = path, nil
+	}
+	if err == nil {
+		temp, err = os.CreateTemp(filepath.Dir(target), ".gardenboot-*")
+	}
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err // the temporary name would only confuse
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("write %s: %w", path, err)
+	}
+	return target, temp, nil
+}
