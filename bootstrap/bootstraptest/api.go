@@ -1,0 +1,79 @@
+package bootstraptest
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+const apiServerName = "api.cluster.test"
+
+// ServeAPI serves h with TLS on a port of the machine's loopback, in the place
+// of a kube-apiserver. It returns the kubeconfig for
+// bootstrap.Connector.RESTConfig; a request without its token gets 401. A port
+// in use fails the test.
+func (m *Machine) ServeAPI(port int, h http.Handler) (kubeconfig []byte) {
+	kubeconfig, err := m.serveAPI(port, h)
+	if err != nil {
+		m.env.fail("serve an API: %v", err)
+	}
+	return kubeconfig
+}
+
+func (m *Machine) serveAPI(port int, h http.Handler) ([]byte, error) {
+	certificate, err := selfSigned()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := m.Listen(port)
+	if err != nil {
+		return nil, err
+	}
+	token := rand.Text()
+	server := &http.Server{
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}},
+		ErrorLog:  log.New(io.Discard, "", 0),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Authorization") != "Bearer "+token {
+				http.Error(w, "Unauthorized", http.StatusUnauthorized)
+				return
+			}
+			h.ServeHTTP(w, r)
+		}),
+	}
+	m.env.serving.Go(func() {
+		_ = server.ServeTLS(listener, "", "") // until the machine ends
+		_ = server.Close()
+	})
+
+	const name = "admin"
+	return clientcmd.Write(clientcmdapi.Config{
+		CurrentContext: name,
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Clusters: map[string]*clientcmdapi.Cluster{name: {
+			Server:                   fmt.Sprintf("https://%s:%d", apiServerName, port),
+			CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}),
+		}},
+	})
+}
+
+func selfSigned() (tls.Certificate, error) {
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	template := &x509.Certificate{DNSNames: []string{apiServerName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, err
+}

@@ -1,0 +1,35 @@
+// Package bootstraptest is for unit tests of installers, as net/http/httptest is
+// for those of HTTP clients.
+//
+// [New] returns a fake cluster in which Workers, Machines, Bastions,
+// Infrastructures and DNSRecords come to life, and a bootstrap.Config that
+// reaches its machines. They are SSH servers in the test's process, with files
+// in memory and programs that the test scripts:
+//
+//	env := bootstraptest.New(t, bootstraptest.Options{Machines: 3})
+//	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+//	err := install(ctx, env.Config)
+//	// Look at env.Commands() and env.Machines()[0].Files().
+//
+// It needs no privilege, program or socket, and never sleeps. It also works in a
+// testing/synctest bubble, where a timeout of ten minutes passes at once.
+//
+// # What is real
+//
+// The SSH protocol, keys and host keys are. A machine lets in the keys in its
+// pool's user data, and a bastion takes both of its keys from its own. A
+// machine's internal addresses are reachable only through a bastion, on port 22.
+// Files have modes and owners, and only Sudo writes where only root may.
+//
+// The cluster assigns UIDs and generations, wants a namespace to exist, checks
+// the required and immutable fields of the four extension kinds, demands the
+// deletion confirmation, and refuses a request whose context has ended.
+//
+// # What is not
+//
+// There is no shell: a script is one command, and user data is searched for keys
+// but not run. There is no terminal, and every user and group exists. The
+// cluster has no RBAC and no garbage collector, its watches ignore selectors, and
+// server-side apply replaces lists whole. The habits of each [Provider] come from
+// its source code, and were never compared with a real cloud.
+package bootstraptest

@@ -1,0 +1,121 @@
+package bootstraptest
+
+import (
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/internal/sshfake"
+)
+
+// Machine is the inside of a fake machine. To replace one, delete its Machine
+// object. Its methods are safe for concurrent use.
+type Machine struct {
+	// Name is the name that the Connector knows it by.
+	Name string
+
+	env  *Env
+	host *sshfake.Machine
+	uid  types.UID // empty for a self-managed one
+
+	hostname               string
+	internalIP, externalIP netip.Addr
+	gone                   bool // guarded by the Env's mu
+}
+
+// File is a file, directory or symbolic link on a [Machine].
+type File struct {
+	// Content is a file's bytes, or a link's target.
+	Content      string
+	Mode         fs.FileMode
+	Owner, Group string
+}
+
+// Machines returns the machines that exist, oldest first. The Worker's are in
+// the order of bootstrap.Connector.Machines.
+func (e *Env) Machines() []*Machine {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(e.machines), func(m *Machine) bool { return m.gone })
+}
+
+// AddStatic starts a self-managed machine that accepts the key in Config, and
+// returns its entry for Config.Static, with an external address and its host key.
+func (e *Env) AddStatic(name string) bootstrap.Machine {
+	m := &Machine{Name: name, hostname: name}
+	_, m.internalIP, m.externalIP = e.newHost()
+	e.boot(m, []ssh.PublicKey{e.key})
+	return bootstrap.Machine{
+		Name: name, HostKey: m.host.HostKey(), Via: internet{e},
+		Addresses: []corev1.NodeAddress{{Type: corev1.NodeExternalIP, Address: m.externalIP.String()}},
+	}
+}
+
+func (e *Env) boot(m *Machine, keys []ssh.PublicKey) {
+	m.env = e
+	m.host = sshfake.NewMachine(sshfake.Login{User: e.options.User, Keys: keys}, sshfake.Hooks{
+		Start:   m.start,
+		Unknown: func(err error) { e.fail("on %s: %v", m.Name, err) },
+	})
+	if e.options.Boot != nil {
+		e.options.Boot(m)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.machines = append(e.machines, m); e.closed {
+		m.host.PowerOff()
+	}
+}
+
+// Files returns a copy of all that is on the machine, by absolute path. A new
+// machine has a few empty directories, such as /etc, /tmp and /var/lib.
+func (m *Machine) Files() map[string]File {
+	files := map[string]File{}
+	for path, f := range m.host.Disk.Files() {
+		files[path] = File{Content: string(f.Data), Mode: f.Mode, Owner: f.Owner, Group: f.Group}
+	}
+	return files
+}
+
+// WriteFile writes a file that belongs to root, and makes its parents. With
+// fs.ModeDir it makes a directory, and with fs.ModeSymlink a link to data. A
+// failure fails the test.
+func (m *Machine) WriteFile(path string, data []byte, mode fs.FileMode) {
+	if err := m.host.Disk.WriteFile(path, data, mode); err != nil {
+		m.env.fail("write a file on %s: %v", m.Name, err)
+	}
+}
+
+// Listen opens a port on the machine's loopback, which tunnels can reach. The
+// listener is closed with the machine.
+func (m *Machine) Listen(port int) (net.Listener, error) {
+	l, err := m.host.Listen(port)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", m.Name, err)
+	}
+	return l, nil
+}
+
+// Disconnect cuts the SSH links to the machine. What runs there goes on.
+func (m *Machine) Disconnect() { m.host.Down()() }
+
+// Down cuts the links, and refuses connections until up is called. In
+// [Options.Boot] it makes a slow boot.
+func (m *Machine) Down() (up func()) { return m.host.Down() }
+
+// Reboot cuts the links and kills what runs, so running jobs are lost. Files,
+// finished jobs and listeners stay.
+func (m *Machine) Reboot() { m.host.Reboot() }
+
+// ChangeHostKey cuts the links, and shows another host key from then on.
+func (m *Machine) ChangeHostKey() {
+	m.host.ChangeHostKey()
+	m.Disconnect()
+}
