@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"testing"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"go.uber.org/goleak"
+
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+)
+
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
+
+func TestInstaller(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "installer")
+}
+
+var _ = Describe("install", func() {
+	var env *bootstraptest.Env
+	manifests := os.DirFS("manifests")
+
+	BeforeEach(func() {
+		// Three machines, on each of which a fake API server stands ready.
+		env = bootstraptest.New(GinkgoT(), bootstraptest.Options{Machines: 3, Boot: func(m *bootstraptest.Machine) {
+			kubeconfig := m.ServeAPI(6443, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, `{"gitVersion": "v1.99.0"}`)
+			}))
+			m.WriteFile("/etc/kubernetes/super-admin.conf", kubeconfig, 0o600)
+		}})
+		env.Handle("uname", bootstraptest.Reply("Linux riscv64\n"))
+		env.Handle("kubeadm init phase", bootstraptest.Reply(""))
+		env.Handle("sh", func(ctx context.Context, _ *bootstraptest.Process) int { // the servers run until the end
+			<-ctx.Done()
+			return 0
+		})
+	})
+
+	AfterEach(func(ctx SpecContext) {
+		var bastions extensionsv1alpha1.BastionList
+		Expect(env.Client.List(ctx, &bastions)).To(Succeed())
+		Expect(bastions.Items).To(BeEmpty(), "the Bastion must go, however the run ends")
+	})
+
+	It("copies the manifests everywhere and prints the server's version", func(ctx SpecContext) {
+		out := gbytes.NewBuffer()
+		Expect(install(ctx, env.Config, manifests, out)).To(Succeed())
+
+		Expect(env.Machines()).To(HaveLen(3))
+		for _, m := range env.Machines() {
+			Expect(m.Files()).To(HaveKeyWithValue("/var/lib/installer/manifests/kubeadm.yaml", HaveField("Owner", "root")))
+			Expect(out).To(gbytes.Say(m.Name + " runs Linux riscv64\n"))
+		}
+		Expect(out).To(gbytes.Say("Kubernetes v1.99.0"))
+	})
+
+	It("starts each server once and on the first machine, also when it runs twice", func(ctx SpecContext) {
+		Expect(install(ctx, env.Config, manifests, GinkgoWriter)).To(Succeed())
+		Expect(install(ctx, env.Config, manifests, GinkgoWriter)).To(Succeed())
+
+		var jobs []bootstraptest.Command
+		Expect(env.Commands()).To(ContainElement(HaveField("Job", Not(BeEmpty())), &jobs))
+		Expect(jobs).To(HaveExactElements(HaveField("Job", "etcd"), HaveField("Job", "kube-apiserver")))
+		Expect(jobs).To(HaveEach(And(HaveField("Machine", env.Machines()[0].Name), HaveField("Sudo", true))))
+	})
+
+	It("says why a server has stopped", func(ctx SpecContext) {
+		env.Handle("sh /var/lib/installer/manifests/etcd.sh", bootstraptest.Exit(1, "no space left on device"))
+		Expect(install(ctx, env.Config, manifests, GinkgoWriter)).To(MatchError(ContainSubstring("exit status 1: no space left on device")))
+	})
+
+	It("stops on Ctrl-C", func(specCtx SpecContext) {
+		ctx, interrupt := context.WithCancel(specCtx)
+		env.Handle("kubeadm init phase", func(ctx context.Context, _ *bootstraptest.Process) int {
+			interrupt()
+			<-ctx.Done()
+			return 130
+		})
+		Expect(install(ctx, env.Config, manifests, GinkgoWriter)).To(MatchError(context.Canceled))
+	})
+})
