@@ -16,8 +16,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if role := os.Getenv(roleEnv); role != "" {
-		play(role)
+	if os.Getenv(programEnv) != "" {
+		os.Exit(program())
 	}
 	sandbox.EnterTest()
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))

@@ -134,7 +134,7 @@ func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
 	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
 	script := fill.Replace(`#!/bin/sh
 export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} INGRESS={ingress} NAMESPACE={namespace}
-`) + `export PATH=` + bin + `:"$PATH"
+`) + `export PATH=` + bin + `:"$PATH" KUBECACHEDIR=` + dir + `/cache
 cd ` + quote(checkout) + ` || exit
 [ $# -gt 0 ] || set -- "${SHELL:-sh}"
 exec "$@"

@@ -1,0 +1,98 @@
+//go:build linux
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
+	"go.uber.org/goleak"
+
+	"github.com/gardenboot/gardenboot/internal/landscape"
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+)
+
+const commandEnv = "LANDSCAPE_TEST_COMMAND"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(commandEnv) != "" {
+		main()
+	}
+	landscape.EnterTest()
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
+
+func TestCommand(t *testing.T) {
+	SetDefaultEventuallyTimeout(3 * time.Minute)
+	SetDefaultEventuallyPollingInterval(50 * time.Millisecond)
+	suite.Run(t, "landscape command")
+}
+
+func processes() (names []string) {
+	files, _ := filepath.Glob("/proc/[0-9]*/comm")
+	for _, file := range files {
+		if name, err := os.ReadFile(file); err == nil {
+			names = append(names, strings.TrimSpace(string(name)))
+		}
+	}
+	return names
+}
+
+var _ = Describe("The command", Label("real", "namespaces"), func() {
+	// Covering /run makes the command take itself for outside, and make a sandbox within ours.
+	start := func(args ...string) *gexec.Session {
+		GinkgoHelper()
+		self, err := os.Executable()
+		Expect(err).NotTo(HaveOccurred())
+		cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", `mount -n -t tmpfs tmpfs /run && exec "$0" "$@"`, self}, args...)...)
+		cmd.Env = append(os.Environ(), commandEnv+"=true", "GARDENBOOT_SANDBOX=root")
+		sandbox.Detach(cmd)
+		session, err := gexec.Start(cmd, GinkgoWriter, GinkgoWriter)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(func() { session.Kill().Wait() })
+		return session
+	}
+	ctrlC := func(session *gexec.Session, code int) {
+		GinkgoHelper()
+		Expect(syscall.Kill(-session.Command.Process.Pid, syscall.SIGINT)).To(Succeed())
+		Eventually(session).Should(gexec.Exit(code))
+		Expect(processes()).NotTo(ContainElement(MatchRegexp("etcd|kube-apiserver|machine-control")))
+	}
+
+	It("hands the program its files, and keeps the cluster up while it cleans up after Ctrl-C", func() {
+		session := start("--", "bash", "-c", `set -e
+			grep -c 'minimum: 3' "$1"; grep -c 'BEGIN OPENSSH' "$2"
+			server=$(sed -n 's|.*server: https://\([^/]*\).*|\1|p' "$3")
+			trap 'sleep 0.5; exec 3<>/dev/tcp/${server/://}; echo cleaned up; exit 7' INT
+			echo "ready $4"; while sleep 0.1; do :; done`, "bash", "{worker}", "{ssh-key}", "{kubeconfig}", "{ingress}")
+		Eventually(session).Should(gbytes.Say("1\n1\nready 198.18.0.1/32\n"))
+		ctrlC(session, 7)
+		Expect(session).To(gbytes.Say("cleaned up"))
+	})
+
+	It("leaves nothing after Ctrl-C while it starts", func() {
+		session := start("--", "true")
+		Eventually(processes).Should(ContainElement("etcd"))
+		ctrlC(session, interrupted)
+	})
+
+	It("stays up without a program, and prints a command that reaches it", func() {
+		session := start()
+		Eventually(session).Should(gbytes.Say("Ctrl-C here"))
+		_, join, _ := strings.Cut(string(session.Out.Contents()), "there:\n\n")
+		join, _, _ = strings.Cut(join, "\n")
+		args := append(strings.Fields(join), "sh", "-c", "kubectl get cluster $NAMESPACE -o name")
+		Expect(exec.Command(args[0], args[1:]...).CombinedOutput()).To(ContainSubstring("cluster.extensions.gardener.cloud/shoot--dev--demo"))
+		ctrlC(session, 0)
+	})
+})
