@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the named sets of programs below $GARDENBOOT_TOOLS (default: .tools).
-# Nothing outside that directory changes, and a set that is up to date is left alone.
+# A set that is up to date is left alone. Outside that directory, only micromamba's
+# list of environments in ~/.conda changes.
 #
 #   hack/install-tools.sh kubernetes ssh sudo shells lint
 set -euo pipefail
@@ -51,7 +52,7 @@ from_conda() {
   say "installing $* from conda-forge to $dir"
   rm -rf "$dir"
   mkdir -p "$tools/cache"
-  MAMBA_ROOT_PREFIX=$tools/cache XDG_CACHE_HOME=$tools/cache MAMBA_REGISTER_ENVS=false \
+  MAMBA_ROOT_PREFIX=$tools/cache XDG_CACHE_HOME=$tools/cache \
     "$micromamba" create --quiet --yes --override-channels --channel conda-forge --prefix "$dir" "$@"
   echo "$*" >"$dir/.installed"
 }

@@ -177,6 +177,12 @@ func setUp(mode Mode) error {
 	if err := mount("tmpfs", "/run", "tmpfs", 0, "mode=755"); err != nil {
 		return err
 	}
+	// Root in a container may have no second user to give.
+	if mode == Root {
+		if err := errors.Join(os.Chown("/run", loginID, loginID), os.Chown("/run", 0, 0)); err != nil {
+			return err
+		}
+	}
 	const tmp = "/run/tmp"
 	return errors.Join(
 		os.MkdirAll(stagingDir, 0o755),

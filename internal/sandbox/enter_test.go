@@ -24,7 +24,7 @@ var _ = Describe("Enter", Label("real", "namespaces"), func() {
 		self, err := os.Executable()
 		Expect(err).NotTo(HaveOccurred())
 		cmd := exec.Command("unshare", "--mount", "sh", "-c", `mount -n -t tmpfs tmpfs /run && exec "$0"`, self)
-		cmd.Env = append(os.Environ(), programEnv+"=true", "GARDENBOOT_SANDBOX=root")
+		cmd.Env = append(os.Environ(), programEnv+"=true", "GARDENBOOT_SANDBOX="+string(sandbox.Current()))
 		sandbox.Detach(cmd)
 		session, err := gexec.Start(cmd, GinkgoWriter, GinkgoWriter)
 		Expect(err).NotTo(HaveOccurred())

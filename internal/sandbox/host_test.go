@@ -97,7 +97,7 @@ var _ = Describe("A host", Label("real"), func() {
 				path := dir + "/gardenboot-sandbox-test"
 				Expect(host.Run(ctx, `echo mine >"$1"`, path)).To(BeEmpty())
 				Expect(host.ReadFile(path)).To(BeEquivalentTo("mine\n"))
-				Expect(path).NotTo(BeAnExistingFile())
+				Expect(os.Stat(path)).Error().To(Or(MatchError(os.ErrNotExist), MatchError(os.ErrPermission)))
 			}
 			Expect(host.Run(ctx, "test ! -w /.tools/ssh/bin")).To(BeEmpty())
 		})

@@ -55,7 +55,7 @@ var _ = Describe("The command", Label("real", "namespaces"), func() {
 		self, err := os.Executable()
 		Expect(err).NotTo(HaveOccurred())
 		cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", `mount -n -t tmpfs tmpfs /run && exec "$0" "$@"`, self}, args...)...)
-		cmd.Env = append(os.Environ(), commandEnv+"=true", "GARDENBOOT_SANDBOX=root")
+		cmd.Env = append(os.Environ(), commandEnv+"=true", "GARDENBOOT_SANDBOX="+string(sandbox.Current()))
 		sandbox.Detach(cmd)
 		session, err := gexec.Start(cmd, GinkgoWriter, GinkgoWriter)
 		Expect(err).NotTo(HaveOccurred())
