@@ -30,6 +30,11 @@ const deploymentLabel = "name"
 // It uses Client, Worker, Pools, Static and Timeouts, and writes nothing. A
 // wait that fails gives a [*WaitError].
 func WaitMachines(ctx context.Context, c Config) ([]Machine, error) {
+	return gatherMachines(ctx, c, waitManaged)
+}
+
+// gatherMachines joins the self-managed machines to those that find returns.
+func gatherMachines(ctx context.Context, c Config, find func(context.Context, Config) ([]Machine, error)) ([]Machine, error) {
 	c = c.withDefaults()
 	var p problems
 	if c.Worker != nil || len(c.Static) == 0 {
@@ -42,7 +47,7 @@ func WaitMachines(ctx context.Context, c Config) ([]Machine, error) {
 	}
 	machines := c.Static
 	if c.Worker != nil {
-		managed, err := waitManaged(ctx, c)
+		managed, err := find(ctx, c)
 		if err != nil {
 			return nil, err
 		}
