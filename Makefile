@@ -6,7 +6,7 @@ override TOOLS_DIR := $(abspath $(TOOLS_DIR))
 export GARDENBOOT_TOOLS := $(TOOLS_DIR)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo landscape test soak lint tools
+.PHONY: help demo landscape test soak bench bench-quick lint tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,6 +31,14 @@ test: ## Run all tests; go test -short ./... runs those that need no program
 soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEED=1)
 	@hack/install-tools.sh ssh sudo
 	go test $(TESTFLAGS) -count=1 -v ./test/soak -soak.operations=1000 -soak.seed=$(or $(SEED),1)
+
+bench: ## Measure beside Gardener and the stock SSH tools; takes about ten minutes
+	@hack/install-tools.sh kubernetes ssh sudo shells
+	go build -C internal/interop -o "$(TOOLS_DIR)/bin/" ./bench
+	"$(TOOLS_DIR)/bin/bench" -json "$(TOOLS_DIR)/bench.json" $(BENCHFLAGS)
+
+bench-quick: ## The same without the runs that take over 10 s
+	@$(MAKE) --no-print-directory bench BENCHFLAGS="-quick $(BENCHFLAGS)"
 
 lint: ## Run golangci-lint
 	@hack/install-tools.sh lint
