@@ -141,6 +141,11 @@ func (l *Landscape) startCluster(ctx context.Context) error {
 		return err
 	}
 	l.cleanups.add(output.Close)
+	// Ours, because envtest's own would not outlast a restart.
+	certs := filepath.Join(l.Dir, "certs")
+	if err := os.Mkdir(certs, 0o700); err != nil {
+		return err
+	}
 
 	l.env = &envtest.Environment{
 		Scheme: scheme, UseExistingCluster: new(false), ErrorIfCRDPathMissing: true,
@@ -148,7 +153,7 @@ func (l *Landscape) startCluster(ctx context.Context) error {
 		CRDInstallOptions: envtest.CRDInstallOptions{MaxTime: time.Minute},
 		ControlPlane: envtest.ControlPlane{
 			Etcd:        &envtest.Etcd{Path: l.programs[0], Out: output, Err: output},
-			APIServer:   &envtest.APIServer{Path: l.programs[1], Out: output, Err: output},
+			APIServer:   &envtest.APIServer{Path: l.programs[1], CertDir: certs, Out: output, Err: output},
 			KubectlPath: l.programs[2],
 		},
 	}
@@ -211,6 +216,15 @@ func (l *Landscape) startControllers(ctx context.Context, o Options) error {
 
 // Close closes the remaining shoots and stops everything. It may be called twice.
 func (l *Landscape) Close() error { return l.cleanups.run() }
+
+// RestartAPIServer stops kube-apiserver and starts it again at the same address,
+// with the same data and credentials. It returns when that is healthy.
+func (l *Landscape) RestartAPIServer() error {
+	if err := l.env.ControlPlane.APIServer.Stop(); err != nil {
+		return fmt.Errorf("stop kube-apiserver: %w", err)
+	}
+	return l.env.ControlPlane.APIServer.Start()
+}
 
 func (l *Landscape) closeShoots() error {
 	l.mu.Lock()
