@@ -1,0 +1,129 @@
+package e2e_test
+
+import (
+	"context"
+	"slices"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/internal/landscape"
+	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
+)
+
+func rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+}
+
+// leastRights are those that docs/bootstrap.md lists.
+func leastRights() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		rule("extensions.gardener.cloud", "workers", "get", "list", "watch", "create", "patch"),
+		rule("extensions.gardener.cloud", "bastions", "get", "watch", "create", "patch", "delete"),
+		rule("machine.sapcloud.io", "machines", "list", "watch"),
+		rule("machine.sapcloud.io", "machinedeployments", "list"),
+		rule("", "secrets", "get", "create", "patch", "delete"),
+		rule("extensions.gardener.cloud", "clusters", "get"),
+		rule("apps", "deployments", "get"),
+	}
+}
+
+// actAs gives the scene's Config a user of its own, who has only rules.
+func (s *scene) actAs(ctx context.Context, user string, rules []rbacv1.PolicyRule) {
+	GinkgoHelper()
+	meta := metav1.ObjectMeta{Name: s.Name + "-" + user}
+	Expect(s.Client.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules})).To(Succeed())
+	Expect(s.Client.Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: meta, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
+	})).To(Succeed())
+	kubeconfig, err := land.AddUser(meta.Name)
+	Expect(err).NotTo(HaveOccurred())
+	c, err := clientFor(kubeconfig)
+	Expect(err).NotTo(HaveOccurred())
+	Eventually(ctx, c.Get).WithArguments(client.ObjectKey{Name: s.Namespace}, &extensionsv1alpha1.Cluster{}).Should(Succeed())
+	s.config.Client = c
+}
+
+var _ = Describe("With a real API server, Run", onLandscape, func() {
+	It("names the verb and kind that RBAC denies, and needs only the documented rights", patience, func(ctx context.Context) {
+		s := newScene(ctx, landscape.ShootOptions{})
+		without := func(resource, verb string) []rbacv1.PolicyRule {
+			rules := leastRights()
+			i := slices.IndexFunc(rules, func(r rbacv1.PolicyRule) bool { return r.Resources[0] == resource })
+			rules[i].Verbs = slices.DeleteFunc(rules[i].Verbs, func(v string) bool { return v == verb })
+			return rules
+		}
+		s.actAs(ctx, "blind", without("machines", "list"))
+		Expect(s.start(ctx).failure()).To(MatchError(ContainSubstring("the right to list the kind Machine")))
+		Expect(get(ctx, s.worker())).To(beAbsent())
+
+		s.actAs(ctx, "no-bastion", without("bastions", "create"))
+		Expect(s.start(ctx).failure()).To(MatchError(ContainSubstring("the right to create the kind Bastion")))
+		s.expectNoBastion(ctx)
+
+		s.actAs(ctx, "enough", leastRights())
+		conn := s.run(ctx)
+		expectRootShells(ctx, conn, 1)
+		Expect(conn.Close(ctx)).To(Succeed())
+		s.expectNoBastion(ctx)
+	})
+
+	It("names a missing CRD and a missing Cluster before it creates anything", patience, func(ctx context.Context) {
+		s := newScene(ctx, landscape.ShootOptions{})
+		serve := func(ctx context.Context, served string, want OmegaMatcher) {
+			crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "bastions.extensions.gardener.cloud"}}
+			patch := `[{"op": "replace", "path": "/spec/versions/0/served", "value": ` + served + `}]`
+			Expect(s.Client.Patch(ctx, crd, client.RawPatch(types.JSONPatchType, []byte(patch)))).To(Succeed())
+			Eventually(ctx, s.Client.List).WithArguments(&extensionsv1alpha1.BastionList{}).Should(want)
+		}
+		DeferCleanup(func(ctx context.Context) { serve(ctx, "true", Succeed()) })
+		serve(ctx, "false", HaveOccurred())
+		fresh, err := clientFor(s.Kubeconfig)
+		Expect(err).NotTo(HaveOccurred())
+		for _, s.config.Client = range []client.Client{fresh, s.Client} { // the second still knows the kind
+			Expect(s.start(ctx).failure()).To(MatchError(MatchRegexp("get Bastion .*does not serve the kind Bastion")))
+		}
+		serve(ctx, "true", Succeed())
+
+		Expect(s.Client.Delete(ctx, &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}})).To(Succeed())
+		Expect(s.start(ctx).failure()).To(MatchError(ContainSubstring("get Cluster " + s.Namespace)))
+		Expect(get(ctx, s.worker())).To(beAbsent())
+	})
+
+	It("hints in the status line when no extension serves the Worker", patience, func(ctx context.Context) {
+		s := newScene(ctx, landscape.ShootOptions{})
+		s.config.Bastion, s.config.Worker.Spec.Type = nil, "unserved"
+		s.start(ctx)
+		Eventually(ctx, s.statuses).Should(ContainSubstring(`Wait for Worker: no status yet (is an extension of type "unserved" running`))
+	})
+
+	It("waits through a restart of it", patience, func(ctx context.Context) {
+		s := newScene(ctx, landscape.ShootOptions{ForbidServices: true})
+		run := s.start(ctx)
+		Eventually(ctx, s.statuses).Should(ContainSubstring("services is forbidden"))
+		Expect(land.RestartAPIServer()).To(Succeed())
+		Expect(s.statuses()).To(ContainSubstring("connection refused"))
+		Expect(s.AllowServices(ctx, true)).To(Succeed())
+		expectRootShells(ctx, run.connector(), 1)
+		Expect(s.Cloud.Created().Bastions).To(Equal(1))
+		Expect(s.Cloud.Running()).To(Equal(cloud.Counts{Machines: 1, Bastions: 1}))
+	})
+
+	It("has single steps that delete a Worker with the confirmation that Gardener demands", patience, func(ctx context.Context) {
+		s := newScene(ctx, landscape.ShootOptions{})
+		s.config.Worker = s.Worker(landscape.Pool{Name: "empty"})
+		steps, err := bootstrap.NewWorker(s.config)
+		Expect(err).NotTo(HaveOccurred())
+		for _, step := range []func(context.Context) error{steps.Deploy, steps.Wait, steps.Destroy, steps.WaitCleanup} {
+			Expect(step(ctx)).To(Succeed())
+		}
+		Expect(get(ctx, s.worker())).To(beAbsent())
+	})
+})
