@@ -76,7 +76,11 @@ func (s *Shoot) Worker(pools ...Pool) *extensionsv1alpha1.Worker {
 	return worker
 }
 
-func (s *Shoot) createCompanions(ctx context.Context) error {
+func (s *Shoot) createCompanions(ctx context.Context, bare bool) error {
+	// machine-controller-manager lives in the namespace, so a bare shoot has that too.
+	if err := s.landscape.create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}); err != nil || bare {
+		return err
+	}
 	kind := func(name string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: gardencorev1beta1.SchemeGroupVersion.String(), Kind: name}
 	}
@@ -94,7 +98,6 @@ func (s *Shoot) createCompanions(ctx context.Context) error {
 		Status: gardencorev1beta1.ShootStatus{TechnicalID: s.Namespace},
 	}}
 	return s.landscape.create(ctx,
-		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}},
 		cluster,
 		secret(constants.SecretNameCloudProvider, "account", []byte(s.Name)),
 		secret(UserDataSecret, UserDataKey, fmt.Appendf(nil, userData, ssh.MarshalAuthorizedKey(s.Signer.PublicKey()))),

@@ -32,6 +32,8 @@ import (
 type ShootOptions struct {
 	// Name is the Shoot's and its Worker's; empty: a new one. It cannot be used twice.
 	Name string
+	// Bare leaves the Cluster and the Secrets to the caller; see [Shoot.WriteManifests].
+	Bare bool
 	// HostnameOnly leaves machines with only their Hostname address, as on AWS, GCP and Azure.
 	HostnameOnly bool
 	// ExternalIP gives each machine an address that the client reaches directly.
@@ -95,7 +97,7 @@ func (s *Shoot) start(ctx context.Context, o ShootOptions) (err error) {
 	if err := s.makeKey(); err != nil {
 		return err
 	}
-	if err := s.createCompanions(ctx); err != nil {
+	if err := s.createCompanions(ctx, o.Bare); err != nil {
 		return err
 	}
 	s.cleanups.add(s.dropExtensionResources)
@@ -108,6 +110,7 @@ func (s *Shoot) start(ctx context.Context, o ShootOptions) (err error) {
 	s.Cloud, err = cloud.NewAccount(cloud.Options{
 		HostnameOnly: o.HostnameOnly, ExternalIP: o.ExternalIP, BootDelay: o.BootDelay,
 		FailFirstMachine: o.FailFirstMachine, Link: s.Link, Programs: l.programs,
+		Scripts: map[string][]byte{Gardenadm: gardenadmStandIn},
 	})
 	if err != nil {
 		return err

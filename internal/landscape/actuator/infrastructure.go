@@ -26,6 +26,7 @@ func (a infrastructure) Reconcile(ctx context.Context, obj *extensionsv1alpha1.I
 	}
 	return a.patchStatus(ctx, obj, func() {
 		obj.Status.ProviderStatus = ProviderStatus(account)
+		obj.Status.State = &runtime.RawExtension{Raw: fmt.Appendf(nil, `{"network":%q}`, account.Private.IPv4)}
 		obj.Status.NodesCIDR = new(account.Private.IPv4.String())
 	})
 }

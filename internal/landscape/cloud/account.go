@@ -33,6 +33,8 @@ type Options struct {
 	Link *faultproxy.Proxy
 	// Programs are on the machines' PATH.
 	Programs []string
+	// Scripts are on the machines, by path, before their user data runs.
+	Scripts map[string][]byte
 }
 
 // Counts are numbers of VMs.
@@ -173,7 +175,7 @@ func (a *Account) CreateMachine(ctx context.Context, name string, userData []byt
 	if a.options.ExternalIP {
 		networks = append(networks, a.Public)
 	}
-	vm, err := a.startVM(ctx, userData, sandbox.HostOptions{
+	vm, err := a.startVM(ctx, userData, a.options.Scripts, sandbox.HostOptions{
 		Name: NodeName(name), Networks: networks, NoUser: true, Stopped: true, Programs: a.options.Programs,
 	})
 	if err != nil {
@@ -192,7 +194,7 @@ func (a *Account) EnsureBastion(ctx context.Context, name string, userData []byt
 	vm := a.bastions[name]
 	if vm == nil {
 		var err error
-		vm, err = a.startVM(ctx, userData, sandbox.HostOptions{
+		vm, err = a.startVM(ctx, userData, nil, sandbox.HostOptions{
 			Name: "bastion", Networks: []*sandbox.Network{a.Private, a.Public}, NoUser: true,
 		})
 		if err != nil {

@@ -31,13 +31,18 @@ type VM struct {
 }
 
 // startVM expects the private network first and, if at all, the public one second.
-func (a *Account) startVM(ctx context.Context, userData []byte, o sandbox.HostOptions) (*VM, error) {
+func (a *Account) startVM(ctx context.Context, userData []byte, scripts map[string][]byte, o sandbox.HostOptions) (*VM, error) {
 	if a.closed {
 		return nil, ErrClosed
 	}
 	host, err := sandbox.StartHost(ctx, o)
 	if err != nil {
 		return nil, err
+	}
+	for path, script := range scripts {
+		if err := host.WriteFile(path, script, 0o755); err != nil {
+			return nil, errors.Join(err, host.Close())
+		}
 	}
 	bootCtx, stopBoot := context.WithCancel(context.WithoutCancel(ctx))
 	vm := &VM{
