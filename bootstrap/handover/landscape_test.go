@@ -1,0 +1,255 @@
+package handover_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/landscape"
+	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
+)
+
+const victimEnv = "GARDENBOOT_TEST_VICTIM"
+
+// installer is what a process needs for a handover on the landscape.
+type installer struct {
+	Kubeconfig, Manifests, Output string
+	Ingress                       netip.Prefix
+	// KilledIn names the task in which the process is killed.
+	KilledIn string
+}
+
+func (i installer) config() (handover.Config, error) {
+	c, err := handover.Load(os.DirFS(i.Manifests))
+	if err != nil {
+		return c, err
+	}
+	cluster, err := clientcmd.BuildConfigFromFlags("", i.Kubeconfig)
+	if err != nil {
+		return c, err
+	}
+	scheme := runtime.NewScheme()
+	if err := bootstrap.AddToScheme(scheme); err != nil {
+		return c, err
+	}
+	cluster.QPS = -1
+	c.KubeconfigFile, c.Bootstrap.Bastion = i.Output, &bastion.Options{Ingress: []netip.Prefix{i.Ingress}}
+	c.Bootstrap.Client, err = client.NewWithWatch(cluster, client.Options{Scheme: scheme})
+	return c, err
+}
+
+// runVictim runs a handover in a process of its own, which kills itself shortly
+// after a task has begun, or at the latest when that ends.
+func runVictim(order string) int {
+	var i installer
+	err := json.Unmarshal([]byte(order), &i)
+	var c handover.Config
+	if err == nil {
+		c, err = i.config()
+	}
+	if err == nil {
+		kill := func() {
+			self, _ := os.FindProcess(os.Getpid())
+			_ = self.Kill()
+			select {}
+		}
+		c.Bootstrap.Observer = func(e flow.Event) {
+			if e.Task == i.KilledIn && e.Kind == flow.TaskStarted {
+				time.AfterFunc(10*time.Millisecond, kill)
+			} else if e.Task == i.KilledIn && e.Kind == flow.TaskEnded {
+				kill()
+			}
+		}
+		if i.KilledIn == "" {
+			c.Init.Output = writerFunc(func([]byte) { kill() })
+		}
+		_, err = handover.Run(context.Background(), c)
+	}
+	fmt.Println("not killed:", err)
+	return 1
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}
+
+var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {
+	var (
+		land  *landscape.Landscape
+		shoot *landscape.Shoot
+		job   installer
+	)
+	BeforeAll(func(ctx SpecContext) {
+		var err error
+		land, err = landscape.Start(ctx, landscape.Options{})
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(land.Close)
+	})
+	begin := func(ctx context.Context, machines int32, o landscape.ShootOptions) {
+		var err error
+		o.Bare = true
+		shoot, err = land.NewShoot(ctx, o)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(shoot.Close)
+		dir := GinkgoT().TempDir()
+		job = installer{Kubeconfig: shoot.Kubeconfig, Manifests: filepath.Join(dir, "manifests"), Output: filepath.Join(dir, "admin.conf"), Ingress: shoot.Ingress}
+		Expect(shoot.WriteManifests(job.Manifests, machines)).To(Succeed())
+	}
+	config := func() handover.Config {
+		c, err := job.config()
+		Expect(err).NotTo(HaveOccurred())
+		c.Bootstrap.Observer, c.Init.Output = flow.Progress(GinkgoWriter), GinkgoWriter
+		return c
+	}
+	// finish runs to the end, and asks the new API server through the tunnel.
+	finish := func(ctx context.Context, c handover.Config) *handover.Result {
+		GinkgoHelper()
+		result, err := handover.Run(ctx, c)
+		Expect(err).NotTo(HaveOccurred())
+		defer func() { Expect(result.Connector.Close(ctx)).To(Succeed()) }()
+		kubeconfig, err := os.ReadFile(job.Output)
+		Expect(err).NotTo(HaveOccurred())
+		cluster, err := result.Connector.RESTConfig(ctx, result.Machine.Name, kubeconfig)
+		Expect(err).NotTo(HaveOccurred())
+		link, err := rest.HTTPClientFor(cluster)
+		Expect(err).NotTo(HaveOccurred())
+		server, err := discovery.NewDiscoveryClientForConfigAndClient(cluster, link)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(server.RESTClient().Get().AbsPath("/readyz").DoRaw(ctx)).To(BeEquivalentTo("ok"))
+		Expect(server.RESTClient().Get().AbsPath("/api/v1/secrets").DoRaw(ctx)).To(ContainSubstring("SecretList"))
+		return result
+	}
+	chosen := func(ctx context.Context) *cloud.VM {
+		GinkgoHelper()
+		record, err := handover.ReadRecord(ctx, shoot.Client, shoot.Namespace)
+		Expect(err).NotTo(HaveOccurred())
+		return shoot.Cloud.Machine(record.Machine)
+	}
+
+	It("goes from manifests to a kubeconfig that works, and a rerun writes nothing again", func(ctx SpecContext) {
+		begin(ctx, 2, landscape.ShootOptions{})
+		c, output := config(), gbytes.NewBuffer()
+		c.Init.Output = output
+		result := finish(ctx, c)
+		vm := shoot.Cloud.Machine(result.Machine.Name)
+
+		Expect(output).To(gbytes.Say(`\[%s\] gardenadm stand-in: run 1 of init, with 2 manifest files`, result.Machine.Name))
+		Expect(landscape.InitRuns(shoot.Cloud.Machine(result.Connector.Machines()[1].Name))).To(BeZero())
+		Expect(shoot.Cloud.Record(shoot.Domain())).To(Equal([]string{vm.InternalIP.String()}))
+		Expect(shoot.Cloud.Running()).To(Equal(cloud.Counts{Machines: 2}))
+		Expect(handover.Kubeconfig(ctx, shoot.Client, shoot.Namespace)).To(Equal(result.Kubeconfig))
+		key := client.ObjectKey{Namespace: shoot.Namespace, Name: shoot.Name}
+		var manager appsv1.Deployment
+		Expect(shoot.Client.Get(ctx, client.ObjectKey{Namespace: shoot.Namespace, Name: "machine-controller-manager"}, &manager)).To(Succeed())
+		Expect(manager.Status.Replicas).To(BeZero())
+
+		text, err := vm.Host.ReadFile(handover.ManifestsDir + "/shootstate.yaml")
+		Expect(err).NotTo(HaveOccurred())
+		var state gardencorev1beta1.ShootState
+		Expect(yaml.UnmarshalStrict(text, &state)).To(Succeed())
+		Expect(state.Namespace + "/" + state.Name).To(Equal("garden-dev/" + shoot.Name))
+		Expect(state.Spec.Extensions).To(ConsistOf(HaveField("Kind", "Infrastructure")))
+		Expect(machineState(&state)).To(ConsistOf(And(HaveField("MachineSets", HaveLen(1)), HaveField("Machines", HaveLen(2)))))
+
+		versions := func() (all []string) {
+			for _, obj := range []extensionsv1alpha1.Object{&extensionsv1alpha1.Worker{}, &extensionsv1alpha1.Infrastructure{}} {
+				Expect(shoot.Client.Get(ctx, key, obj)).To(Succeed())
+				Expect(obj.GetExtensionStatus().GetLastOperation().Type).To(BeEquivalentTo("Migrate"))
+				all = append(all, obj.GetResourceVersion())
+			}
+			var secrets corev1.SecretList
+			Expect(shoot.Client.List(ctx, &secrets, client.InNamespace(shoot.Namespace))).To(Succeed())
+			for _, secret := range secrets.Items {
+				all = append(all, secret.ResourceVersion)
+			}
+			return all
+		}
+		before := versions()
+		Expect(finish(ctx, config()).Machine.Name).To(Equal(result.Machine.Name))
+		Expect(versions()).To(Equal(before))
+		Expect(landscape.InitRuns(vm)).To(Equal(1))
+	}, NodeTimeout(8*time.Minute))
+
+	It("is killed in each step, and finishes with one machine, one bastion and one init", func(ctx SpecContext) {
+		begin(ctx, 1, landscape.ShootOptions{HostnameOnly: true})
+		killIn := func(task string) {
+			GinkgoHelper()
+			By("killing it in: " + task)
+			job.KilledIn = task
+			order, err := json.Marshal(job)
+			Expect(err).NotTo(HaveOccurred())
+			self, err := os.Executable()
+			Expect(err).NotTo(HaveOccurred())
+			victim := exec.CommandContext(ctx, self)
+			victim.Env = append(os.Environ(), victimEnv+"="+string(order))
+			said, err := victim.CombinedOutput()
+			Expect(err).To(MatchError("signal: killed"), string(said))
+		}
+		g := flow.New("plan")
+		handover.AddTo(g, config())
+		for _, step := range g.Plan() {
+			if step.Name != "Run init" {
+				killIn(step.Name)
+				continue
+			}
+			vm := chosen(ctx)
+			Expect(vm.Host.WriteFile(landscape.HoldInit, nil, 0o600)).To(Succeed())
+			killIn(step.Name)
+			killIn("") // at init's first line
+			killIn("")
+			Expect(landscape.InitRuns(vm)).To(Equal(1))
+			Expect(job.Output).NotTo(BeAnExistingFile())
+			Expect(vm.Host.Run(ctx, `rm "$1"`, landscape.HoldInit)).To(BeEmpty())
+		}
+
+		result := finish(ctx, config())
+		Expect(landscape.InitRuns(chosen(ctx))).To(Equal(1))
+		Expect(shoot.Cloud.Created()).To(Equal(cloud.Counts{Machines: 1, Bastions: 1}))
+		Expect(shoot.Cloud.Running()).To(Equal(cloud.Counts{Machines: 1}))
+		Expect(shoot.Cloud.Record(shoot.Domain())).To(Equal([]string{cloud.NodeName(result.Machine.Name)}))
+	}, NodeTimeout(10*time.Minute))
+
+	It("reports a failed init in every rerun, keeps the old kubeconfig, and tries again when told to", func(ctx SpecContext) {
+		begin(ctx, 1, landscape.ShootOptions{})
+		Expect(os.WriteFile(job.Output, []byte("old"), 0o644)).To(Succeed())
+		c := config()
+		c.Bootstrap.Bastion.KeepOnFailure = true
+		c.Init.Before = []handover.Task{shellTask("Break init", "touch "+landscape.FailInit)}
+		Expect(handover.Run(ctx, c)).Error().To(MatchError(handover.ErrInitFailed))
+
+		c.Init.Before = []handover.Task{shellTask("Mend init", "rm "+landscape.FailInit)}
+		Expect(handover.Run(ctx, c)).Error().To(MatchError(ContainSubstring("exit status 1")))
+		Expect(landscape.InitRuns(chosen(ctx))).To(Equal(1))
+		Expect(os.ReadFile(job.Output)).To(BeEquivalentTo("old"))
+
+		c.Init.Retry = true
+		finish(ctx, c)
+		Expect(landscape.InitRuns(chosen(ctx))).To(Equal(2))
+	}, NodeTimeout(8*time.Minute))
+})
