@@ -78,14 +78,27 @@ func ExampleKnownHostsFile() {
 }
 
 func ExampleConn_Forward() {
-	serveAPI := func(ctx context.Context, conn *sshtarget.Conn) error {
-		local, err := net.Listen("tcp", "127.0.0.1:6443")
-		if err != nil {
-			return err
-		}
-		return conn.Forward(ctx, local, "localhost:6443") // until ctx ends
+	addr, hostKey, loginKey, stop := startExampleServer()
+	defer stop()
+	conn, err := sshtarget.Dial(context.Background(), sshtarget.Target{Addrs: []string{addr}},
+		sshtarget.Config{User: "gardener", Signers: []ssh.Signer{loginKey}, HostKeys: sshtarget.Pinned(hostKey)})
+	if err != nil {
+		fmt.Println(err)
+		return
 	}
-	_ = serveAPI
+	defer conn.Close()
+
+	local, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Millisecond)
+	defer cancel()
+	// Until ctx ends, local.Addr() leads to the machine's API server.
+	err = conn.Forward(ctx, local, "localhost:6443")
+	fmt.Println("time is up:", errors.Is(err, context.DeadlineExceeded))
+	// Output: time is up: true
 }
 
 // startExampleServer stands in for a machine. It accepts one login.

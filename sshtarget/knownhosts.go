@@ -3,7 +3,7 @@ package sshtarget
 import (
 	"context"
 	"crypto/hmac"
-	"crypto/sha1" //nolint:gosec // the format of hashed names prescribes it
+	"crypto/sha1" // the format of hashed names prescribes it
 	"encoding/base64"
 	"errors"
 	"fmt"

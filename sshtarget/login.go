@@ -155,7 +155,7 @@ func (lg *login) whyRefused() string {
 	var offered []string
 	for _, signer := range lg.config.Signers {
 		name := fingerprints(signer.PublicKey())
-		if cert, ok := signer.PublicKey().(*ssh.Certificate); ok && cert.ValidBefore <= uint64(time.Now().Unix()) { //nolint:gosec // now is positive
+		if cert, ok := signer.PublicKey().(*ssh.Certificate); ok && cert.ValidBefore <= uint64(time.Now().Unix()) {
 			name += " (expired)"
 		}
 		offered = append(offered, name)

@@ -176,7 +176,7 @@ func (r *race) failed(ctx context.Context, l *lane, err error) {
 	l.running, l.err = nil, err
 	l.finished = !r.retry || flow.IsPermanent(err) || isSettledMismatch(err)
 	l.backoff = min(max(2*l.backoff, firstRetry), maxRetry)
-	l.due = now.Add(l.backoff - rand.N(l.backoff/4)) //nolint:gosec // jitter, so that machines do not retry in step
+	l.due = now.Add(l.backoff - rand.N(l.backoff/4)) // jitter, so that machines do not retry in step
 	if isSettledMismatch(err) {
 		// An address that has not been tried still gets its turn: this one may
 		// have passed to another machine.

@@ -91,6 +91,15 @@ var _ = Describe("Wait", func() {
 		Expect(tries.Load()).To(BeEquivalentTo(3))
 	})
 
+	It("stops when its Via has been closed", func(ctx SpecContext) {
+		serve, config := scriptedLogin(nil)
+		gate := orFail(sshtarget.Dial(ctx, targetAt(serveEach(onLoopback(), serve)), config))
+		Expect(gate.Close()).To(Succeed())
+		config.Via = gate
+		result, _ := startWait(ctx, targetAt("cp-0"), config)
+		Eventually(result, soon).Should(Receive(MatchError(net.ErrClosed)))
+	})
+
 	It("outlasts a hiccup of the host key store, which fails Dial", func(ctx SpecContext) {
 		serve, config := scriptedLogin(nil)
 		failures := 2

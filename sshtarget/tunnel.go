@@ -24,10 +24,14 @@ import (
 //
 // It has working deadlines and a CloseWrite method, and its Close never
 // blocks. If the link drops, it fails with [ErrConnectionLost], not io.EOF. If
-// the server forbids forwarding, the error is marked with [flow.Permanent].
+// the server forbids forwarding or c is closed, the error is marked with
+// [flow.Permanent]. A tunnel runs as the login user, also under [Conn.Sudo].
 func (c *Conn) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := c.dialTunnel(ctx, tunnelAddr{network, addr})
 	if err != nil {
+		if c.handle.life.Err() != nil {
+			err = flow.Permanent(err)
+		}
 		return nil, fmt.Errorf("dial %s through %s: %w", addr, c.Name(), err)
 	}
 	return conn, nil

@@ -24,7 +24,8 @@ type Options struct {
 	// ~/.ssh/config and then the system's ssh_config, where they exist.
 	File string
 	// Passphrase is asked, once for each file, about an encrypted key that the
-	// agent does not hold. Nil passes over such keys.
+	// agent does not hold: about one that IdentityFile names always, and about a
+	// default one only if there is no other key. Nil passes over such keys.
 	Passphrase func(ctx context.Context, keyFile string) ([]byte, error)
 }
 
