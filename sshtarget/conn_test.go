@@ -87,11 +87,15 @@ var _ = Describe("A Conn", Label("real", "namespaces"), func() {
 			Eventually(inBackground(conn.Close), soon).Should(Receive(Succeed()))
 			Eventually(busy, soon).Should(Receive(MatchError(net.ErrClosed)))
 			Eventually(inBackground(gate.Close), soon).Should(Receive(Succeed()))
-			proxy.Close()
-			Expect(bastion.DropConnections(ctx)).To(Succeed())
-			Eventually(func() error {
-				return goleak.Find(before, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal.(*Suite).runNode"))
-			}, soon).Should(Succeed())
+			// The link is still silent, so only the spec and its own servers may remain.
+			const module = "github.com/gardenboot/gardenboot/"
+			Eventually(goleak.Find, soon).WithArguments(before,
+				goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal.(*Suite).runNode"),
+				goleak.IgnoreAnyFunction(module+"sshtarget_test.echoBack"),
+				goleak.IgnoreAnyFunction(module+"internal/faultproxy.(*Proxy).carry.func1"),
+				goleak.IgnoreAnyFunction(module+"internal/faultproxy.(*relay).collect"),
+				goleak.IgnoreAnyFunction(module+"internal/faultproxy.(*relay).deliver"),
+			).Should(Succeed())
 		},
 		Entry("while opening a channel", func(ctx context.Context) <-chan error {
 			proxy.Silence()
