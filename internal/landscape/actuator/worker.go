@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,8 +24,10 @@ import (
 )
 
 const (
-	pollInterval   = 150 * time.Millisecond
-	attemptTimeout = 5 * time.Minute
+	pollInterval    = 150 * time.Millisecond
+	nudgeInterval   = 700 * time.Millisecond
+	nudgeAnnotation = "local.provider.extensions.gardener.cloud/nudged"
+	attemptTimeout  = 5 * time.Minute
 	// classLabel marks the Secrets that hold a MachineClass's user data.
 	classLabel = "local.provider.extensions.gardener.cloud/machine-class"
 )
@@ -66,7 +69,7 @@ func (a worker) Reconcile(ctx context.Context, obj *extensionsv1alpha1.Worker) e
 	if err != nil {
 		return err
 	}
-	if err := a.poll(ctx, obj, func(ctx context.Context) (bool, error) { return a.available(ctx, obj.Namespace, wanted) }); err != nil {
+	if err := a.waitAvailable(ctx, obj, wanted); err != nil {
 		return fmt.Errorf("wait for the machine deployments to be ready: %w", err)
 	}
 	return a.deleteAllBut(ctx, obj, wanted)
@@ -167,15 +170,45 @@ func (a worker) poll(ctx context.Context, obj client.Object, done wait.Condition
 	})
 }
 
-// available fails on the first Machine that has an error, even one that is still being retried.
-func (a worker) available(ctx context.Context, namespace string, wanted []deployment) (bool, error) {
-	var machines machinev1alpha1.MachineList
-	if err := a.client.List(ctx, &machines, client.InNamespace(namespace)); err != nil {
-		return false, err
+func (a worker) waitAvailable(ctx context.Context, obj client.Object, wanted []deployment) error {
+	nudged := time.Now()
+	return a.poll(ctx, obj, func(ctx context.Context) (bool, error) {
+		var machines machinev1alpha1.MachineList
+		if err := a.client.List(ctx, &machines, client.InNamespace(obj.GetNamespace())); err != nil {
+			return false, err
+		}
+		if time.Since(nudged) > nudgeInterval {
+			if err := a.nudge(ctx, machines.Items); err != nil {
+				return false, err
+			}
+			nudged = time.Now()
+		}
+		return available(machines.Items, wanted)
+	})
+}
+
+// nudge touches the classes of new Machines, which makes machine-controller-manager
+// look at them at once. It would otherwise sleep 5 s after each of its routine conflicts.
+func (a worker) nudge(ctx context.Context, machines []machinev1alpha1.Machine) error {
+	touch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, nudgeAnnotation, time.Now().UnixMilli()))
+	touched := map[string]bool{}
+	for _, m := range machines {
+		if name := m.Spec.Class.Name; m.Status.CurrentStatus.Phase == "" && !touched[name] {
+			touched[name] = true
+			class := &machinev1alpha1.MachineClass{ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: name}}
+			if err := a.client.Patch(ctx, class, touch); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
 	}
+	return nil
+}
+
+// available fails on the first Machine that has an error, even one that is still being retried.
+func available(machines []machinev1alpha1.Machine, wanted []deployment) (bool, error) {
 	var failures []string
 	ready := map[string]int32{}
-	for _, m := range machines.Items {
+	for _, m := range machines {
 		switch {
 		case m.DeletionTimestamp != nil:
 		case m.Status.LastOperation.State == machinev1alpha1.MachineStateFailed:
