@@ -4,8 +4,9 @@
 //	landscape [flags] [-- program [arguments]]
 //
 // In the arguments, {kubeconfig}, {worker} and {ssh-key} stand for the paths of
-// those files, {ingress} for the client's address range and {namespace} for the
-// shoot's. Without a program it stays up until it is interrupted.
+// those files, {manifests} for a directory that handover.Load reads, {ingress} for
+// the client's address range and {namespace} for the shoot's.
+// Without a program it stays up until it is interrupted.
 package main
 
 import (
@@ -81,7 +82,11 @@ func run(ctx context.Context, o landscape.ShootOptions, machines int32, program 
 	if err := errors.Join(os.WriteFile(worker, manifest, 0o600), os.WriteFile(key, shoot.PrivateKey, 0o600)); err != nil {
 		return 0, err
 	}
-	fill := strings.NewReplacer("{kubeconfig}", l.Kubeconfig, "{worker}", worker, "{ssh-key}", key,
+	manifests := filepath.Join(l.Dir, "manifests")
+	if err := shoot.WriteManifests(manifests, machines); err != nil {
+		return 0, err
+	}
+	fill := strings.NewReplacer("{kubeconfig}", l.Kubeconfig, "{worker}", worker, "{ssh-key}", key, "{manifests}", manifests,
 		"{ingress}", shoot.Ingress.String(), "{namespace}", shoot.Namespace)
 	if len(program) == 0 {
 		return 0, stayUp(ctx, l.Dir, fill)
@@ -133,7 +138,7 @@ func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
 	// Of the Kubernetes programs only kubectl goes on the PATH: a kubelet lies beside it.
 	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
 	script := fill.Replace(`#!/bin/sh
-export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} INGRESS={ingress} NAMESPACE={namespace}
+export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} MANIFESTS={manifests} INGRESS={ingress} NAMESPACE={namespace}
 `) + `export PATH=` + bin + `:"$PATH" KUBECACHEDIR=` + dir + `/cache
 cd ` + quote(checkout) + ` || exit
 [ $# -gt 0 ] || set -- "${SHELL:-sh}"
