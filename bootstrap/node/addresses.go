@@ -1,0 +1,107 @@
+package node
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
+)
+
+// annotationNodeIP is where a kubelet records its --node-ip.
+const annotationNodeIP = "alpha.kubernetes.io/provided-node-ip"
+
+// planAddresses returns the machine's addresses, and those of the Node that the
+// machine says nothing about. Its error completes "Node <name> ...".
+func planAddresses(id identity.Identity, node *corev1.Node) ([]corev1.NodeAddress, error) {
+	addresses := slices.Clone(id.Addresses)
+	for _, has := range node.Status.Addresses {
+		rivals := rivalsOf(id, has.Type)
+		switch {
+		case len(rivals) == 0:
+			addresses = append(addresses, has)
+		case !id.Has(has.Address) && !slices.ContainsFunc(rivals, func(a corev1.NodeAddress) bool { return sameHost(a, has) }):
+			return nil, fmt.Errorf("has the %s %q, but the machine has %s; correct the machine's addresses, or delete the Node if it is stale",
+				has.Type, has.Address, describe(rivals))
+		}
+	}
+	sortAddresses(addresses, node.Status.Addresses)
+	if sameSet(addresses, node.Status.Addresses) {
+		addresses = node.Status.Addresses // no write for the order alone
+	}
+	if nodeIPs := node.Annotations[annotationNodeIP]; nodeIPs != "" {
+		return preferNodeIPs(id, addresses, nodeIPs)
+	}
+	return addresses, nil
+}
+
+// rivalsOf returns the machine's addresses that one of the type must be among.
+// The two IP types count as one, since a kubelet calls every IP internal.
+func rivalsOf(id identity.Identity, t corev1.NodeAddressType) []corev1.NodeAddress {
+	return slices.DeleteFunc(slices.Clone(id.Addresses), func(a corev1.NodeAddress) bool {
+		return a.Type != t && (!isIP(a.Type) || !isIP(t))
+	})
+}
+
+// sameHost reports whether one name is the other with a domain added.
+func sameHost(a, b corev1.NodeAddress) bool {
+	x, y := identity.Canonical(a.Address), identity.Canonical(b.Address)
+	return !isIP(a.Type) && (strings.HasPrefix(x, y+".") || strings.HasPrefix(y, x+"."))
+}
+
+// sortAddresses decides the Node's primary IP, which is the first of its type:
+// one that the Node has already, or else an IPv4 address.
+func sortAddresses(addresses, existing []corev1.NodeAddress) {
+	types := []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP, corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeExternalDNS}
+	rank := func(a corev1.NodeAddress) int {
+		if i := slices.IndexFunc(existing, func(e corev1.NodeAddress) bool { return identity.Canonical(e.Address) == a.Address }); i >= 0 {
+			return i
+		}
+		ip, _ := identity.ParseIP(a.Address)
+		return len(existing) + ip.BitLen()
+	}
+	slices.SortStableFunc(addresses, func(a, b corev1.NodeAddress) int {
+		return cmp.Or(cmp.Compare(slices.Index(types, a.Type), slices.Index(types, b.Type)), cmp.Compare(rank(a), rank(b)))
+	})
+}
+
+// preferNodeIPs follows Kubernetes' cloud node controller: the IPs that the
+// kubelet was given come first, and no other of their types stays.
+func preferNodeIPs(id identity.Identity, addresses []corev1.NodeAddress, nodeIPs string) ([]corev1.NodeAddress, error) {
+	var chosen []corev1.NodeAddress
+	for nodeIP := range strings.SplitSeq(nodeIPs, ",") {
+		nodeIP = identity.Canonical(strings.TrimSpace(nodeIP))
+		if ips := rivalsOf(id, corev1.NodeInternalIP); len(ips) > 0 && !id.Has(nodeIP) {
+			return nil, fmt.Errorf("was started with --node-ip %q, but the machine has %s; correct one of them", nodeIP, describe(ips))
+		}
+		for _, a := range addresses {
+			if isIP(a.Type) && identity.Canonical(a.Address) == nodeIP && !slices.Contains(chosen, a) {
+				chosen = append(chosen, a)
+			}
+		}
+	}
+	rest := slices.DeleteFunc(slices.Clone(addresses), func(a corev1.NodeAddress) bool {
+		return slices.ContainsFunc(chosen, func(c corev1.NodeAddress) bool { return c.Type == a.Type })
+	})
+	return append(chosen, rest...), nil
+}
+
+func isIP(t corev1.NodeAddressType) bool {
+	return t == corev1.NodeInternalIP || t == corev1.NodeExternalIP
+}
+
+func sameSet(a, b []corev1.NodeAddress) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(x corev1.NodeAddress) bool { return !slices.Contains(b, x) })
+}
+
+// describe quotes only what needs it: a kubelet may write any text.
+func describe(addresses []corev1.NodeAddress) string {
+	words := make([]string, len(addresses))
+	for i, a := range addresses {
+		words[i] = identity.Printable(string(a.Type)) + " " + identity.Printable(a.Address)
+	}
+	return strings.Join(words, ", ")
+}

@@ -1,0 +1,13 @@
+// Package node does for a Node what a cloud controller would, from a
+// [bootstrap.Machine] and without provider credentials.
+//
+// A kubelet with --cloud-provider=external registers its Node with a taint that
+// keeps workloads away until the Node has been given its provider ID, addresses
+// and labels. [Initialize] does that for one machine, [Wait] for several as they
+// register, and [Task] as a step of a flow. [Targets] lists the Nodes for a load
+// balancer.
+//
+// The client is one for the new cluster, such as from
+// [bootstrap.Connector.RESTConfig]. It needs the rights to list, watch and patch
+// nodes, and to patch nodes/status. Nothing here creates or deletes a Node.
+package node

@@ -1,0 +1,151 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+// LabelSelfManaged has the value "true" on the Node of a self-managed machine.
+const LabelSelfManaged = "gardenboot/self-managed"
+
+// conflictRetries is how often another writer may get in between.
+const conflictRetries = 20
+
+var (
+	// ErrNotRegistered says that the machine has no Node yet.
+	ErrNotRegistered = errors.New("no Node has registered")
+	// ErrContradiction says that a Node's name, addresses or provider ID do not
+	// fit the machine. The error says which, and the Node was left as it was.
+	ErrContradiction = errors.New("the Node contradicts the machine")
+
+	errNoClient = errors.New("the client is nil")
+)
+
+// Result says what was done for one machine.
+type Result struct {
+	// Machine and Node are their names.
+	Machine string `json:"machine"`
+	Node    string `json:"node"`
+	// Changes says in words what was written. Empty: nothing had to be.
+	Changes []string `json:"changes,omitempty"`
+}
+
+// String returns one line for people to read.
+func (r Result) String() string {
+	if len(r.Changes) == 0 {
+		return fmt.Sprintf("Node %s of machine %s is up to date", r.Node, r.Machine)
+	}
+	return fmt.Sprintf("Node %s of machine %s: %s", r.Node, r.Machine, strings.Join(r.Changes, "; "))
+}
+
+// Initialize gives m's Node its addresses, its provider ID, the stable and beta
+// labels for instance type, region and zone, and [LabelSelfManaged] if m is.
+// The last write also removes the taint
+// node.cloudprovider.kubernetes.io/uninitialized. What m leaves empty stays as
+// it is. Initialize is safe to repeat, and writes nothing to a Node that is up
+// to date.
+//
+// The Node is the one named like a Hostname or InternalDNS address of m or, for
+// a self-managed machine with neither, like m. The error is a
+// [*bootstrap.MachineError]; see [ErrNotRegistered] and [ErrContradiction]. It is
+// also one if neither m nor the Node has a provider ID. Beside an error, the
+// Result lists what was written before it.
+func Initialize(ctx context.Context, c client.Client, m bootstrap.Machine) (Result, error) {
+	result, err := Result{Machine: m.Name}, errNoClient
+	if c != nil {
+		var nodes corev1.NodeList
+		if err = await.List(ctx, c, &nodes); err == nil {
+			err = initialize(ctx, c, m, &nodes, &result)
+		}
+	}
+	if err != nil {
+		return result, &bootstrap.MachineError{Machine: m.Name, Err: err}
+	}
+	return result, nil
+}
+
+// initialize keeps nodes up to date with what it writes and reads.
+func initialize(ctx context.Context, c client.Client, m bootstrap.Machine, nodes *corev1.NodeList, result *Result) error {
+	for attempt := 0; ; attempt++ {
+		node, err := find(m, nodes.Items)
+		if err != nil {
+			return err
+		}
+		result.Node = node.Name
+		err = apply(ctx, c, m, node, result)
+		if attempt == conflictRetries || !apierrors.IsConflict(err) && !await.Absent(err) {
+			return err
+		}
+		var fresh corev1.NodeList
+		if err := await.List(ctx, c, &fresh); err != nil {
+			return err
+		}
+		*nodes = fresh
+	}
+}
+
+func find(m bootstrap.Machine, nodes []corev1.Node) (*corev1.Node, error) {
+	names := identity.Of(m).NodeNames
+	if len(names) == 0 {
+		return nil, errors.New("it has neither a Hostname nor an InternalDNS address, so its Node's name is unknown")
+	}
+	var named, holder *corev1.Node
+	for i := range nodes {
+		switch node := &nodes[i]; {
+		case slices.Contains(names, node.Name) && named != nil:
+			return nil, fmt.Errorf("%w: both %s and %s are named like it; delete the stale Node", ErrContradiction, named.Name, node.Name)
+		case slices.Contains(names, node.Name):
+			named = node
+		case m.ProviderID != "" && node.Spec.ProviderID == m.ProviderID:
+			holder = node
+		}
+	}
+	switch {
+	case holder != nil:
+		return nil, fmt.Errorf("%w: Node %s has its provider ID %q, but is not named %s; correct the machine, or delete that Node if it is stale",
+			ErrContradiction, holder.Name, m.ProviderID, strings.Join(names, " or "))
+	case named == nil:
+		return nil, fmt.Errorf("%w as %s", ErrNotRegistered, strings.Join(names, " or "))
+	}
+	return named, nil
+}
+
+// apply writes only to the version of the Node that it has checked. Its patches
+// are JSON merge patches, since a strategic one keys addresses by their type,
+// and so mangles two of one type.
+func apply(ctx context.Context, c client.Client, m bootstrap.Machine, node *corev1.Node, result *Result) error {
+	p, err := makePlan(m, node)
+	if err != nil {
+		return err
+	}
+	locked := func() client.Patch { return client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}) }
+	if !slices.Equal(p.addresses, node.Status.Addresses) {
+		changed := node.DeepCopy()
+		changed.Status.Addresses = p.addresses
+		if err := c.Status().Patch(ctx, changed, locked()); err != nil {
+			return await.Explain("patch the status of", node, err)
+		}
+		*node = *changed
+		result.Changes = append(result.Changes, "set addresses "+describe(p.addresses))
+	}
+	changed := node.DeepCopy()
+	if changes := p.edit(changed); len(changes) > 0 {
+		if err := c.Patch(ctx, changed, locked()); err != nil {
+			return await.Explain("patch", node, err)
+		}
+		*node = *changed
+		result.Changes = append(result.Changes, changes...)
+	}
+	return nil
+}
