@@ -1,0 +1,185 @@
+package csr
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+const (
+	conditionReason = "GardenbootApproved"
+	// conflictRetries is how often another writer may get in between.
+	conflictRetries = 5
+)
+
+// Approve makes one pass over the undecided requests, oldest first, and returns
+// a Decision for each. A request that stays pending is no error. One that
+// somebody else has approved or denied is left alone and not listed. A failed
+// call to the cluster does not stop the others: the errors are joined, beside
+// the decisions that were made.
+func Approve(ctx context.Context, c client.Client, o Options) ([]Decision, error) {
+	a, err := newApprover(c, o)
+	if err != nil {
+		return nil, err
+	}
+	_, decisions, err := a.pass(ctx, new(fleet))
+	return decisions, err
+}
+
+// approver is what outlives a pass.
+type approver struct {
+	client  client.Client
+	options Options
+	told    map[string]Decision // by request, while it is pending
+	reading reading
+}
+
+func newApprover(c client.Client, o Options) (*approver, error) {
+	if err := o.validate(c); err != nil {
+		return nil, fmt.Errorf("approve certificate requests: %w", err)
+	}
+	return &approver{client: c, options: o, told: map[string]Decision{}}, nil
+}
+
+// pass also returns all requests, as they stand after it.
+func (a *approver) pass(ctx context.Context, known *fleet) ([]certificatesv1.CertificateSigningRequest, []Decision, error) {
+	var list certificatesv1.CertificateSigningRequestList
+	if err := await.List(ctx, a.client, &list); err != nil {
+		return nil, nil, err
+	}
+	slices.SortFunc(list.Items, func(x, y certificatesv1.CertificateSigningRequest) int {
+		return cmp.Or(x.CreationTimestamp.Compare(y.CreationTimestamp.Time), cmp.Compare(x.Name, y.Name))
+	})
+	var (
+		decisions []Decision
+		errs      []error
+		told      = map[string]Decision{}
+	)
+	for i := range list.Items {
+		object := &list.Items[i]
+		if decided(object) {
+			continue
+		}
+		d, err := a.judge(ctx, object, known)
+		if err == nil && d.Approved {
+			err = a.approve(ctx, object, d.Reason)
+		}
+		switch {
+		case errors.Is(err, errOvertaken):
+		case err == nil:
+			decisions = append(decisions, d)
+			a.tell(ctx, d)
+			if !d.Approved {
+				told[d.Request] = d
+			}
+		case known.err != nil, ctx.Err() != nil, apierrors.IsForbidden(err) && len(errs) > 0:
+			return nil, decisions, errors.Join(append(errs, err)...) // the rest would fail alike
+		default:
+			errs = append(errs, err)
+		}
+	}
+	a.told = told
+	return list.Items, decisions, errors.Join(errs...)
+}
+
+func (a *approver) tell(ctx context.Context, d Decision) {
+	if a.told[d.Request] == d && !d.Approved {
+		return
+	}
+	a.told[d.Request] = d
+	logr.FromContextOrDiscard(ctx).Info("Judged a certificate request", "request", d.Request, "approved", d.Approved, "reason", d.Reason)
+	if a.options.Observer != nil {
+		a.options.Observer(d)
+	}
+}
+
+var errOvertaken = errors.New("the request was decided, deleted or replaced meanwhile")
+
+// approve writes only to the request that was judged: its resource version
+// guards the write, and after a conflict its spec must be the same.
+func (a *approver) approve(ctx context.Context, object *certificatesv1.CertificateSigningRequest, message string) error {
+	current := object.DeepCopy()
+	for attempt := 0; ; attempt++ {
+		current.Status.Conditions = append(current.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
+			Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue,
+			Reason: conditionReason, Message: message, LastUpdateTime: metav1.Now(),
+		})
+		err := await.Explain("approve", object, a.client.SubResource("approval").Update(ctx, current))
+		if err == nil {
+			*object = *current
+			return nil
+		}
+		if apierrors.IsConflict(err) && attempt < conflictRetries {
+			current = &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{Name: object.Name}}
+			err = await.Get(ctx, a.client, current)
+		}
+		switch {
+		case await.Absent(err), err == nil && (decided(current) || !equality.Semantic.DeepEqual(current.Spec, object.Spec)):
+			return errOvertaken
+		case err != nil:
+			return err
+		}
+	}
+}
+
+func decided(object *certificatesv1.CertificateSigningRequest) bool {
+	return len(object.Status.Certificate) > 0 || object.DeletionTimestamp != nil || has(object, certificatesv1.CertificateApproved) ||
+		has(object, certificatesv1.CertificateDenied) || has(object, certificatesv1.CertificateFailed)
+}
+
+func has(object *certificatesv1.CertificateSigningRequest, t certificatesv1.RequestConditionType) bool {
+	return slices.ContainsFunc(object.Status.Conditions, func(c certificatesv1.CertificateSigningRequestCondition) bool { return c.Type == t })
+}
+
+// fleet is the machines as one pass sees them. They are asked for only when a
+// request needs them.
+type fleet struct {
+	loaded, read bool
+	err          error
+	machines     []bootstrap.Machine
+	ids          []identity.Identity
+}
+
+func (f *fleet) load(ctx context.Context, o Options) error {
+	if !f.loaded {
+		f.loaded = true
+		f.machines, f.err = o.machines(ctx)
+		f.ids = identity.OfAll(f.machines)
+	}
+	return f.err
+}
+
+// other returns a machine other than own that has the name or IP; "" if none.
+func (f *fleet) other(own identity.Identity, address string) string {
+	for _, id := range f.ids {
+		if id.Machine != own.Machine && id.Has(address) {
+			return id.Machine
+		}
+	}
+	return ""
+}
+
+// interfaces reads the machines at most once in a pass, and not for each of a
+// burst of passes.
+func (f *fleet) interfaces(ctx context.Context, a *approver) reading {
+	if !f.read && time.Since(a.reading.taken) > readingLifetime {
+		a.reading = readInterfaces(ctx, a.options.Connector)
+	}
+	f.read = true
+	return a.reading
+}
