@@ -1,0 +1,113 @@
+package inventory
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/internal/textfile"
+)
+
+const (
+	formatVersion = "1"
+	maxSize       = 16 << 20
+)
+
+// ErrInvalid says that an inventory cannot be used. The error has a line for
+// each of the first 20 faults, with its line number in the file.
+var ErrInvalid = errors.New("invalid inventory")
+
+// Read is [Parse] for the file at path, which its errors name. That for a
+// missing file matches fs.ErrNotExist.
+func Read(path string) ([]bootstrap.Machine, error) {
+	data, err := textfile.ReadRaw(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the inventory: %w", err)
+	}
+	machines, err := Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return machines, nil
+}
+
+// Parse returns an inventory's machines in the order written, each marked
+// SelfManaged. It takes up to 16 MiB of YAML or JSON, in UTF-8 or UTF-16, with
+// any line ends. Several documents are read as one list. Every value is taken
+// as the text written, so that the zone 01 stays "01".
+//
+// Any fault gives [ErrInvalid] and no machines. An empty file is a fault;
+// "machines: []" is not.
+func Parse(data []byte) ([]bootstrap.Machine, error) {
+	if len(data) > maxSize {
+		return nil, fmt.Errorf("%w: larger than %d MiB (is it the right file?)", ErrInvalid, maxSize>>20)
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if json.Valid(text) { // some encoders write \/, which the YAML library does not know
+		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
+	}
+	r := reader{taken: map[claim]int{}}
+	empty := true
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			r.syntax(text, err)
+			return nil, r.err()
+		}
+		if len(document.Content) > 0 && !absent(document.Content[0]) {
+			empty = false
+			r.document(document.Content[0])
+		}
+	}
+	if empty {
+		r.fault(1, `it is empty; it needs "version: %s" and a list "machines"`, formatVersion)
+	}
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return r.machines, nil
+}
+
+// reader collects the machines and the faults of one inventory.
+type reader struct {
+	faults
+	machines []bootstrap.Machine
+	taken    map[claim]int // the line that has it
+}
+
+func (r *reader) document(n *yaml.Node) {
+	top, ok := r.mapping(n, "an inventory")
+	if !ok {
+		return
+	}
+	// First, since a later version's fields would all be reported as unknown.
+	switch version := r.text(top, "version"); version {
+	case formatVersion:
+	case "":
+		r.fault(n.Line, `version is missing; add "version: %s"`, formatVersion)
+	default:
+		r.fault(top.line("version"), "version is %q, and this release of gardenboot reads only version %s", version, formatVersion)
+		return
+	}
+	r.only(top, "version", "machines")
+	if top.values["machines"] == nil {
+		r.fault(n.Line, `machines is missing; write "machines: []" if there are none`)
+	}
+	for _, item := range r.list(top, "machines") {
+		if r.full() {
+			return
+		}
+		r.machine(item)
+	}
+}

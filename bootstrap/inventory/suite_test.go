@@ -1,0 +1,37 @@
+package inventory_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"go.uber.org/goleak"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/internal/landscape"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+)
+
+func TestMain(m *testing.M) {
+	landscape.EnterTest()
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
+
+func TestInventory(t *testing.T) {
+	SetDefaultEventuallyTimeout(30 * time.Second)
+	suite.Run(t, "inventory")
+}
+
+// patience bounds a spec that would hang if the code were wrong.
+const patience = SpecTimeout(3 * time.Minute)
+
+// addresses takes pairs of a type and an address.
+func addresses(pairs ...string) []corev1.NodeAddress {
+	var list []corev1.NodeAddress
+	for pair := range slices.Chunk(pairs, 2) {
+		list = append(list, corev1.NodeAddress{Type: corev1.NodeAddressType(pair[0]), Address: pair[1]})
+	}
+	return list
+}
