@@ -66,7 +66,7 @@ func (p Provider) firewall(before, wanted []netip.Prefix) []netip.Prefix {
 	case !p.isCloud():
 		return []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
 	case p == AWS:
-		return slices.Concat(before, wanted)
+		return slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(before, wanted)), netip.Prefix.Compare))
 	case p == Azure && before != nil:
 		return before
 	case p == Azure:

@@ -1,0 +1,73 @@
+package bootstraptest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+)
+
+// install is the code under test.
+func install(ctx context.Context, c bootstrap.Config) (err error) {
+	conn, err := bootstrap.Run(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, conn.Close(ctx)) }()
+	host, err := conn.Connect(ctx, conn.Machines()[0].Name)
+	if err != nil {
+		return err
+	}
+	if err := host.Sudo().WriteFile(ctx, "/etc/shoot.yaml", strings.NewReader("kind: Shoot"), 0o600); err != nil {
+		return err
+	}
+	return host.Sudo().Command("gardenadm", "init", "-d", "/etc").Run(ctx)
+}
+
+func Example() {
+	t := new(exampleT) // in a test, its *testing.T or GinkgoT()
+	defer t.end()
+
+	env := bootstraptest.New(t, bootstraptest.Options{Provider: bootstraptest.AWS, Machines: 3})
+	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+
+	fmt.Println(install(context.Background(), env.Config))
+	fmt.Println(env.Commands())
+	fmt.Printf("%+v\n", env.Machines()[0].Files()["/etc/shoot.yaml"])
+	// Output:
+	// <nil>
+	// [gardenadm init -d /etc]
+	// {Content:kind: Shoot Mode:-rw------- Owner:root Group:root}
+}
+
+func ExampleEnv_Fail() {
+	t := new(exampleT)
+	defer t.end()
+
+	env := bootstraptest.New(t, bootstraptest.Options{})
+	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+
+	heal := env.Fail(bootstraptest.Machines, "no cores left", gardencorev1beta1.ErrorInfraQuotaExceeded)
+	if failure, ok := errors.AsType[*bootstrap.WaitError](install(context.Background(), env.Config)); ok {
+		fmt.Println(failure.Codes())
+	}
+	heal()
+	fmt.Println(install(context.Background(), env.Config))
+	// Output:
+	// [ERR_INFRA_QUOTA_EXCEEDED]
+	// <nil>
+}
+
+// exampleT stands in for the test that an example lacks.
+type exampleT struct{ cleanup func() }
+
+func (*exampleT) Helper()                           {}
+func (*exampleT) Errorf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
+func (*exampleT) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+func (t *exampleT) Cleanup(fn func())               { t.cleanup = fn }
+func (t *exampleT) end()                            { t.cleanup() }

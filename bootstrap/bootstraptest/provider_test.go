@@ -1,0 +1,89 @@
+package bootstraptest_test
+
+import (
+	"context"
+	"net/netip"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+)
+
+var _ = Describe("A Provider", func() {
+	setIngress := func(ctx context.Context, env *bootstraptest.Env, cidr string) {
+		GinkgoHelper()
+		Expect(env.Client.Patch(ctx, bastionOf(env.Config), merge(`{"spec":{"ingress":[{"ipBlock":{"cidr":%q}}]}}`, cidr))).To(Succeed())
+		Expect(env.Client.Patch(ctx, bastionOf(env.Config), operation("reconcile"))).To(Succeed())
+	}
+
+	DescribeTable("reports its kind of address",
+		func(ctx SpecContext, provider bootstraptest.Provider, want ...string) {
+			var got []string
+			for _, address := range run(ctx, newEnv(bootstraptest.Options{Provider: provider}).Config).Machines()[0].Addresses {
+				got = append(got, string(address.Type)+" "+address.Address)
+			}
+			Expect(got).To(HaveLen(len(want)))
+			for i := range want {
+				Expect(got[i]).To(MatchRegexp(want[i]))
+			}
+		},
+		Entry(nil, bootstraptest.Local, `^Hostname machine-shoot`, `^InternalIP 198\.18\.`),
+		Entry(nil, bootstraptest.AWS, `^Hostname ip-198-18-0-\d\.ec2\.internal$`),
+		Entry(nil, bootstraptest.GCP, `^Hostname shoot`),
+		Entry(nil, bootstraptest.Azure, `^Hostname shoot`),
+		Entry(nil, bootstraptest.OpenStack, `^Hostname shoot`),
+	)
+
+	DescribeTable("follows a change of the ingress in its own way",
+		func(ctx SpecContext, provider bootstraptest.Provider, stillAdmitted bool) {
+			env := newEnv(bootstraptest.Options{Provider: provider})
+			run(ctx, env.Config)
+			setIngress(ctx, env, "192.0.2.0/24")
+			b := bastionOf(env.Config)
+			Expect(state(ctx, env.Client, b)).To(Equal("Reconcile Succeeded"))
+			link, err := env.Config.SSH.Via.DialContext(ctx, "tcp", b.Status.Ingress.IP+":22")
+			if Expect(err == nil).To(Equal(stillAdmitted)); err == nil {
+				Expect(link.Close()).To(Succeed())
+			}
+		},
+		Entry(nil, bootstraptest.Local, true), Entry(nil, bootstraptest.AWS, true), Entry(nil, bootstraptest.Azure, true),
+		Entry(nil, bootstraptest.GCP, false), Entry(nil, bootstraptest.OpenStack, false),
+	)
+
+	It("keeps out a caller whom the ingress does not admit, and says so at once", func(ctx SpecContext) {
+		env := newEnv(bootstraptest.Options{Provider: bootstraptest.AWS})
+		env.Config.Bastion.Ingress = []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
+		Expect(bootstrap.Run(ctx, env.Config)).Error().To(MatchError(ContainSubstring("admits [192.0.2.0/24], and the test connects from 203.0.113.7")))
+	})
+
+	It("fails on an IPv6 range if it is GCP", func(ctx SpecContext) {
+		env := newEnv(bootstraptest.Options{Provider: bootstraptest.GCP})
+		run(ctx, env.Config)
+		setIngress(ctx, env, "2001:db8::/32")
+		Expect(state(ctx, env.Client, bastionOf(env.Config))).To(Equal("Reconcile Error"))
+	})
+
+	DescribeTable("may need the Worker for a Bastion",
+		func(ctx SpecContext, provider bootstraptest.Provider, reconciled, deleted string) {
+			env := newEnv(bootstraptest.Options{Provider: provider})
+			run(ctx, env.Config)
+			worker, err := bootstrap.NewWorker(env.Config)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(worker.Destroy(ctx)).To(Succeed())
+			Expect(env.Machines()).To(BeEmpty())
+
+			b := bastionOf(env.Config)
+			Expect(env.Client.Patch(ctx, b, operation("reconcile"))).To(Succeed())
+			Expect(state(ctx, env.Client, b)).To(Equal(reconciled))
+			Expect(env.Client.Patch(ctx, b, merge(`{"metadata":{"annotations":{"confirmation.gardener.cloud/deletion":"true"}}}`))).To(Succeed())
+			Expect(env.Client.Delete(ctx, b)).To(Succeed())
+			Expect(state(ctx, env.Client, b)).To(Equal(deleted))
+		},
+		Entry(nil, bootstraptest.AWS, "Reconcile Succeeded", "gone"),
+		Entry(nil, bootstraptest.GCP, "Reconcile Error", "gone"),
+		Entry(nil, bootstraptest.OpenStack, "Reconcile Error", "gone"),
+		Entry(nil, bootstraptest.Azure, "Reconcile Error", "Delete Error"),
+	)
+})

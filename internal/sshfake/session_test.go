@@ -1,0 +1,73 @@
+package sshfake
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+)
+
+var _ = Describe("A Machine", func() {
+	It("knows each call of each shell library, and no other", func() {
+		definition := regexp.MustCompile(`(?m)^([a-z]\w*)\(\) `)
+		helpers := []string{"process", "fail", "state"} // which only other functions call
+		functions := func(file string) (names []string) {
+			source, err := os.ReadFile(file)
+			Expect(err).NotTo(HaveOccurred())
+			for _, match := range definition.FindAllStringSubmatch(string(source), -1) {
+				if !slices.Contains(helpers, match[1]) {
+					names = append(names, match[1])
+				}
+			}
+			return names
+		}
+		files, _ := filepath.Glob("../remote/sh/*.sh")
+		Expect(files).NotTo(BeEmpty())
+		for _, file := range files {
+			if library := strings.TrimSuffix(filepath.Base(file), ".sh"); library != "base" {
+				known := slices.Collect(maps.Keys(callsOf(remote.Library(library))))
+				Expect(known).To(ConsistOf(append(functions("../remote/sh/base.sh"), functions(file)...)), library)
+			}
+		}
+	})
+
+	encoded := func(library remote.Library, call remote.Call) string {
+		command, _, _ := remote.Script{Library: library, Calls: []remote.Call{call}}.Encode()
+		return command
+	}
+	DescribeTable("fails and reports what it cannot play",
+		func(command, want string) {
+			key, reported := NewKey(), make(chan error, 1)
+			m := NewMachine(Login{User: "user", Keys: []ssh.PublicKey{key.PublicKey()}}, Hooks{Unknown: func(err error) { reported <- err }})
+			DeferCleanup(m.Wait)
+			DeferCleanup(m.PowerOff)
+			link, err := m.Dial()
+			Expect(err).NotTo(HaveOccurred())
+			conn, channels, requests, err := ssh.NewClientConn(link, "", &ssh.ClientConfig{
+				User: "user", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.FixedHostKey(m.HostKey()),
+			})
+			Expect(err).NotTo(HaveOccurred())
+			session, err := ssh.NewClient(conn, channels, requests).NewSession()
+			Expect(err).NotTo(HaveOccurred())
+
+			said, err := session.CombinedOutput(command)
+			Expect(err).To(HaveOccurred())
+			Expect(string(said)).To(ContainSubstring(want))
+			Expect(reported).To(Receive(MatchError(ContainSubstring(want))))
+		},
+		Entry("a foreign command", "uptime", `the command "uptime" did not come from sshtarget`),
+		Entry("a new call", encoded(remote.Files, remote.Do("shred", "a")), `the call "shred" of the library "files"`),
+		Entry("another library's call", encoded(remote.Jobs, remote.Do("run", "a")), `the call "run" of the library "jobs"`),
+		Entry("a further argument", encoded(remote.Files, remote.Do("fetch", "a", "b")), "with 2 arguments"),
+		Entry("a new utility", encoded(remote.Files, remote.Do("apply", "touch", "a")), `["touch" "a"]`),
+		Entry("a new option", encoded(remote.Files, remote.Do("apply", "rm", "-f", "-r", "a")), `the option "-r"`),
+	)
+})
