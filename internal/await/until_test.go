@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,6 +32,13 @@ var (
 	refused   = &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 	forbidden = apierrors.NewForbidden(secrets, "s", errors.New("no role"))
 )
+
+// newBuilder has a tiny scheme, since each write of the fake walks all of it.
+func newBuilder() *fake.ClientBuilder {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Secret{}, &corev1.SecretList{})
+	return fake.NewClientBuilder().WithScheme(scheme)
+}
 
 func secret(name string) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name}}
@@ -65,8 +73,8 @@ var _ = Describe("Until", func() {
 	}
 
 	It("looks on every event, far more often than it relists", func(ctx context.Context) {
-		events := watch.NewFake()
-		c := fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
+		events := watch.NewRaceFreeFake()
+		c := newBuilder().WithInterceptorFuncs(interceptor.Funcs{
 			Watch: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
 				return events, nil
 			},
@@ -79,7 +87,7 @@ var _ = Describe("Until", func() {
 	})
 
 	It("drains the fake client's watch while a look is slow", func(ctx context.Context) {
-		c, looks := fake.NewClientBuilder().Build(), 0
+		c, looks := newBuilder().Build(), 0
 		Expect(await.Until(ctx, c, wait, func(ctx context.Context) (await.State, error) {
 			for i := range 150 {
 				Expect(c.Create(ctx, secret(fmt.Sprint("s", looks, i)))).To(Succeed())
@@ -92,7 +100,7 @@ var _ = Describe("Until", func() {
 
 	DescribeTable("misses nothing when the watch",
 		func(ctx context.Context, open func() (watch.Interface, error)) {
-			var c client.Client = fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
+			var c client.Client = newBuilder().WithInterceptorFuncs(interceptor.Funcs{
 				Watch: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
 					return open()
 				},
@@ -117,16 +125,15 @@ var _ = Describe("Until", func() {
 	)
 
 	run := func(ctx context.Context, next func() error) error {
-		return await.Until(ctx, fake.NewClientBuilder().Build(), await.Wait{Object: "x", Timeout: time.Minute}, func(context.Context) (await.State, error) {
+		return await.Until(ctx, newBuilder().Build(), await.Wait{Object: "x", Timeout: time.Minute}, func(context.Context) (await.State, error) {
 			return await.State{Done: true}, next()
 		})
 	}
 
 	DescribeTable("goes on after",
 		func(ctx context.Context, errs ...error) {
-			Expect(await.Retry(ctx, func(next func() error) func(context.Context) error {
-				return func(context.Context) error { return next() }
-			}(failing(errs...)))).To(Succeed())
+			next := failing(errs...)
+			Expect(await.Retry(ctx, func(context.Context) error { return next() })).To(Succeed())
 			Expect(run(ctx, failing(errs...))).To(Succeed())
 		},
 		Entry("429", apierrors.NewTooManyRequests("slow down", 1)),
@@ -152,7 +159,7 @@ var _ = Describe("Until", func() {
 		codes := []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraDependencies}
 		limited, cancel := context.WithCancel(ctx)
 		defer cancel()
-		err := await.Until(limited, fake.NewClientBuilder().Build(), await.Wait{Object: "Worker ns/w", HintAfter: 100 * time.Millisecond},
+		err := await.Until(limited, newBuilder().Build(), await.Wait{Object: "Worker ns/w", Timeout: 20 * time.Second, HintAfter: 100 * time.Millisecond},
 			func(context.Context) (await.State, error) {
 				if len(lines) == 2 {
 					cancel()

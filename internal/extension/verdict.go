@@ -91,6 +91,10 @@ func Judge(obj Object, since Baseline) Verdict {
 	case since.covers(obj) || status.GetObservedGeneration() != obj.GetGeneration():
 		if operation == nil || operation.State != gardencorev1beta1.LastOperationStateProcessing {
 			v = Verdict{Phase: "the status is from before the last change", Hint: unserved}
+			if !since.written {
+				v.Hint = fmt.Sprintf("an extension sees a changed spec only with the annotation %s=%s; %s",
+					constants.GardenerOperation, constants.GardenerOperationReconcile, unserved)
+			}
 		}
 	case hopeless(obj):
 		v.Outcome = Failed

@@ -57,6 +57,13 @@ var _ = Describe("Judge", func() {
 		Entry("unauthorized in the attempt before the running one", extension.Pending, status("Create", "Processing", "ERR_INFRA_UNAUTHORIZED")),
 	)
 
+	It("says what a spec needs that was changed without a request", func() {
+		r := &record{}
+		succeeded(r)
+		edited(r)
+		Expect(extension.Judge(r, extension.Baseline{}).Hint).To(ContainSubstring("gardener.cloud/operation=reconcile"))
+	})
+
 	DescribeTable("ignores the status that our own write returned",
 		func(before, after func(*record), want extension.Outcome) {
 			r := &record{}
