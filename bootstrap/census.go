@@ -67,8 +67,8 @@ func gatherMachines(ctx context.Context, c Config, find func(context.Context, Co
 
 func waitManaged(ctx context.Context, c Config) ([]Machine, error) {
 	var (
-		found     census
-		lastError string // outlives the Machine that reported it
+		found census
+		last  failure // outlives the Machine that reported it
 	)
 	err := await.Until(ctx, c.Client, c.machineWait(), func(ctx context.Context) (await.State, error) {
 		worker := c.workerKey()
@@ -83,10 +83,10 @@ func waitManaged(ctx context.Context, c Config) ([]Machine, error) {
 		if found, err = takeCensus(ctx, c, worker); err != nil {
 			return await.State{}, err
 		}
-		lastError = cmp.Or(found.lastError, lastError)
+		last = cmp.Or(found.failure, last)
 		verdict := extension.Judge(worker, extension.Baseline{})
 		state := await.State{
-			Phase: found.progress(), LastError: joinNonEmpty(verdict.LastError, lastError),
+			Phase: found.progress(), LastError: last.after(verdict.LastError),
 			Hint: cmp.Or(verdict.Hint, found.hint), Codes: verdict.Codes,
 		}
 		switch {
@@ -115,7 +115,19 @@ func (c Config) machineWait() await.Wait {
 type census struct {
 	machines        []Machine // the usable ones
 	wanted, missing int
-	lastError, hint string
+	failure         failure
+	hint            string
+}
+
+// failure is what a Machine reports to have gone wrong; zero if nothing did.
+type failure struct{ machine, description string }
+
+// after adds the failure to the Worker's error, unless that tells of it.
+func (f failure) after(workerError string) string {
+	if strings.Contains(workerError, f.description) {
+		return workerError
+	}
+	return joinNonEmpty(workerError, fmt.Sprintf("Machine %s: %s", f.machine, f.description))
 }
 
 func (c census) progress() string {
@@ -151,7 +163,7 @@ func takeCensus(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker
 			continue
 		}
 		if last := object.Status.LastOperation; last.State == machinev1alpha1.MachineStateFailed && object.DeletionTimestamp == nil {
-			result.lastError = fmt.Sprintf("Machine %s: %s", object.Name, last.Description)
+			result.failure = failure{machine: object.Name, description: last.Description}
 		}
 		phase := object.Status.CurrentStatus.Phase
 		switch {
@@ -169,7 +181,7 @@ func takeCensus(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker
 		result.wanted += int(pool.Minimum)
 		result.missing += max(0, int(pool.Minimum)-usable[pool.Name])
 	}
-	if result.missing > 0 && result.hint == "" && result.lastError == "" {
+	if result.missing > 0 && result.hint == "" && result.failure == (failure{}) {
 		result.hint = "Machines are missing: are the extension and machine-controller-manager running?"
 	}
 	return result, nil

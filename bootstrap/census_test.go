@@ -129,6 +129,13 @@ var _ = Describe("The wait for machines", func() {
 		Entry("when it is", "Wait for machines", func() { w.config.Timeouts.Machines = brief }),
 	)
 
+	It("does not repeat a Machine's error that the Worker reports too", func() {
+		w.machine("m", ours, forbiddenServices, func(m *machinev1alpha1.Machine) { m.Status.LastOperation.Description = "says no" })
+		w.answer(theWorker(), "Create", "Error")
+		w.config.Timeouts.Machines = brief
+		Expect(bootstrap.WaitMachines(w.ctx, w.config)).Error().To(MatchError(HaveSuffix("last error: the cloud says no")))
+	})
+
 	DescribeTable("names the likely cause",
 		func(want string, changes ...change) {
 			if len(changes) > 0 {

@@ -61,12 +61,13 @@ func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine
 			_ = link.Close()
 		}
 	}()
-	for {
+	// Machines that keep failing must not keep us here for ever.
+	for spare := len(machines) + 1; ; spare-- {
 		err := logInOnce(ctx, config, machines, links)
 		if err == nil {
 			return c.adopt(config, machines, links)
 		}
-		if again == nil || ctx.Err() != nil || !errors.Is(err, ErrMachineGone) {
+		if again == nil || spare == 0 || ctx.Err() != nil || !errors.Is(err, ErrMachineGone) {
 			return err
 		}
 		flow.Status(ctx, fmt.Sprintf("%v; waiting for its replacement", err))

@@ -3,6 +3,7 @@ package bootstrap_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -51,6 +52,19 @@ var _ = Describe("Logging in", func() {
 		w.machine("c")
 		Expect(names(run.connector().Machines())).To(Equal([]string{"a", "c"}))
 		Expect(healthy.logins.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("gives up when the replacements keep failing", func() {
+		w := newReadyWorld("m0")
+		spoil(w, "m0", unreachable)
+		run := w.run()
+		for i := range 3 {
+			name := fmt.Sprint("m", i)
+			Eventually(w.transcript).Should(ContainSubstring("waiting for SSH on " + name))
+			spoil(w, name, inPhase("Failed"))
+			w.machine(fmt.Sprint("m", i+1), unreachable)
+		}
+		Expect(run.failure()).To(MatchError(bootstrap.ErrMachineGone))
 	})
 
 	It("times out with each machine's cause and a hint, and hangs up on the rest", func() {

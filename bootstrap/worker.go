@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -109,7 +110,7 @@ func (w *Worker) Wait(ctx context.Context) error {
 	look := extension.Look(c.Client, current, w.baseline())
 	wait := await.Wait{Object: await.Name(current), Timeout: c.Timeouts.Worker, Watch: extension.Watch(c.Client, current)}
 	c.Pools = nil // the Worker waits for all of them
-	var machineError string
+	var machineFailure failure
 	return await.Until(ctx, c.Client, wait, func(ctx context.Context) (await.State, error) {
 		state, err := look(ctx)
 		if state.Done || extension.Migrating(current) {
@@ -121,11 +122,9 @@ func (w *Worker) Wait(ctx context.Context) error {
 		// The reason why a Worker is slow is often on its Machines alone.
 		if census, err := takeCensus(ctx, c, current); err == nil {
 			state.Phase += ", " + census.progress()
-			if census.lastError != "" {
-				machineError = census.lastError
-			}
+			machineFailure = cmp.Or(census.failure, machineFailure)
 		}
-		state.LastError = joinNonEmpty(state.LastError, machineError)
+		state.LastError = machineFailure.after(state.LastError)
 		return state, nil
 	})
 }
