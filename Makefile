@@ -15,14 +15,14 @@ help: ## List the targets
 demo: ## Run the example installer against real components on this machine
 	@hack/install-tools.sh kubernetes ssh sudo
 	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape ./examples/installer
-	@"$(TOOLS_DIR)/bin/landscape" -- "$(TOOLS_DIR)/bin/installer" \
+	@"$(TOOLS_DIR)/bin/landscape" -self-managed -- "$(TOOLS_DIR)/bin/installer" \
 		--kubeconfig {kubeconfig} --worker {worker} --ssh-key {ssh-key} --ingress {ingress} \
-		--manifests examples/installer/manifests
+		--manifests examples/installer/manifests --inventory {inventory}
 
 landscape: ## Keep the demo's landscape up, to try commands against it
 	@hack/install-tools.sh kubernetes ssh sudo
 	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape
-	@"$(TOOLS_DIR)/bin/landscape"
+	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
 test: ## Run all tests; go test -short ./... runs those that need no program
 	@hack/install-tools.sh kubernetes ssh sudo shells

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
@@ -50,7 +51,8 @@ func install(ctx context.Context, config bootstrap.Config, manifests fs.FS, out 
 		Name: "Ask the API server for its version", Run: in.askVersion, After: []flow.ID{started},
 		Timeout: 2 * time.Minute, Retry: flow.Retry{Attempts: -1, Delay: 200 * time.Millisecond, MaxDelay: 500 * time.Millisecond},
 	})
-	step("Remove Bastion", conn.Close, asked, answered)
+	join := &joiner{installer: in, machines: config.Static} // see join.go
+	step("Remove Bastion", conn.Close, append(join.addTo(g, answered), asked, answered)...)
 
 	if _, err := g.Run(ctx, flow.Options{Observer: flow.Progress(out)}); err != nil {
 		return err
@@ -61,6 +63,7 @@ func install(ctx context.Context, config bootstrap.Config, manifests fs.FS, out 
 		fmt.Fprintf(out, "%s runs %s", m.Name, system)
 	}
 	fmt.Fprintf(out, "The API server on %s answered through the tunnel: Kubernetes %s\n", in.first(), in.version)
+	join.report(out)
 	return nil
 }
 
@@ -128,11 +131,7 @@ func (in *installer) askVersion(ctx context.Context) error {
 		}
 	}
 
-	kubeconfig, err := root.ReadFile(ctx, "/etc/kubernetes/super-admin.conf")
-	if err != nil {
-		return err
-	}
-	config, err := in.conn.RESTConfig(ctx, in.first(), kubeconfig)
+	config, err := in.restConfig(ctx)
 	if err != nil {
 		return err
 	}
@@ -146,4 +145,17 @@ func (in *installer) askVersion(ctx context.Context) error {
 	}
 	in.version = info.GitVersion
 	return nil
+}
+
+// restConfig reaches the new cluster as its administrator.
+func (in *installer) restConfig(ctx context.Context) (*rest.Config, error) {
+	host, err := in.conn.Connect(ctx, in.first())
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := host.Sudo().ReadFile(ctx, "/etc/kubernetes/super-admin.conf")
+	if err != nil {
+		return nil, err
+	}
+	return in.conn.RESTConfig(ctx, in.first(), kubeconfig)
 }

@@ -3,6 +3,7 @@
 //
 // "make demo" runs it on real components. This file turns the flags into a
 // bootstrap.Config; install.go has the steps, and install_test.go tests them.
+// join.go adds the steps by which self-managed machines join.
 package main
 
 import (
@@ -23,12 +24,13 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 type flags struct {
-	kubeconfig, worker, sshKey, manifests string
-	ingress                               netip.Prefix
+	kubeconfig, worker, sshKey, manifests, inventory string
+	ingress                                          netip.Prefix
 }
 
 func main() {
@@ -38,9 +40,10 @@ func main() {
 	flag.StringVar(&f.sshKey, "ssh-key", "", "`file` with the private key that the Worker's user data authorizes")
 	flag.TextVar(&f.ingress, "ingress", netip.Prefix{}, "the `range` that you connect from, such as 203.0.113.7/32")
 	flag.StringVar(&f.manifests, "manifests", "", "`directory` to copy to the machines, with a kubeadm.yaml")
+	flag.StringVar(&f.inventory, "inventory", "", "`file` that lists self-managed machines to join (optional)")
 	flag.Parse()
 	if f.kubeconfig == "" || f.worker == "" || f.sshKey == "" || !f.ingress.IsValid() || f.manifests == "" || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "installer: give all five flags, and nothing else")
+		fmt.Fprintln(os.Stderr, "installer: every flag but --inventory is required, and nothing else is allowed")
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -64,12 +67,15 @@ func run(ctx context.Context, f flags) error {
 	worker, workerErr := readWorker(f.worker)
 	key, keyErr := readKey(f.sshKey)
 	_, manifestsErr := os.Stat(f.manifests + "/" + kubeadmConfig)
-	if err := errors.Join(about("--kubeconfig", clientErr), about("--worker", workerErr), about("--ssh-key", keyErr), about("--manifests", manifestsErr)); err != nil {
+	static, inventoryErr := readInventory(f.inventory)
+	if err := errors.Join(about("--kubeconfig", clientErr), about("--worker", workerErr), about("--ssh-key", keyErr),
+		about("--manifests", manifestsErr), about("--inventory", inventoryErr)); err != nil {
 		return err
 	}
 	return install(ctx, bootstrap.Config{
 		Client:  c,
 		Worker:  worker,
+		Static:  static,
 		Bastion: &bastion.Options{Ingress: []netip.Prefix{f.ingress}},
 		SSH:     sshtarget.Config{Signers: []ssh.Signer{key}},
 	}, os.DirFS(f.manifests), os.Stdout)
@@ -103,6 +109,13 @@ func readWorker(path string) (*extensionsv1alpha1.Worker, error) {
 	}
 	worker := new(extensionsv1alpha1.Worker)
 	return worker, yaml.UnmarshalStrict(data, worker)
+}
+
+func readInventory(path string) ([]bootstrap.Machine, error) {
+	if path == "" {
+		return nil, nil
+	}
+	return inventory.Read(path)
 }
 
 func readKey(path string) (ssh.Signer, error) {

@@ -5,6 +5,8 @@ kubernetesVersion: v1.34.3
 # The name need not resolve: the tunnel ends on the machine's loopback, and the
 # client checks the server's certificate against it.
 controlPlaneEndpoint: api.demo.test:6443
+apiServer:
+  certSANs: [127.0.0.1] # for kube-controller-manager, on the same machine
 encryptionAlgorithm: ECDSA-P256
 ---
 apiVersion: kubeadm.k8s.io/v1beta4

@@ -5,7 +5,8 @@
 //
 // In the arguments, {kubeconfig}, {worker} and {ssh-key} stand for the paths of
 // those files, {manifests} for a directory that handover.Load reads, {ingress} for
-// the client's address range and {namespace} for the shoot's.
+// the client's address range and {namespace} for the shoot's. With -self-managed,
+// {inventory} stands for the path of a file that lists that host.
 // Without a program it stays up until it is interrupted.
 package main
 
@@ -46,13 +47,14 @@ func main() {
 	flag.BoolVar(&o.FailFirstMachine, "fail-first-machine", false, "the first Machine fails and is replaced")
 	flag.BoolVar(&o.ForbidServices, "forbid-services", false, "the driver may not create Services")
 	flag.DurationVar(&o.RoundTrip, "round-trip", 0, "delay of SSH connections")
+	withSelfManaged := flag.Bool("self-managed", false, "add a self-managed host, with a stand-in for its kubelet")
 	flag.Parse()
 
 	landscape.Enter()
 	klog.SetLogger(logr.Discard())
 	// The handler stays to the end, so that a second Ctrl-C does not cut the clean-up short.
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) //nolint:govet // See above.
-	code, err := run(ctx, o, int32(*machines), flag.Args())
+	code, err := run(ctx, o, int32(*machines), *withSelfManaged, flag.Args())
 	if errors.Is(err, context.Canceled) {
 		code = interrupted
 	} else if err != nil {
@@ -62,7 +64,7 @@ func main() {
 	os.Exit(code)
 }
 
-func run(ctx context.Context, o landscape.ShootOptions, machines int32, program []string) (code int, err error) {
+func run(ctx context.Context, o landscape.ShootOptions, machines int32, withSelfManaged bool, program []string) (code int, err error) {
 	fmt.Fprintln(os.Stderr, "landscape: starting etcd, kube-apiserver and machine-controller-manager")
 	l, err := landscape.Start(ctx, landscape.Options{})
 	if err != nil {
@@ -86,8 +88,17 @@ func run(ctx context.Context, o landscape.ShootOptions, machines int32, program 
 	if err := shoot.WriteManifests(manifests, machines); err != nil {
 		return 0, err
 	}
+	var inventory string
+	if withSelfManaged {
+		inventory = filepath.Join(l.Dir, "inventory.yaml")
+		host, startErr := startSelfManaged(ctx, shoot, inventory)
+		if startErr != nil {
+			return 0, startErr
+		}
+		defer func() { err = errors.Join(err, host.finish(code == 0 && err == nil && ctx.Err() == nil)) }()
+	}
 	fill := strings.NewReplacer("{kubeconfig}", l.Kubeconfig, "{worker}", worker, "{ssh-key}", key, "{manifests}", manifests,
-		"{ingress}", shoot.Ingress.String(), "{namespace}", shoot.Namespace)
+		"{ingress}", shoot.Ingress.String(), "{namespace}", shoot.Namespace, "{inventory}", inventory)
 	if len(program) == 0 {
 		return 0, stayUp(ctx, l.Dir, fill)
 	}
@@ -138,7 +149,7 @@ func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
 	// Of the Kubernetes programs only kubectl goes on the PATH: a kubelet lies beside it.
 	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
 	script := fill.Replace(`#!/bin/sh
-export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} MANIFESTS={manifests} INGRESS={ingress} NAMESPACE={namespace}
+export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} MANIFESTS={manifests} INVENTORY={inventory} INGRESS={ingress} NAMESPACE={namespace}
 `) + `export PATH=` + bin + `:"$PATH" KUBECACHEDIR=` + dir + `/cache
 cd ` + quote(checkout) + ` || exit
 [ $# -gt 0 ] || set -- "${SHELL:-sh}"
