@@ -117,11 +117,12 @@ func (s *server) serve(conn net.Conn) {
 			Host string
 			Rest []byte `ssh:"rest"`
 		}
-		if request.ChannelType() != "direct-tcpip" || ssh.Unmarshal(request.ExtraData(), &to) != nil {
+		switch {
+		case request.ChannelType() != "direct-tcpip" || ssh.Unmarshal(request.ExtraData(), &to) != nil:
 			_ = request.Reject(ssh.Prohibited, "forwarding only")
-		} else if to.Host == "down" {
+		case to.Host == "down":
 			_ = request.Reject(ssh.ConnectionFailed, "refused")
-		} else if to.Host != "silent" {
+		case to.Host != "silent":
 			if channel, requests, err := request.Accept(); err == nil {
 				go ssh.DiscardRequests(requests)
 				_, _ = io.WriteString(channel, to.Host)
