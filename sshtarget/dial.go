@@ -76,7 +76,7 @@ func (m *machine) remember(ctx context.Context, l *link, retry bool) error {
 		flow.Status(ctx, fmt.Sprintf("waiting to store the host key of %s: %v", m.target.Name, err))
 		select {
 		case <-ctx.Done():
-			return causeList{context.Cause(ctx), err}
+			return causeErrors{context.Cause(ctx), err}
 		case <-time.After(maxRetry):
 		}
 	}

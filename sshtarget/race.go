@@ -194,7 +194,7 @@ func (r *race) failed(ctx context.Context, l *lane, err error) {
 
 // failure lists each address with its last cause, after ended if there is one.
 func (r *race) failure(ended error) error {
-	var causes causeList
+	var causes causeErrors
 	if ended != nil {
 		causes = append(causes, ended)
 	}
@@ -213,12 +213,12 @@ func (r *race) failure(ended error) error {
 	return causes
 }
 
-// causeList is errors.Join on one line, to fit a status line.
-type causeList []error
+// causeErrors is errors.Join on one line, to fit a status line.
+type causeErrors []error
 
-func (c causeList) Unwrap() []error { return c }
+func (c causeErrors) Unwrap() []error { return c }
 
-func (c causeList) Error() string {
+func (c causeErrors) Error() string {
 	texts := make([]string, len(c))
 	for i, err := range c {
 		texts[i] = err.Error()

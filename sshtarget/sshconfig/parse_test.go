@@ -19,7 +19,9 @@ func FuzzParse(f *testing.F) {
 		for _, d := range directives {
 			switch keywords()[d.keyword] {
 			case ignored:
-				intended(d.keyword)
+				if known, ok := intended(d.keyword); ok && !isRelevant(known) {
+					t.Fatalf("%s: suggested %s", d.place, known)
+				}
 			case structure:
 				_, _ = s.match(d)
 			default:
