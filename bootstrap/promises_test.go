@@ -52,7 +52,7 @@ var _ = Describe("The package", func() {
 			}
 			Expect(len(secrets)).To(BeNumerically(">=", 4))
 			for _, secret := range secrets {
-				for _, form := range []string{string(secret), base64.StdEncoding.EncodeToString(secret), fmt.Sprintf("%x", secret), strings.Trim(fmt.Sprint(secret), "[]")} {
+				for _, form := range []string{string(secret), base64.StdEncoding.EncodeToString(secret), fmt.Sprintf("%x", secret), strings.Trim(fmt.Sprintf("%d", secret), "[]")} {
 					Expect(said).NotTo(ContainSubstring(form))
 				}
 			}
