@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing/fstest"
@@ -130,8 +131,8 @@ func appendManifest(files fstest.MapFS, m manifest.Manifest) (err error) {
 		var indented bytes.Buffer
 		err = json.Indent(&indented, m.JSON, "", "  ")
 		text = append(indented.Bytes(), '\n')
-	} else if text, err = yaml.JSONToYAML(m.JSON); err != nil {
-		text, err = append(m.JSON, '\n'), nil // the converter refuses some control characters
+	} else if text, err = yaml.JSONToYAML(escapeControls(m.JSON)); err != nil {
+		return fmt.Errorf("%s: it cannot be rewritten as YAML: save it in a .json file", m.Source) // the cause may quote it
 	}
 	file := files[name]
 	if file == nil {
@@ -142,6 +143,14 @@ func appendManifest(files fstest.MapFS, m manifest.Manifest) (err error) {
 	}
 	file.Data = append(file.Data, text...)
 	return err
+}
+
+// controls matches what JSON may hold as it is, and YAML refuses or folds.
+var controls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{fffe}\x{ffff}]`)
+
+// escapeControls prepares JSON for the converter, which parses it as YAML.
+func escapeControls(data []byte) []byte {
+	return controls.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
 }
 
 func clusterOf(namespace string, shoot *gardencorev1beta1.Shoot, profile *gardencorev1beta1.CloudProfile) (*extensionsv1alpha1.Cluster, error) {

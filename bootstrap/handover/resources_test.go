@@ -1,0 +1,77 @@
+package handover_test
+
+import (
+	"errors"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+)
+
+var _ = Describe("The extension resources", func() {
+	var w *world
+	BeforeEach(func() {
+		w = newWorld()
+		Expect(w.steps().DeployCompanions(w.ctx)).To(Succeed())
+	})
+
+	It("change an Infrastructure only with Update", func() {
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(Succeed())
+		w.config.Infrastructure.Spec.ProviderConfig = &runtime.RawExtension{Raw: []byte(`{"password":"hunter2"}`)}
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(And(MatchError(handover.ErrInfrastructureDiffers),
+			MatchError(And(ContainSubstring("spec.providerConfig"), Not(ContainSubstring("hunter2"))))))
+		w.config.Bootstrap.Update = true
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(Succeed())
+		Expect(stored[extensionsv1alpha1.Infrastructure](w, "root").Spec.ProviderConfig.Raw).To(MatchJSON(`{"password":"hunter2"}`))
+	})
+
+	It("stop at a hopeless Infrastructure, with its code, before any machine is made", func() {
+		heal := w.Fail(bootstraptest.Infrastructures, "wrong credentials", gardencorev1beta1.ErrorInfraUnauthenticated)
+		for range 2 {
+			_, err := w.run()
+			failure, _ := errors.AsType[*bootstrap.WaitError](err)
+			Expect(failure.Codes()).To(ConsistOf(gardencorev1beta1.ErrorInfraUnauthenticated))
+		}
+		Expect(w.Machines()).To(BeEmpty())
+		heal()
+		w.finish()
+	})
+
+	It("take over an Infrastructure that someone else deployed", func() {
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(Succeed())
+		w.config.Infrastructure = nil
+		w.finish()
+		infrastructure := stored[extensionsv1alpha1.Infrastructure](w, "root")
+		Expect(infrastructure.Status.LastOperation.Type).To(BeEquivalentTo("Migrate"))
+		Expect(stored[extensionsv1alpha1.Worker](w, "root").Spec.InfrastructureProviderStatus).To(Equal(infrastructure.Status.ProviderStatus))
+	})
+
+	type addresses = map[corev1.NodeAddressType]string
+	DescribeTable("point the DNSRecord at the best address",
+		func(have addresses, kind, value string) {
+			machine := bootstrap.Machine{Name: "m"}
+			for addressType, address := range have {
+				machine.Addresses = append(machine.Addresses, corev1.NodeAddress{Type: addressType, Address: address})
+			}
+			Expect(w.steps().DeployDNSRecord(w.ctx, machine)).To(Succeed())
+			Expect(stored[extensionsv1alpha1.DNSRecord](w, "root-external").Spec).To(And(HaveField("RecordType", BeEquivalentTo(kind)), HaveField("Values", []string{value})))
+		},
+		Entry(nil, addresses{"Hostname": "m", "ExternalIP": "203.0.113.7", "InternalIP": "192.0.2.7"}, "A", "192.0.2.7"),
+		Entry(nil, addresses{"Hostname": "m", "ExternalIP": "203.0.113.7"}, "A", "203.0.113.7"),
+		Entry(nil, addresses{"InternalIP": "2001:db8::7"}, "AAAA", "2001:db8::7"),
+		Entry(nil, addresses{"Hostname": "m.internal"}, "CNAME", "m.internal"),
+	)
+
+	It("keep a DNSRecord's own values", func() {
+		w.config.DNSRecord.Spec.RecordType, w.config.DNSRecord.Spec.Values = "CNAME", []string{"balancer.example"}
+		w.finish()
+		Expect(stored[extensionsv1alpha1.DNSRecord](w, "root-external").Spec.Values).To(ConsistOf("balancer.example"))
+	})
+})

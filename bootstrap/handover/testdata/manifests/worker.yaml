@@ -1,0 +1,22 @@
+# Without a userDataSecretRef, the pool gets user data that creates the login.
+apiVersion: extensions.gardener.cloud/v1alpha1
+kind: Worker
+metadata:
+  name: root
+  namespace: shoot--garden--root
+spec:
+  type: local
+  region: local
+  secretRef:
+    name: cloudprovider
+  pools:
+    - name: control-plane
+      machineType: small
+      machineImage:
+        name: sandbox
+        version: 1.0.0
+      minimum: 2
+      maximum: 2
+      maxSurge: 1
+      maxUnavailable: 0
+      zones: [local-a]
