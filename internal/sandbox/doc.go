@@ -7,7 +7,7 @@
 //
 //	func TestMain(m *testing.M) {
 //		sandbox.EnterTest()
-//		goleak.VerifyTestMain(m)
+//		suite.Main(m)
 //	}
 //
 //	func TestSSH(t *testing.T) { suite.Run(t, "ssh") } // filters the labels "real" and "root"

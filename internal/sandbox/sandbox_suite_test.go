@@ -8,7 +8,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/internal/sandbox"
@@ -20,7 +19,7 @@ func TestMain(m *testing.M) {
 		os.Exit(program())
 	}
 	sandbox.EnterTest()
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	suite.Main(m)
 }
 
 func TestSandbox(t *testing.T) { suite.Run(t, "sandbox") }

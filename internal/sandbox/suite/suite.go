@@ -9,9 +9,15 @@ import (
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/gomega"
+	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/internal/sandbox"
 )
+
+// Main runs the tests and exits. It fails them if a goroutine is left, other than Ginkgo's own.
+func Main(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
 
 // Run runs the package's specs. Under -short it leaves out those labelled
 // "real". In a sandbox without privileges it leaves out those labelled "root",

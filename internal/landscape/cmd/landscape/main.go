@@ -53,7 +53,7 @@ func main() {
 	landscape.Enter()
 	klog.SetLogger(logr.Discard())
 	// The handler stays to the end, so that a second Ctrl-C does not cut the clean-up short.
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) //nolint:govet // See above.
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	code, err := run(ctx, o, int32(*machines), *withSelfManaged, flag.Args())
 	if errors.Is(err, context.Canceled) {
 		code = interrupted

@@ -15,7 +15,6 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
-	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/internal/landscape"
 	"github.com/gardenboot/gardenboot/internal/sandbox"
@@ -29,7 +28,7 @@ func TestMain(m *testing.M) {
 		main()
 	}
 	landscape.EnterTest()
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	suite.Main(m)
 }
 
 func TestCommand(t *testing.T) {
