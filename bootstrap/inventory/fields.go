@@ -72,23 +72,35 @@ func (f *faults) library(line int, err error) {
 }
 
 // syntax records why text is not YAML. The library gives no line for a bad
-// byte, and does not say that the character which it dislikes is a tab.
+// byte, and does not name a character that it dislikes.
 func (f *faults) syntax(text []byte, err error) {
-	control := func(c rune) bool { return unicode.IsControl(c) && c != '\t' }
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		switch {
-		case !utf8.Valid(line):
-			f.fault(i+1, "this is not UTF-8; save the file as UTF-8")
-		case bytes.ContainsFunc(line, control):
-			f.fault(i+1, "it holds a control character")
-		case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) && !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")):
-			f.fault(i+1, "it is indented with a tab, and YAML allows only spaces")
-		default:
-			continue
+	isJSON := bytes.HasPrefix(bytes.TrimSpace(text), []byte("{"))
+	for i, line := range strings.Split(string(text), "\n") {
+		if cause := likelyCause(line, isJSON); cause != "" {
+			f.fault(i+1, "%s", cause)
+			break
 		}
-		break
 	}
 	f.library(1, err)
+}
+
+func likelyCause(line string, isJSON bool) string {
+	content, _, _ := strings.Cut(line, "#")
+	switch {
+	case !utf8.ValidString(line):
+		return "this is not UTF-8; save the file as UTF-8"
+	case strings.ContainsFunc(line, func(c rune) bool { return unicode.IsControl(c) && c != '\t' }):
+		return "it holds a control character"
+	case strings.ContainsFunc(content, func(c rune) bool { return c > unicode.MaxASCII && unicode.IsSpace(c) }):
+		return "it holds a no-break or other special space; type a plain one"
+	case !isJSON && strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return "it is indented with a tab, and YAML allows only spaces"
+	case strings.HasPrefix(line, "```"):
+		return "it is a Markdown fence; remove it"
+	case strings.HasPrefix(strings.TrimSpace(line), "//"):
+		return "a comment must start with #"
+	}
+	return ""
 }
 
 // fields is a mapping, with its aliases and merge keys resolved.

@@ -91,6 +91,7 @@ var _ = Describe("An inventory", func() {
 		Entry("with quoted numbers", replace("version: 1", `version: "1"`, "2222", "'2222'")),
 		Entry("with empty fields", replace("name: metal-2\n", "name: metal-2\n    zone:\n    port: null\n    hostKey: ''\n")),
 		Entry("with other spellings of its addresses", replace("2001:db8::11", "2001:DB8:0::11", "metal-1.example.com", "Metal-1.example.com.")),
+		Entry("with types in another case", replace("ExternalIP", "externalIp", "Hostname", "HostName")),
 		Entry("with a key as ssh-keyscan prints it", replace(sampleKey, "203.0.113.11 "+sampleKey)),
 		Entry("with a key in a block, and its comment", replace(sampleKey, "|\n      "+sampleKey+" root@metal-1")),
 	)
@@ -153,6 +154,9 @@ machines:
 		Entry("for no version", "version: 1\n", "", `line 2: version is missing`),
 		Entry("for a later version", "version: 1", "version: 2", `line 2: version is "2", and this release of gardenboot reads only version 1`),
 		Entry("for a tab", "    zone:", "\tzone:", `line 16: it is indented with a tab`),
+		Entry("for a no-break space", "zone: ", "zone:\u00a0", `line 16: it holds a no-break or other special space`),
+		Entry("for a Markdown fence", "version: 1", "```yaml\nversion: 1", `line 2: it is a Markdown fence`),
+		Entry("for a comment of another language", "    zone:", "    // hall 14\n    zone:", `line 16: a comment must start with #`),
 		Entry("for broken YAML", "zone: fsn1-dc14", "zone: a: b", `line 16: mapping values are not allowed`),
 		Entry("for an anchor that holds itself", "name: metal-2", "&m\n    <<: *m\n    name: metal-2", `line 22: anchor 'm' value contains itself`),
 	)

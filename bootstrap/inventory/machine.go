@@ -158,7 +158,7 @@ func (r *reader) address(n *yaml.Node) (corev1.NodeAddress, bool) {
 		return corev1.NodeAddress{}, false
 	}
 	r.only(f, "type", "address")
-	kind, value := corev1.NodeAddressType(r.required(f, "type")), r.required(f, "address")
+	kind, value := addressType(r.required(f, "type")), r.required(f, "address")
 	if kind == "" || value == "" {
 		return corev1.NodeAddress{}, false
 	}
@@ -176,6 +176,16 @@ func (r *reader) address(n *yaml.Node) (corev1.NodeAddress, bool) {
 		r.fault(f.line("address"), "%s %q %s", kind, value, fault)
 	}
 	return corev1.NodeAddress{Type: kind, Address: identity.Canonical(value)}, fault == ""
+}
+
+// addressType takes a known type in any letter case.
+func addressType(text string) corev1.NodeAddressType {
+	for _, known := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP, corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeExternalDNS} {
+		if strings.EqualFold(text, string(known)) {
+			return known
+		}
+	}
+	return corev1.NodeAddressType(text)
 }
 
 func ipFault(value string) string {
