@@ -79,6 +79,16 @@ var _ = Describe("The command", Label("real", "namespaces"), func() {
 		Expect(session).To(gbytes.Say("cleaned up"))
 	})
 
+	It("runs the demo, in which a self-managed machine joins", func() {
+		const example = "../../../../examples/installer"
+		session := start("-machines=1", "-self-managed", "--", "go", "run", example, "--kubeconfig", "{kubeconfig}", "--worker", "{worker}",
+			"--ssh-key", "{ssh-key}", "--ingress", "{ingress}", "--manifests", example+"/manifests", "--inventory", "{inventory}")
+		Eventually(session).Should(gexec.Exit(0))
+		Expect(session).To(gbytes.Say(`Node metal-1 of machine metal-1: set addresses .* removed the uninitialized taint\n`))
+		Expect(session).To(gbytes.Say(`is approved: client certificate .*\n.* is approved: serving certificate for node metal-1`))
+		Expect(session.Err).To(gbytes.Say(`(?s)logged in as system:node:metal-1 .* got a serving certificate for \[metal-1\]`))
+	})
+
 	It("leaves nothing after Ctrl-C while it starts", func() {
 		session := start("--", "true")
 		Eventually(processes).Should(ContainElement("etcd"))

@@ -1,0 +1,45 @@
+package identity_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"go.uber.org/goleak"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
+)
+
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+}
+
+func TestIdentity(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "identity")
+}
+
+var _ = DescribeTable("Of gives node names, DNS names and IPs",
+	func(selfManaged bool, kind corev1.NodeAddressType, address, want string) {
+		id := identity.Of(bootstrap.Machine{Name: "m", SelfManaged: selfManaged, Addresses: []corev1.NodeAddress{{Type: kind, Address: address}}})
+		Expect(fmt.Sprint(id.NodeNames, id.DNSNames, id.IPs)).To(Equal(want))
+	},
+	Entry("for a Hostname", true, corev1.NodeHostName, "VM.lan.", "[vm.lan] [vm.lan] []"),
+	Entry("for a Hostname that is an IP, as a kubelet takes it", false, corev1.NodeHostName, "192.0.2.1", "[192.0.2.1] [] [192.0.2.1]"),
+	Entry("for an ExternalDNS, which names no Node", false, corev1.NodeExternalDNS, "vm.example.com", "[] [vm.example.com] []"),
+	Entry("for a self-managed machine without a name", true, corev1.NodeInternalIP, "fe80::1%eth0", "[m] [m] [fe80::1]"),
+	Entry("for an IP that is none", false, corev1.NodeInternalIP, "vm", "[] [] []"),
+	Entry("for a letter that only looks like K", false, corev1.NodeHostName, "\u212a", "[\u212a] [\u212a] []"),
+)
+
+var _ = DescribeTable("Printable",
+	func(text, want string) { Expect(identity.Printable(text)).To(Equal(want)) },
+	Entry("leaves a word", "system:node:a", "system:node:a"),
+	Entry("shows that there is nothing", "", `""`),
+	Entry("escapes what a terminal would obey", "a\x1b[2J\u202e", `"a\x1b[2J\u202e"`),
+	Entry("cuts what is too long", strings.Repeat("a", 999), `"`+strings.Repeat("a", 253)+`"`),
+)
