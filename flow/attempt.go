@@ -84,18 +84,22 @@ func (t *task) pause(ctx context.Context, delay time.Duration, err error) bool {
 // short often says no more than that, so the one before it is kept too.
 func (t *task) interrupted(ctx context.Context, attempts int, last, previous error) error {
 	cause := context.Cause(ctx)
+	text := last.Error()
 	var notes []string
 	if attempts > 1 {
 		notes = append(notes, fmt.Sprintf("%d attempts", attempts))
 	}
-	if status := t.forward.lastStatus(); status != "" {
+	if status := t.forward.lastStatus(); status != "" && !strings.Contains(text, status) {
 		notes = append(notes, fmt.Sprintf("last status: %q", status))
 	}
 	e := &wrapError{msg: cause.Error(), causes: []error{last, cause, ctx.Err()}}
+	if strings.Contains(text, e.msg) { // the task has named the cause itself
+		e.msg, text = text, e.msg
+	}
 	if len(notes) > 0 {
 		e.msg += " (" + strings.Join(notes, ", ") + ")"
 	}
-	if text := last.Error(); text != cause.Error() && text != ctx.Err().Error() {
+	if text != cause.Error() && text != ctx.Err().Error() {
 		e.msg += ": " + text
 	}
 	if previous != nil && causedBy(ctx, last) {

@@ -73,3 +73,16 @@ var _ = Describe("A task's attempts", func() {
 		Expect(flow.IsPermanent(nil)).To(BeFalse())
 	})
 })
+
+var _ = It("An interrupted task's error names the cause and the last status once", func() {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	g := flow.New("g")
+	g.Add(flow.Task{Name: "a", Run: func(ctx context.Context) error {
+		flow.Status(ctx, "no status yet")
+		cancel(errors.New("interrupt signal received"))
+		<-ctx.Done()
+		return fmt.Errorf("wait for Worker: %w: no status yet", context.Cause(ctx))
+	}})
+	_, err := g.Run(ctx, flow.Options{})
+	Expect(err).To(MatchError(`task "a": wait for Worker: interrupt signal received: no status yet`))
+})
