@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"testing"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 
@@ -27,6 +28,21 @@ func install(ctx context.Context, c bootstrap.Config) (err error) {
 		return err
 	}
 	return host.Sudo().Command("gardenadm", "init", "-d", "/etc").Run(ctx)
+}
+
+func TestInstall(t *testing.T) {
+	env := bootstraptest.New(t, bootstraptest.Options{Provider: bootstraptest.AWS, Machines: 3})
+	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+
+	if err := install(t.Context(), env.Config); err != nil {
+		t.Fatal(err)
+	}
+	if ran := env.Commands(); len(ran) != 1 || !ran[0].Sudo {
+		t.Errorf("ran %v, want one init as root", ran)
+	}
+	if f := env.Machines()[0].Files()["/etc/shoot.yaml"]; f.Content != "kind: Shoot" {
+		t.Errorf("the manifest arrived as %+v", f)
+	}
 }
 
 func Example() {

@@ -52,7 +52,9 @@ func install(ctx context.Context, config bootstrap.Config, manifests fs.FS, out 
 		Timeout: 2 * time.Minute, Retry: flow.Retry{Attempts: -1, Delay: 200 * time.Millisecond, MaxDelay: 500 * time.Millisecond},
 	})
 	join := &joiner{installer: in, machines: config.Static} // see join.go
-	step("Remove Bastion", conn.Close, append(join.addTo(g, answered), asked, answered)...)
+	// Ctrl-C does not cut the last one short: a Bastion that is left costs money.
+	removeBastion := func(ctx context.Context) error { return conn.Close(context.WithoutCancel(ctx)) }
+	step("Remove Bastion", removeBastion, append(join.addTo(g, answered), asked, answered)...)
 
 	if _, err := g.Run(ctx, flow.Options{Observer: flow.Progress(out)}); err != nil {
 		return err

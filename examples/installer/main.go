@@ -49,10 +49,10 @@ func main() {
 	}
 
 	// Ctrl-C only ends the context. The flow then stops and removes the Bastion.
+	// A second one ends the program, and leaves that to the next run.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, f)
-	stop()
-	if err != nil {
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx, f); err != nil {
 		fmt.Fprintln(os.Stderr, "installer:", err)
 		if errors.Is(err, context.Canceled) {
 			os.Exit(130)
