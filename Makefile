@@ -2,6 +2,11 @@ TOOLS_DIR ?= $(or $(GARDENBOOT_TOOLS),$(CURDIR)/.tools)
 PKGS ?= ./...
 TESTFLAGS ?= -race -timeout 30m
 
+# internal/interop is a module of its own, so its share of PKGS runs from there.
+LIBRARY_PKGS = $(filter-out ./internal/interop%,$(PKGS))
+INTEROP_PKGS = $(strip $(if $(filter ./... ./internal/...,$(PKGS)),./...) \
+	$(patsubst ./internal/interop%,.%,$(filter ./internal/interop%,$(PKGS))))
+
 override TOOLS_DIR := $(abspath $(TOOLS_DIR))
 export GARDENBOOT_TOOLS := $(TOOLS_DIR)
 
@@ -26,7 +31,8 @@ landscape: ## Keep the demo's landscape up, to try commands against it
 
 test: ## Run all tests; go test -short ./... runs those that need no program
 	@hack/install-tools.sh kubernetes ssh sudo shells
-	go test $(TESTFLAGS) $(PKGS)
+	$(if $(LIBRARY_PKGS),go test $(TESTFLAGS) $(LIBRARY_PKGS))
+	$(if $(INTEROP_PKGS),cd internal/interop && go test $(TESTFLAGS) $(INTEROP_PKGS))
 
 soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEED=1)
 	@hack/install-tools.sh ssh sudo
@@ -42,7 +48,8 @@ bench-quick: ## The same without the runs that take over 10 s
 
 lint: ## Run golangci-lint
 	@hack/install-tools.sh lint
-	"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(PKGS)
+	$(if $(LIBRARY_PKGS),"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(LIBRARY_PKGS))
+	$(if $(INTEROP_PKGS),cd internal/interop && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(INTEROP_PKGS))
 
 tools: ## Install every program that the other targets need
 	@hack/install-tools.sh kubernetes ssh sudo shells lint
