@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -222,16 +223,16 @@ func describeInitialize(c *clients) {
 	)
 
 	DescribeTable("nothing is written for a machine",
-		func(ctx context.Context, spoil func(*bootstrap.Machine), want any) {
+		func(ctx context.Context, spoil func(*bootstrap.Machine), want types.GomegaMatcher) {
 			Expect(c.admin.Create(ctx, tainted("metal-1"))).To(Succeed())
 			m := metal()
 			spoil(&m)
-			Expect(failure(node.Initialize(ctx, readOnly(c.user), m))).To(MatchError(want))
+			Expect(failure(node.Initialize(ctx, readOnly(c.user), m))).To(want)
 		},
-		Entry("without a Node", func(m *bootstrap.Machine) { m.Name = "metal-2" }, node.ErrNotRegistered),
-		Entry("without a provider ID", func(m *bootstrap.Machine) { m.ProviderID = "" }, ContainSubstring("give the machine one")),
-		Entry("with a zone that is no label", func(m *bootstrap.Machine) { m.Zone = "hall 14" }, ContainSubstring(`its zone "hall 14" cannot be a label`)),
-		Entry("of a Worker without a host name", func(m *bootstrap.Machine) { m.SelfManaged = false }, ContainSubstring("its Node's name is unknown")),
+		Entry("without a Node", func(m *bootstrap.Machine) { m.Name = "metal-2" }, MatchError(node.ErrNotRegistered)),
+		Entry("without a provider ID", func(m *bootstrap.Machine) { m.ProviderID = "" }, MatchError(ContainSubstring("give the machine one"))),
+		Entry("with a zone that is no label", func(m *bootstrap.Machine) { m.Zone = "hall 14" }, MatchError(ContainSubstring(`its zone "hall 14" cannot be a label`))),
+		Entry("of a Worker without a host name", func(m *bootstrap.Machine) { m.SelfManaged = false }, MatchError(ContainSubstring("its Node's name is unknown"))),
 	)
 
 	DescribeTable("the taint outlasts a failure, and a rerun finishes:",
