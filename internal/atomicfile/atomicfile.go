@@ -4,6 +4,7 @@ package atomicfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,11 +13,19 @@ import (
 // Write replaces the file at path, or the one that it links to, with data and
 // the mode 0600. After an error or a crash, the old file is whole.
 func Write(path string, data []byte) error {
+	return Stream(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// Stream is [Write] for the data that fill writes.
+func Stream(path string, fill func(io.Writer) error) error {
 	target, temp, err := begin(path)
 	if err != nil {
 		return err
 	}
-	_, err = temp.Write(data)
+	err = fill(temp)
 	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), target)
 	}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// place is one side of a copy.
+type place struct {
+	remote        bool
+	machine, path string
+}
+
+// parsePlace follows scp: a colon before the first slash ends a machine's name.
+func parsePlace(arg string) place {
+	machine, rest, found := strings.Cut(arg, ":")
+	if !found || strings.ContainsAny(machine, `/\`) || filepath.VolumeName(arg) != "" {
+		return place{path: arg}
+	}
+	return place{remote: true, machine: machine, path: cmp.Or(rest, ".")}
+}
+
+func (t *tool) copyCommand() *cobra.Command {
+	var (
+		sudo bool
+		o    sshtarget.SyncOptions
+	)
+	cmd := &cobra.Command{
+		Use:   "cp SOURCE TARGET",
+		Short: "Copy a file or a directory's contents to or from a machine",
+		Long: `Copy a file or a directory's contents. One side is MACHINE:PATH, or :PATH for the default machine.
+Each file appears whole. Uploads are private to their owner unless --preserve-mode is set, and of
+a directory only what differs is sent.`,
+		Example: "  gardenboot cp --sudo manifests :/var/lib/gardenadm/manifests\n  gardenboot cp --sudo 0:/var/log/syslog .",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return t.copy(cmd.Context(), parsePlace(args[0]), parsePlace(args[1]), sudo, o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&sudo, "sudo", false, "act as root on the machine")
+	flags.BoolVar(&o.PreserveMode, "preserve-mode", false, "give uploads the source's permissions")
+	flags.StringVar(&o.Owner, "owner", "", "owner of uploads")
+	flags.StringVar(&o.Group, "group", "", "group of uploads")
+	flags.BoolVar(&o.Delete, "delete", false, "remove from the machine's directory what the source lacks")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "list what the upload of a directory would change")
+	t.addLoginFlags(cmd)
+	return cmd
+}
+
+func (t *tool) copy(ctx context.Context, from, to place, sudo bool, o sshtarget.SyncOptions) (err error) {
+	if from.remote == to.remote {
+		return errors.New("exactly one of SOURCE and TARGET must be MACHINE:PATH or :PATH")
+	}
+	var source fs.FileInfo
+	if to.remote {
+		if source, err = os.Stat(from.path); err != nil {
+			return err
+		}
+	} else if o.PreserveMode || o.Owner != "" || o.Group != "" {
+		return errors.New("--preserve-mode, --owner and --group are for uploads")
+	}
+	if (o.Delete || o.DryRun) && (from.remote || !source.IsDir()) {
+		return errors.New("--delete and --dry-run are for the upload of a directory")
+	}
+	return t.attached(ctx, func(s *session) error {
+		conn, err := s.connect(ctx, from.machine+to.machine, sudo)
+		if err != nil {
+			return err
+		}
+		bar := t.newBar()
+		o.Progress = bar.update
+		if to.remote && source.IsDir() {
+			return t.uploadTree(ctx, conn, from.path, to.path, o, bar)
+		}
+		defer bar.finish()
+		if from.remote {
+			return download(ctx, conn, from.path, to.path, bar)
+		}
+		return uploadFile(ctx, conn, from.path, to.path, source.Mode(), o)
+	})
+}
+
+func (t *tool) uploadTree(ctx context.Context, conn *sshtarget.Conn, from, to string, o sshtarget.SyncOptions, bar *bar) error {
+	summary := "%d written, %d unchanged, %d deleted\n"
+	if o.DryRun {
+		summary = "dry run: " + summary
+		o.OnChange = func(c sshtarget.Change) { fmt.Fprintf(t.stdout, "%s %q\n", c.Kind, c.Path) }
+	}
+	report, err := conn.Sync(ctx, os.DirFS(from), to, o)
+	if bar.finish(); err == nil {
+		fmt.Fprintf(t.stderr, summary, report.Written, report.Unchanged, report.Deleted)
+	}
+	return err
+}
+
+func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode fs.FileMode, o sshtarget.SyncOptions) error {
+	if isDir, err := isRemoteDir(ctx, conn, to); err != nil {
+		return err
+	} else if isDir {
+		to += "/" + filepath.Base(from)
+	}
+	if !o.PreserveMode {
+		mode = 0o600 | mode&0o100
+	}
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return conn.Upload(ctx, to, file, sshtarget.UploadOptions{Mode: mode.Perm(), Owner: o.Owner, Group: o.Group, Progress: o.Progress})
+}
+
+func download(ctx context.Context, conn *sshtarget.Conn, from, to string, bar *bar) error {
+	if isDir, err := isRemoteDir(ctx, conn, from); err != nil {
+		return err
+	} else if isDir {
+		return conn.DownloadTree(ctx, from, to, sshtarget.DownloadOptions{Progress: bar.update})
+	}
+	if info, err := os.Stat(to); err == nil && info.IsDir() {
+		to = filepath.Join(to, path.Base(from))
+	}
+	return atomicfile.Stream(to, func(w io.Writer) error { return conn.Download(ctx, from, &meter{w: w, bar: bar}) })
+}
+
+func isRemoteDir(ctx context.Context, conn *sshtarget.Conn, name string) (bool, error) {
+	if strings.HasSuffix(name, "/") {
+		return true, nil
+	}
+	err := conn.Command("test", "-d", name).Run(ctx)
+	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && exit.Code == 1 {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+type meter struct {
+	w    io.Writer
+	bar  *bar
+	done int64
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.done += int64(len(p))
+	m.bar.update(m.done, -1)
+	return m.w.Write(p)
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// remoteCommand completes a command that runs something on machines.
+func (t *tool) remoteCommand(cmd *cobra.Command, sudo *bool, run func(ctx context.Context, machine string, command []string) error) *cobra.Command {
+	cmd.Long += "\n\nThe exit code is the remote one, or 255 if gardenboot itself fails."
+	cmd.Annotations, cmd.ValidArgsFunction = map[string]string{passesExitCode: "true"}, t.completeMachine
+	cmd.Flags().BoolVar(sudo, "sudo", false, "act as root")
+	t.addLoginFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		machine, command, err := splitAtDash(cmd, args)
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), machine, command)
+	}
+	return cmd
+}
+
+func (t *tool) sshCommand() *cobra.Command {
+	var sudo bool
+	return t.remoteCommand(&cobra.Command{
+		Use:   "ssh [MACHINE] [-- SCRIPT...]",
+		Short: "Open a shell on a machine",
+		Long:  "Open a shell on a machine. As with ssh, words after -- are joined and run by a shell.",
+	}, &sudo, func(ctx context.Context, machine string, script []string) error {
+		return t.attached(ctx, func(s *session) error {
+			conn, err := s.connect(ctx, machine, sudo)
+			if err != nil {
+				return err
+			}
+			keyboard, isTerminal := t.keyboard()
+			if screen, isFile := t.stdout.(*os.File); len(script) == 0 && isTerminal && isFile {
+				return passExit(conn.Interact(ctx, keyboard, screen))
+			}
+			cmd := conn.Command("sh")
+			if len(script) > 0 {
+				cmd = conn.Shell(strings.Join(script, " "))
+			}
+			cmd.Stdin, cmd.Stdout, cmd.Stderr = t.stdin, t.stdout, t.stderr
+			return passExit(cmd.Run(ctx))
+		})
+	})
+}
+
+type execFlags struct {
+	sudo, all, stdin bool
+	env              []string
+}
+
+func (t *tool) execCommand() *cobra.Command {
+	var f execFlags
+	cmd := t.remoteCommand(&cobra.Command{
+		Use:   "exec [MACHINE] -- PROGRAM [ARGUMENT...]",
+		Short: "Run a program on one machine or on all",
+		Long: `Run a program on one machine or on all. The arguments arrive as they are: no shell reads them.
+With --all, each line starts with its machine, and the first machine that fails gives the code.`,
+		Example: "  gardenboot exec --all --sudo -- systemctl is-active containerd",
+	}, &f.sudo, func(ctx context.Context, machine string, argv []string) error { return t.exec(ctx, f, machine, argv) })
+	cmd.Flags().BoolVar(&f.all, "all", false, "run on every machine at once")
+	cmd.Flags().BoolVarP(&f.stdin, "stdin", "i", false, "pass standard input on")
+	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "NAME=value, or NAME for the value that it has here, which keeps it off every command line")
+	cmd.MarkFlagsMutuallyExclusive("all", "stdin")
+	return cmd
+}
+
+func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []string) error {
+	switch {
+	case len(argv) == 0:
+		return errors.New("name the program after --")
+	case f.all && machine != "":
+		return fmt.Errorf("both --all and the machine %q are given: leave one out", machine)
+	}
+	for i, variable := range f.env {
+		if strings.Contains(variable, "=") {
+			continue
+		}
+		value, set := os.LookupEnv(variable)
+		if !set {
+			return fmt.Errorf("--env number %d has no = and names no variable that is set here", i+1)
+		}
+		f.env[i] += "=" + value
+	}
+	command := func(conn *sshtarget.Conn) *sshtarget.Cmd {
+		if f.sudo {
+			conn = conn.Sudo()
+		}
+		cmd := conn.Command(argv[0], argv[1:]...)
+		cmd.Env = f.env
+		return cmd
+	}
+	return t.attached(ctx, func(s *session) error {
+		if f.all {
+			return t.execEverywhere(ctx, s, command)
+		}
+		conn, err := s.connect(ctx, machine, false)
+		if err != nil {
+			return err
+		}
+		cmd := command(conn)
+		if cmd.Stdout, cmd.Stderr = t.stdout, t.stderr; f.stdin {
+			cmd.Stdin = t.stdin
+		}
+		return passExit(cmd.Run(ctx))
+	})
+}
+
+func (t *tool) execEverywhere(ctx context.Context, s *session, command func(*sshtarget.Conn) *sshtarget.Cmd) error {
+	stdout, stderr := sshtarget.NewPrefixer(t.stdout), sshtarget.NewPrefixer(t.stderr)
+	err := s.Each(ctx, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
+		return passExit(runPrefixed(ctx, command(conn), m.Name, stdout, stderr))
+	})
+	if _, exited := errors.AsType[remoteExit](err); exited { // else it is printed as our own failure
+		fmt.Fprintln(t.stderr, err)
+	}
+	return err
+}
+
+// runPrefixed marks each line of the output. A nil stderr means stdout.
+func runPrefixed(ctx context.Context, cmd *sshtarget.Cmd, machine string, stdout, stderr *sshtarget.Prefixer) error {
+	out, errOut := stdout.Writer(machine), cmp.Or(stderr, stdout).Writer(machine)
+	cmd.Stdout, cmd.Stderr = out, errOut
+	return errors.Join(cmd.Run(ctx), out.Close(), errOut.Close())
+}
+
+// passExit turns the failure of a command, whose output was shown, into its code.
+func passExit(err error) error {
+	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok {
+		return remoteExit(exit.Code)
+	}
+	return err
+}

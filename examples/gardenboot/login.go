@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/term"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/inventory"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// loginFlags say how the machines are reached.
+type loginFlags struct {
+	ingress, pools, keys        []string
+	user, inventory, knownHosts string
+	keepBastion, noBastion      bool
+	internal, agent             bool
+}
+
+func (t *tool) addLoginFlags(cmd *cobra.Command) {
+	f, flags := &t.login, cmd.Flags()
+	flags.StringSliceVar(&f.ingress, "bastion-ingress-cidr", nil, "ranges that may reach the bastion (default: your public addresses)")
+	flags.StringSliceVar(&t.lookupURLs, "public-ip-url", t.lookupURLs, "services that answer with the caller's public address")
+	flags.BoolVar(&f.keepBastion, "skip-bastion-deletion", false, `keep the bastion for the next command; "down" removes it`)
+	flags.BoolVar(&f.noBastion, "no-bastion", false, "connect to the machines' external addresses")
+	flags.BoolVar(&f.internal, "internal", false, "connect to the machines' internal addresses, as over a VPN; implies --no-bastion")
+	flags.StringSliceVar(&f.pools, "pool", nil, "the control plane pools (default: all)")
+	flags.StringVar(&f.inventory, "inventory", "", "file of self-managed machines; they are the only ones unless --config-dir or --namespace is set")
+	flags.StringArrayVar(&f.keys, "ssh-key", nil, "private key for the machines (default: the one in the bootstrap cluster)")
+	flags.BoolVar(&f.agent, "ssh-agent", false, "offer the keys of the ssh-agent")
+	flags.StringVar(&f.user, "ssh-user", "gardener", "login on the machines")
+	flags.StringVar(&f.knownHosts, "known-hosts", "", "file that remembers host keys (default: a Secret beside the Worker)")
+	for _, other := range []string{"no-bastion", "internal"} {
+		cmd.MarkFlagsMutuallyExclusive("bastion-ingress-cidr", other)
+	}
+}
+
+func (f *loginFlags) wantsBastion() bool { return !f.noBastion && !f.internal }
+
+// chooseMachines fills in which machines c is about.
+func (t *tool) chooseMachines(c *bootstrap.Config) (err error) {
+	if c.Pools = t.login.pools; t.login.inventory != "" {
+		c.Static, err = inventory.Read(t.login.inventory)
+	}
+	return err
+}
+
+// knownMachines returns the Config for machines that exist, without a login.
+func (t *tool) knownMachines(ctx context.Context) (c bootstrap.Config, err error) {
+	if t.login.inventory == "" || t.cluster.configDir != "" || t.cluster.namespace != "" {
+		if c, err = t.deployed(ctx); err != nil {
+			return c, err
+		}
+	}
+	err = t.chooseMachines(&c)
+	return c, err
+}
+
+// applyLogin fills in c from the flags. It leaves out the key if none is named.
+func (t *tool) applyLogin(ctx context.Context, c *bootstrap.Config) (err error) {
+	f := t.login
+	c.Internal, c.SSH.User, c.SSH.Via = f.internal, f.user, t.via
+	if f.knownHosts != "" {
+		c.SSH.HostKeys = sshtarget.KnownHostsFile(f.knownHosts)
+	}
+	for _, path := range f.keys {
+		signer, err := t.readKey(path)
+		if err != nil {
+			return fmt.Errorf("--ssh-key %s: %w", path, err)
+		}
+		c.SSH.Signers = append(c.SSH.Signers, signer)
+	}
+	if f.agent {
+		signers, err := sshtarget.Agent(ctx, "")
+		if err != nil {
+			return fmt.Errorf("--ssh-agent: %w", err)
+		}
+		c.SSH.Signers = append(c.SSH.Signers, signers...)
+	}
+	if c.Worker != nil && f.wantsBastion() {
+		c.Bastion, err = t.bastionOptions(ctx)
+	}
+	return err
+}
+
+func (t *tool) bastionOptions(ctx context.Context) (o *bastion.Options, err error) {
+	o = &bastion.Options{Keep: t.login.keepBastion}
+	if o.Ingress, err = parsePrefixes("--bastion-ingress-cidr", t.login.ingress); err != nil {
+		return nil, err
+	}
+	if len(o.Ingress) == 0 {
+		o.DetectedIngress, err = publicAddresses(ctx, t.lookupURLs)
+	}
+	return o, err
+}
+
+func (t *tool) readKey(path string) (ssh.Signer, error) {
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := sshtarget.ParseKey(pem, nil)
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); !locked {
+		return signer, err
+	}
+	keyboard, ok := t.keyboard()
+	if !ok {
+		return nil, fmt.Errorf("%w; without a terminal to ask on, use --ssh-agent", err)
+	}
+	fmt.Fprintf(t.stderr, "Passphrase for %s: ", path)
+	passphrase, err := term.ReadPassword(int(keyboard.Fd()))
+	fmt.Fprintln(t.stderr)
+	if err != nil {
+		return nil, err
+	}
+	return sshtarget.ParseKey(pem, passphrase)
+}
+
+func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {
+	var prefixes []netip.Prefix
+	for _, text := range texts {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return nil, fmt.Errorf("%s %q is not a range such as 203.0.113.0/24", flag, text)
+		}
+		prefixes = append(prefixes, prefix)
+	}
+	return prefixes, nil
+}

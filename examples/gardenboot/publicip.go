@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const lookupTimeout = 10 * time.Second
+
+// publicAddresses asks each service. One answer is enough, since a client often
+// has only one address family.
+func publicAddresses(ctx context.Context, urls []string) ([]netip.Addr, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	addresses, errs := make([]netip.Addr, len(urls)), make([]error, len(urls))
+	var lookups sync.WaitGroup
+	for i, url := range urls {
+		lookups.Go(func() {
+			if addresses[i], errs[i] = publicAddress(ctx, url); errs[i] != nil {
+				errs[i] = fmt.Errorf("%s: %w", url, errs[i])
+			}
+		})
+	}
+	lookups.Wait()
+	if addresses = slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !a.IsValid() }); len(addresses) > 0 {
+		return addresses, nil
+	}
+	failure := errors.New("cannot find your public address, which the bastion must admit: set --bastion-ingress-cidr")
+	return nil, errors.Join(append([]error{failure}, errs...)...)
+}
+
+func publicAddress(ctx context.Context, url string) (netip.Addr, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	// Through a proxy, the answer would be its address and not that of our SSH.
+	direct := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := direct.Do(request)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 100))
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	address, err := netip.ParseAddr(strings.TrimSpace(string(body)))
+	if response.StatusCode != http.StatusOK || err != nil || !address.IsGlobalUnicast() || address.Zone() != "" {
+		return netip.Addr{}, fmt.Errorf("the answer is %d %q, and not an address", response.StatusCode, body)
+	}
+	return address.Unmap(), nil
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+const (
+	exitFailure     = 1
+	exitInterrupted = 130
+	// exitNotRemote sets our own failure apart from a remote command's, as in ssh.
+	exitNotRemote = 255
+
+	// passesExitCode marks the commands that exit with the remote code.
+	passesExitCode = "passes-exit-code"
+)
+
+// tool is one run of the command: its surroundings, and the flags that several
+// subcommands have.
+type tool struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	newClient      func(*rest.Config) (client.Client, error)
+	via            sshtarget.Dialer // nil: the network
+	lookupURLs     []string
+
+	cluster clusterFlags
+	login   loginFlags
+	output  string
+
+	logLevel, logFormat string
+}
+
+// remoteExit is an exit code to pass on, whose cause has been shown.
+type remoteExit int
+
+func (e remoteExit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+func (t *tool) execute(ctx context.Context, args []string) int {
+	root := t.rootCommand()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if code, ok := errors.AsType[remoteExit](err); ok {
+		return int(code)
+	} else if err == nil {
+		return 0
+	}
+	fmt.Fprintf(t.stderr, "%s: %v\n", cmd.CommandPath(), err)
+	switch {
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case cmd.Annotations[passesExitCode] != "":
+		return exitNotRemote
+	default:
+		return exitFailure
+	}
+}
+
+func (t *tool) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gardenboot",
+		Short: "Bring up control plane machines through Gardener's extensions, and reach them",
+		Long: `gardenboot brings up control plane machines through Gardener's extensions, and reaches them.
+
+The Worker is the one in --config-dir, or else the only one in the namespace. A MACHINE is a
+name or a number from "gardenboot status"; without one, it is the machine that init ran on,
+or else the first.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+			cmd.SetContext(logr.NewContext(cmd.Context(), t.logger()))
+		},
+	}
+	root.SetIn(t.stdin)
+	root.SetOut(t.stdout)
+	root.SetErr(t.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	t.cluster.register(root)
+	addChoice(root, root.PersistentFlags(), &t.logLevel, "log-level", "", "least severity to log", "error", "info", "debug")
+	addChoice(root, root.PersistentFlags(), &t.logFormat, "log-format", "", "format of logs and progress", "text", "json")
+
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Life cycle:", []*cobra.Command{t.upCommand(), t.planCommand(), t.statusCommand(), t.kubeconfigCommand(), t.downCommand(), t.bastionsCommand()}},
+		{"On the machines:", []*cobra.Command{t.sshCommand(), t.execCommand(), t.copyCommand(), t.forwardCommand(), t.sshConfigCommand()}},
+		{"In the new cluster:", []*cobra.Command{t.inventoryCommand(), t.nodeCommand(), t.csrCommand(), t.gardenletCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	return root
+}
+
+// parent returns a command that only holds others, and refuses an unknown one.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+func (t *tool) logger() logr.Logger {
+	o := &slog.HandlerOptions{Level: map[string]slog.Level{"error": slog.LevelError, "info": slog.LevelInfo, "debug": slog.LevelDebug}[t.logLevel]}
+	if t.logFormat == "json" {
+		return logr.FromSlogHandler(slog.NewJSONHandler(t.stderr, o))
+	}
+	return logr.FromSlogHandler(slog.NewTextHandler(t.abovePanel(), o))
+}

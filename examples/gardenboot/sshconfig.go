@@ -1,0 +1,165 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/internal/atomicfile"
+)
+
+func (t *tool) sshConfigCommand() *cobra.Command {
+	var dir string
+	cmd := &cobra.Command{
+		Use:   "ssh-config",
+		Short: "Print an ssh_config with which ssh, scp and rsync reach the machines",
+		Long: `Print an ssh_config with which ssh, scp and rsync reach the machines, with verified host keys.
+The keys that it needs are written to --key-dir. The Bastion stays until "gardenboot down".`,
+		Example: "  gardenboot ssh-config > ssh_config\n  ssh -F ssh_config MACHINE",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			t.login.keepBastion = true
+			return t.attached(cmd.Context(), func(s *session) error { return t.printSSHConfig(cmd.Context(), s, dir) })
+		},
+	}
+	cmd.Flags().StringVar(&dir, "key-dir", "", "directory for keys and known_hosts (default: a new one in your cache directory)")
+	t.addLoginFlags(cmd)
+	return cmd
+}
+
+// sshHost is one Host block.
+type sshHost struct {
+	alias, host, port, user, jump string
+	keys                          []string
+	hostKey                       ssh.PublicKey
+}
+
+func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error {
+	dir, err := makeKeyDir(dir)
+	if err != nil {
+		return err
+	}
+	keys := t.login.keys
+	if s.key != nil {
+		keys = []string{filepath.Join(dir, "machine-key")}
+		if err := atomicfile.Write(keys[0], s.key); err != nil {
+			return err
+		}
+	}
+	var (
+		hosts []sshHost
+		jump  sshHost
+	)
+	if s.config.Bastion != nil {
+		if jump, err = bastionHost(ctx, s, dir); err != nil {
+			return err
+		}
+		hosts = append(hosts, jump)
+	}
+	for _, m := range s.Machines() {
+		conn, err := s.Connect(ctx, m.Name)
+		if err != nil {
+			return err
+		}
+		h := sshHost{alias: m.Name, user: cmp.Or(m.User, t.login.user), keys: keys, hostKey: conn.HostKey()}
+		if h.host, h.port, err = net.SplitHostPort(conn.Addr()); err != nil {
+			return err
+		}
+		if m.Via == nil {
+			h.jump = jump.alias
+		}
+		hosts = append(hosts, h)
+	}
+
+	knownHostsFile := filepath.Join(dir, "known_hosts")
+	config, knownHosts, err := renderSSHConfig(hosts, knownHostsFile, !t.login.agent)
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.Write(knownHostsFile, []byte(knownHosts)); err != nil {
+		return err
+	}
+	_, err = io.WriteString(t.stdout, config)
+	return err
+}
+
+// makeKeyDir never shares a default directory: two clusters may use the same names.
+func makeKeyDir(dir string) (string, error) {
+	if dir != "" {
+		return dir, os.MkdirAll(dir, 0o700)
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("%w: set --key-dir", err)
+	}
+	if cache = filepath.Join(cache, "gardenboot"); os.MkdirAll(cache, 0o700) != nil {
+		return "", fmt.Errorf("cannot make %s: set --key-dir", cache)
+	}
+	return os.MkdirTemp(cache, "ssh-")
+}
+
+func bastionHost(ctx context.Context, s *session, dir string) (sshHost, error) {
+	worker := s.config.Worker
+	access, err := bastion.ReadAccess(ctx, s.config.Client, worker.Namespace, worker.Name)
+	if err != nil {
+		return sshHost{}, err
+	}
+	if access.HostKey == nil {
+		return sshHost{}, errors.New("the Bastion was opened with host keys of its maker's own, which are not in the cluster")
+	}
+	key := filepath.Join(dir, "bastion-key")
+	return sshHost{
+		alias: "bastion." + worker.Namespace, host: access.Host, port: strconv.Itoa(access.Port), user: access.User,
+		keys: []string{key}, hostKey: access.HostKey,
+	}, atomicfile.Write(key, access.ClientKey)
+}
+
+func renderSSHConfig(hosts []sshHost, knownHostsFile string, onlyTheseKeys bool) (config, knownHosts string, err error) {
+	var errs []error
+	// OpenSSH has no way to escape ${, and its versions differ on backslashes.
+	quote := func(text string) string {
+		if strings.Contains(text, "${") || strings.ContainsAny(text, `"\`) || strings.ContainsFunc(text, unicode.IsControl) {
+			errs = append(errs, fmt.Errorf(`%q cannot be written into an ssh_config: choose a name without ${, ", \ and control characters`, text))
+		}
+		return `"` + strings.ReplaceAll(text, "%", "%%") + `"`
+	}
+	quotePath := func(path string) string {
+		absolute, err := filepath.Abs(path)
+		errs = append(errs, err)
+		return quote(filepath.ToSlash(absolute))
+	}
+	for _, h := range hosts {
+		lines := []string{
+			"Host " + h.alias, "HostName " + quote(h.host), "Port " + h.port, "User " + quote(h.user), "ProxyJump " + cmp.Or(h.jump, "none"),
+			"HostKeyAlias " + h.alias, "UserKnownHostsFile " + quotePath(knownHostsFile), "StrictHostKeyChecking yes", "UpdateHostKeys no",
+			"ForwardAgent no", "ServerAliveInterval 10",
+		}
+		for _, key := range h.keys {
+			lines = append(lines, "IdentityFile "+quotePath(key))
+		}
+		if onlyTheseKeys {
+			lines = append(lines, "IdentitiesOnly yes")
+		}
+		config += strings.Join(lines, "\n  ") + "\n\n"
+		if certificate, ok := h.hostKey.(*ssh.Certificate); ok {
+			h.hostKey = certificate.Key
+		}
+		knownHosts += h.alias + " " + string(ssh.MarshalAuthorizedKey(h.hostKey))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return "", "", err
+	}
+	return config, knownHosts, nil
+}

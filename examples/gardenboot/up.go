@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// upFlags are those that up and plan share.
+type upFlags struct {
+	kubeconfigOutput                               string
+	before                                         []string
+	update, allowManaged, skipMigration, retryInit bool
+}
+
+func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
+	t.addLoginFlags(cmd)
+	f, flags := &upFlags{}, cmd.Flags()
+	flags.StringVar(&f.kubeconfigOutput, "kubeconfig-output", "", "file for the new cluster's kubeconfig, replaced only on success; - is stdout")
+	flags.StringArrayVar(&f.before, "before-init", nil, "shell script to run as root before init, such as one that installs gardenadm; may be repeated")
+	flags.BoolVar(&f.update, "update", false, "change an existing Worker or Infrastructure, which can replace machines")
+	flags.BoolVar(&f.allowManaged, "allow-managed", false, "accept a bootstrap cluster that runs gardenlet or gardener-operator")
+	flags.BoolVar(&f.skipMigration, "skip-migration", false, "leave the machines in the bootstrap cluster's care")
+	flags.BoolVar(&f.retryInit, "retry-init", false, "start init again if it has failed")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+			return fmt.Errorf("unexpected argument %q: the directory follows -d, and an init command follows --", args[0])
+		}
+		return nil
+	}
+	return f
+}
+
+// handoverConfig returns all that needs no cluster.
+func (t *tool) handoverConfig(f *upFlags, initCommand []string) (handover.Config, error) {
+	c, err := t.loadManifests()
+	if err != nil {
+		return c, err
+	}
+	if err := t.chooseMachines(&c.Bootstrap); err != nil {
+		return c, err
+	}
+	c.Bootstrap.Update, c.Bootstrap.AllowManaged, c.SkipMigration = f.update, f.allowManaged, f.skipMigration
+	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, t.abovePanel()
+	if f.kubeconfigOutput != "-" {
+		c.KubeconfigFile = f.kubeconfigOutput
+	}
+	for i, script := range f.before {
+		c.Init.Before = append(c.Init.Before, handover.Task{
+			Name: fmt.Sprint("Run script ", i+1),
+			Run: func(ctx context.Context, root *sshtarget.Conn) error {
+				return runPrefixed(ctx, root.Shell(script), root.Name(), sshtarget.NewPrefixer(c.Init.Output), nil)
+			},
+		})
+	}
+	return c, nil
+}
+
+func (t *tool) upCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "up -d DIR [-- INIT COMMAND...]",
+		Short: "Take a directory of manifests to a running control plane",
+		Long: `Deploy the manifests, log in to the machines, hand them over to the cluster that init founds
+on the first, and fetch its kubeconfig. After any interruption, run it again: it goes on
+with the same machine, and init runs once. The default init command is
+/opt/bin/gardenadm init -d ` + handover.ManifestsDir + ".",
+		Example: "  gardenboot up -d manifests --kubeconfig-output admin.conf",
+	}
+	f := t.addUpFlags(cmd)
+	t.addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return t.up(cmd.Context(), f, args) }
+	return cmd
+}
+
+func (t *tool) up(ctx context.Context, f *upFlags, initCommand []string) error {
+	if f.kubeconfigOutput == "-" && t.output != "text" {
+		return errors.New("--kubeconfig-output - and --output both want standard output: leave one out")
+	}
+	c, err := t.handoverConfig(f, initCommand)
+	if err != nil {
+		return err
+	}
+	if c.Bootstrap.Client, err = t.bootstrapClient(); err != nil {
+		return err
+	}
+	if err := t.applyLogin(ctx, &c.Bootstrap); err != nil {
+		return err
+	}
+	c.Bootstrap.Observer = t.observer()
+	result, err := handover.Run(ctx, c)
+	if err != nil {
+		return withFlagAdvice(err)
+	}
+	closeErr := t.hangUp(ctx, c.Bootstrap, result.Connector)
+	if f.kubeconfigOutput == "-" {
+		_, err := t.stdout.Write(result.Kubeconfig)
+		return errors.Join(err, closeErr)
+	}
+	summary := struct {
+		Namespace  string `json:"namespace"`
+		Machine    string `json:"machine"`
+		Kubeconfig string `json:"kubeconfigFile,omitempty"`
+	}{c.Bootstrap.Worker.Namespace, result.Machine.Name, c.KubeconfigFile}
+	return errors.Join(closeErr, show(t, summary, func(w io.Writer) {
+		fmt.Fprintf(w, "The control plane runs on %s. To reach it from here:\n  gardenboot forward -n %s --kubeconfig-output FILE\n", summary.Machine, summary.Namespace)
+	}))
+}
+
+// withFlagAdvice names the flag for an error in which the library names a field.
+func withFlagAdvice(err error) error {
+	switch {
+	case errors.Is(err, handover.ErrInitFailed):
+		return fmt.Errorf("%w\nTo start init again, add --retry-init", err)
+	case errors.Is(err, bootstrap.ErrWorkerDiffers), errors.Is(err, handover.ErrInfrastructureDiffers):
+		return fmt.Errorf("%w\nTo change it, add --update", err)
+	default:
+		return err
+	}
+}
+
+type planStep struct {
+	Name  string   `json:"name"`
+	After []string `json:"after,omitempty"`
+	Stage int      `json:"stage"`
+	Skip  bool     `json:"skip,omitempty"`
+}
+
+func (t *tool) planCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan -d DIR",
+		Short: "Check the manifests and list the steps of up, without a cluster",
+	}
+	f := t.addUpFlags(cmd)
+	t.addOutputFlag(cmd, "mermaid")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		c, err := t.handoverConfig(f, args)
+		if err != nil {
+			return err
+		}
+		if t.login.wantsBastion() {
+			c.Bootstrap.Bastion = &bastion.Options{}
+		}
+		g := flow.New("handover")
+		handover.AddTo(g, c)
+		if t.output == "mermaid" {
+			_, err := io.WriteString(t.stdout, g.Mermaid())
+			return err
+		}
+		var steps []planStep
+		for _, s := range g.Plan() {
+			steps = append(steps, planStep(s))
+		}
+		return show(t, steps, func(w io.Writer) {
+			fmt.Fprintln(w, "STAGE\tSTEP\tAFTER")
+			for _, s := range steps {
+				fmt.Fprintf(w, "%d\t%s%s\t%s\n", s.Stage, s.Name, map[bool]string{true: " (skipped)"}[s.Skip], strings.Join(s.After, ", "))
+			}
+		})
+	}
+	return cmd
+}
