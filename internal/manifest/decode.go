@@ -84,7 +84,7 @@ func decodeObject(value any, scheme *runtime.Scheme) (Manifest, error) {
 	made, _ := scheme.New(kind)
 	obj, ok := made.(client.Object)
 	if !ok {
-		return Manifest{}, fmt.Errorf("unknown kind %s of %s%s", quoteKey(name), quoteKey(version), suggest(name, scheme))
+		return Manifest{}, fmt.Errorf("unknown kind %.100q of %.100q%s", name, version, suggest(name, scheme))
 	}
 	if _, isSecret := obj.(*corev1.Secret); isSecret {
 		if err := checkSecret(fields); err != nil {
@@ -168,7 +168,7 @@ func unmarshal(data []byte, into any) error {
 	return nil
 }
 
-// plainKey matches keys, paths and kinds. Anything else may be a misplaced value.
+// plainKey matches keys and paths. Anything else may be a misplaced value.
 var plainKey = regexp.MustCompile(`^[\pL\d_./\[\]-]{1,200}$`)
 
 const withheld = "(not shown: it looks like a value)"

@@ -118,6 +118,31 @@ func (s section) documents(jsonFile bool) []document {
 	return []document{doc}
 }
 
+// likelyCause names the first thing that pasting or an editor has left in text
+// that does not parse. The parser's own words and line are little help then.
+func (s section) likelyCause() string {
+	number := s.first
+	for line := range bytes.Lines(s.text) {
+		var cause string
+		switch text := string(bytes.TrimLeft(line, " ")); {
+		case blank(line):
+		case text[0] == '\t':
+			cause = "is indented with a tab"
+		case strings.HasPrefix(text, "```"):
+			cause = "is a Markdown fence"
+		case strings.HasPrefix(text, "//"):
+			cause = `is a comment that does not start with "#"`
+		case strings.HasPrefix(text, "\u00a0") || strings.Contains(text, ":\u00a0"):
+			cause = "has a no-break space"
+		}
+		if cause != "" {
+			return fmt.Sprintf(" (line %d %s)", number, cause)
+		}
+		number++
+	}
+	return ""
+}
+
 func (s section) asJSON() ([]document, error) {
 	var docs []document
 	decoder := json.NewDecoder(bytes.NewReader(s.text[s.content:]))
@@ -195,9 +220,9 @@ var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?((?:found|did not 
 func (s section) explain(err error) error {
 	if match := syntaxError.FindStringSubmatch(err.Error()); match != nil {
 		if line, err := strconv.Atoi(match[1]); err == nil {
-			return fmt.Errorf("not valid YAML near line %d: %s", s.first+line-1, match[2])
+			return fmt.Errorf("not valid YAML near line %d: %s%s", s.first+line-1, match[2], s.likelyCause())
 		}
-		return fmt.Errorf("not valid YAML: %s", match[2])
+		return fmt.Errorf("not valid YAML: %s%s", match[2], s.likelyCause())
 	}
 	if strings.HasPrefix(err.Error(), "yaml: unknown anchor") {
 		return errors.New(`a value starts with "*" and names no anchor of this document: put it in quotes`)
