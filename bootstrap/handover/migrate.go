@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/flow"
@@ -23,28 +24,34 @@ import (
 // on the machines. Without such a Deployment it does nothing.
 func (s *Steps) ScaleDown(ctx context.Context) error {
 	key := &appsv1.Deployment{ObjectMeta: s.meta(constants.DeploymentNameMachineControllerManager)}
+	request, cancel := s.bounded(ctx)
+	defer cancel()
+	switch err := await.Retry(request, func(ctx context.Context) error {
+		deployment := key.DeepCopy()
+		if err := await.Get(ctx, s.client, deployment); err != nil || ptr.Deref(deployment.Spec.Replicas, 1) == 0 {
+			return err
+		}
+		return await.Explain("patch", key, s.client.Patch(ctx, deployment, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))))
+	}); {
+	case await.Absent(err):
+		flow.Status(ctx, "there is no "+await.Name(key))
+		return nil
+	case err != nil:
+		return err
+	}
+
 	wait := await.Wait{
 		Object: "the scale-down of " + await.Name(key), Timeout: s.config.Timeout,
 		Watch: []await.Source{{List: &appsv1.DeploymentList{}, Namespace: key.Namespace, Name: key.Name}},
 	}
 	return await.Until(ctx, s.client, wait, func(ctx context.Context) (await.State, error) {
 		deployment := key.DeepCopy()
-		err := await.Get(ctx, s.client, deployment)
-		if replicas := deployment.Spec.Replicas; err == nil && (replicas == nil || *replicas != 0) {
-			err = await.Explain("patch", key, s.client.Patch(ctx, deployment, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))))
+		if err := await.Get(ctx, s.client, deployment); err != nil {
+			return await.State{Done: await.Absent(err)}, client.IgnoreNotFound(err)
 		}
-		if await.Absent(err) {
-			flow.Status(ctx, "there is no "+await.Name(key))
-			return await.State{Done: true}, nil
-		} else if err != nil {
-			return await.State{}, err
-		}
-		pods := deployment.Status.Replicas
-		if terminating := deployment.Status.TerminatingReplicas; terminating != nil {
-			pods += *terminating
-		}
+		pods := deployment.Status.Replicas + ptr.Deref(deployment.Status.TerminatingReplicas, 0)
 		return await.State{
-			Done:  pods == 0 && deployment.Status.ObservedGeneration >= deployment.Generation,
+			Done:  pods == 0 && ptr.Deref(deployment.Spec.Replicas, 1) == 0 && deployment.Status.ObservedGeneration >= deployment.Generation,
 			Phase: fmt.Sprintf("pods left: %d", pods),
 			Hint:  "is kube-controller-manager running, and does something scale the Deployment up again?",
 		}, nil
