@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/internal/landscape"
+	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
+	"github.com/gardenboot/gardenboot/internal/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
+)
+
+func start(path string, args ...string) *gexec.Session {
+	GinkgoHelper()
+	cmd := exec.Command(path, args...)
+	cmd.Env = append(os.Environ(), asTool+"=true", "GORACE=atexit_sleep_ms=0")
+	session, err := gexec.Start(cmd, GinkgoWriter, GinkgoWriter)
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(func() { session.Kill().Wait() })
+	return session
+}
+
+func finish(session *gexec.Session) outcome {
+	session.Wait()
+	return outcome{session.ExitCode(), string(session.Out.Contents()), string(session.Err.Contents())}
+}
+
+func program(set tools.Set, name string) string {
+	GinkgoHelper()
+	path, err := tools.Find(set, name)
+	Expect(err).NotTo(HaveOccurred())
+	return path
+}
+
+var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Ordered, func() {
+	var (
+		shoot *landscape.Shoot
+		dir   string
+		name  string
+	)
+	BeforeAll(func(ctx context.Context) {
+		land, err := landscape.Start(ctx, landscape.Options{})
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(land.Close)
+		shoot, err = land.NewShoot(ctx, landscape.ShootOptions{Bare: true, HostnameOnly: true})
+		Expect(err).NotTo(HaveOccurred())
+		dir = GinkgoT().TempDir()
+		Expect(shoot.WriteManifests(dir+"/manifests", 2)).To(Succeed())
+	})
+	// begin runs a subcommand that logs in.
+	begin := func(subcommand string, args ...string) *gexec.Session {
+		return start(os.Args[0], slices.Concat(strings.Fields(subcommand),
+			[]string{"-k", shoot.Kubeconfig, "-d", dir + "/manifests", "--bastion-ingress-cidr", shoot.Ingress.String()}, args)...)
+	}
+
+	It("finishes up after a kill at each step, and init has run once", func(ctx context.Context) {
+		var steps []planStep
+		Expect(json.Unmarshal([]byte(finish(begin("plan", "-o", "json")).Stdout), &steps)).To(Succeed())
+		Expect(len(steps)).To(BeNumerically(">", 12))
+		for _, step := range steps {
+			By("killing it in " + step.Name)
+			run := begin("up", "--kubeconfig-output", dir+"/admin.conf")
+			Eventually(run.Err).WithPolling(time.Millisecond).Should(gbytes.Say(regexp.QuoteMeta(step.Name) + ": started"))
+			if step.Name == "Run init" {
+				Eventually(run.Err).Should(gbytes.Say("run 1 of init"))
+			}
+			run.Kill().Wait()
+		}
+		Expect(finish(begin("up", "--kubeconfig-output", dir+"/admin.conf"))).To(succeed())
+
+		record, err := handover.ReadRecord(ctx, shoot.Client, shoot.Namespace)
+		Expect(err).NotTo(HaveOccurred())
+		name = record.Machine
+		first := shoot.Cloud.Machine(name)
+		Expect(landscape.InitRuns(first)).To(Equal(1))
+		Expect(shoot.Cloud.Created().Machines).To(Equal(2))
+		remote, err := first.Host.ReadFile(adminKubeconfig)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(os.ReadFile(dir + "/admin.conf")).To(Equal(remote))
+		Expect(bastion.List(ctx, shoot.Client, shoot.Namespace)).To(BeEmpty())
+	})
+
+	It("forwards kubectl to the new API server, and removes its Bastion on Ctrl-C", func(ctx context.Context) {
+		forward := begin("forward", "--kubeconfig-output", dir+"/tunnel.conf")
+		Eventually(forward.Err).Should(gbytes.Say(`Forwarding (\S+) `))
+		local := regexp.MustCompile(`Forwarding (\S+) `).FindSubmatch(forward.Err.Contents())[1]
+		kubectl := func(args ...string) outcome {
+			return finish(start(program(tools.Kubernetes, "kubectl"), append(args, "--cache-dir", dir+"/cache", "get", "--raw", "/readyz")...))
+		}
+		Expect(kubectl("--kubeconfig", dir+"/tunnel.conf")).To(succeedWith(Equal("ok")))
+		Expect(kubectl("--kubeconfig", dir+"/admin.conf", "--server", "https://"+string(local))).To(succeedWith(Equal("ok")))
+		Expect(finish(forward.Interrupt())).To(succeed())
+		Expect(bastion.List(ctx, shoot.Client, shoot.Namespace)).To(BeEmpty())
+	})
+
+	It("writes an ssh_config for stock ssh, scp and rsync, with strict host keys", func() {
+		keys := dir + "/100% of my keys"
+		printed := finish(begin("ssh-config", "--key-dir", keys))
+		Expect(printed).To(succeedWith(ContainSubstring("StrictHostKeyChecking yes")))
+		config, stock := writeFile(dir+"/ssh_config", printed.Stdout), program(tools.SSH, "ssh")
+		source := writeFile(dir+"/source", "content")
+		Expect(finish(start(program(tools.SSH, "scp"), "-S", stock, "-F", config, source, name+":by-scp"))).To(succeed())
+		Expect(finish(start(program(tools.Shells, "rsync"), "-e", stock+" -F "+config, source, name+":by-rsync"))).To(succeed())
+		Expect(finish(start(stock, "-F", config, name, "cat by-scp by-rsync"))).To(succeedWith(Equal("contentcontent")))
+
+		writeFile(filepath.Join(keys, "known_hosts"), "")
+		Expect(finish(start(stock, "-F", config, name, "true"))).To(failWith(255, "Host key verification failed"))
+	})
+
+	It("exits with the remote code, and copies", func() {
+		Expect(finish(begin("ssh", "--sudo", "--", "id -u; exit 9"))).To(Equal(outcome{Code: 9, Stdout: "0\n"}))
+		Expect(finish(begin("cp", dir+"/source", "1:."))).To(succeed())
+		Expect(finish(begin("exec", "1", "--", "cat", "source"))).To(succeedWith(Equal("content")))
+	})
+
+	It("deploys a gardenlet through the tunnel, with the bootstrap cluster as the garden", func() {
+		Expect(finish(begin("gardenlet deploy", "-f", "testdata/gardenlet.yaml", "--chart", "../../bootstrap/gardenlet/testdata/chart",
+			"--garden-kubeconfig", shoot.Kubeconfig, "--wait=false", "-o", "json"))).To(succeedWith(MatchJSON(`{"name": "seed-1", "outcome": "created"}`)))
+	})
+
+	It("reaches a self-managed machine alone, approves its requests and initialises its Node", func(ctx context.Context) {
+		host, err := sandbox.StartHost(ctx, sandbox.HostOptions{Name: "metal-1"})
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(host.Close)
+		ip := host.Addresses[0].IPv4.String()
+		inventory := writeFile(dir+"/inventory.yaml", fmt.Sprintf("version: 1\nmachines:\n- name: metal-1\n  providerID: metal://1\n"+
+			"  addresses: [{type: ExternalIP, address: %s}]\n  hostKey: %s", ip, ssh.MarshalAuthorizedKey(host.HostKeys[0])))
+		Expect(finish(start(os.Args[0], "inventory", inventory))).To(succeedWith(ContainSubstring(ip)))
+		Expect(finish(start(os.Args[0], "exec", "--inventory", inventory, "--ssh-key", writeFile(dir+"/key", string(host.PrivateKey)), "--", "uname", "-n"))).
+			To(succeedWith(Equal("metal-1\n")))
+
+		cluster, err := shootcluster.Start(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(cluster.Close)
+		Expect(cluster.StartSigner()).To(Succeed())
+		inCluster := func(args ...string) *gexec.Session {
+			return start(os.Args[0], append(args, "--inventory", inventory, "--target-kubeconfig", cluster.Kubeconfig)...)
+		}
+		approver, initialiser := inCluster("csr", "approve", "--watch"), inCluster("node", "init")
+		Expect(shootcluster.KubeletStandIn{Token: cluster.Token, Node: "metal-1"}.Join(ctx)).To(HaveField("User.Username", "system:node:metal-1"))
+		Expect(finish(initialiser)).To(succeedWith(ContainSubstring("metal://1")))
+		Expect(finish(approver.Interrupt())).To(succeedWith(ContainSubstring("approved")))
+		Expect(finish(inCluster("csr", "approve", "-o", "json"))).To(succeedWith(MatchJSON("[]")))
+		Expect(finish(inCluster("node", "targets"))).To(succeedWith(Equal("metal-1 metal://1 " + ip + "\n")))
+	}, SpecTimeout(5*time.Minute))
+
+	It("removes the Bastion that ssh-config kept", func(ctx context.Context) {
+		Expect(bastion.List(ctx, shoot.Client, shoot.Namespace)).To(HaveLen(1))
+		Expect(finish(start(os.Args[0], "down", "-k", shoot.Kubeconfig, "-n", shoot.Namespace))).To(succeed())
+		Expect(shoot.Cloud.Running()).To(Equal(cloud.Counts{Machines: 2}))
+	})
+})

@@ -1,0 +1,219 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+)
+
+const (
+	manifests = "testdata/manifests"
+	namespace = "shoot--dev--root"
+	caller    = "203.0.113.7" // as the fake cloud sees us; never dialled
+)
+
+var _ = Describe("On a fake cloud, the tool", func() {
+	var (
+		env         *bootstraptest.Env
+		dir, answer string
+		lookup      *httptest.Server
+		servers     []string
+		stdin       string
+	)
+	BeforeEach(func() {
+		env = bootstraptest.New(GinkgoT(), bootstraptest.Options{Provider: bootstraptest.AWS, Bare: true, Boot: func(m *bootstraptest.Machine) {
+			m.WriteFile(adminKubeconfig, m.ServeAPI(6443, http.NotFoundHandler()), 0o600)
+		}})
+		env.Handle("/opt/bin/gardenadm init", bootstraptest.Reply("founded\n"))
+		env.Handle("test -d", func(_ context.Context, p *bootstraptest.Process) int {
+			return map[bool]int{false: 1}[p.Machine.Files()[p.Command.Args[2]].Mode.IsDir()]
+		})
+		dir, answer, servers, stdin = GinkgoT().TempDir(), caller, nil, ""
+		lookup = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, answer) }))
+		DeferCleanup(lookup.Close)
+		GinkgoT().Setenv("KUBECONFIG", writeFile(dir+"/kubeconfig", `{current-context: a,
+			contexts: [{name: a, context: {cluster: a, namespace: `+namespace+`}}, {name: b, context: {cluster: b}}],
+			clusters: [{name: a, cluster: {server: "https://127.0.0.1:1"}}, {name: b, cluster: {server: "https://127.0.0.1:2"}}]}`))
+	})
+	run := func(ctx context.Context, args ...string) outcome {
+		stdout, stderr := gbytes.NewBuffer(), gbytes.NewBuffer()
+		t := &tool{stdin: strings.NewReader(stdin), stdout: stdout, stderr: stderr, via: env.Config.SSH.Via, lookupURLs: []string{lookup.URL}}
+		t.newClient = func(config *rest.Config) (client.Client, error) {
+			servers = append(servers, config.Host)
+			return env.Client, nil
+		}
+		code := t.execute(ctx, args)
+		return outcome{code, string(stdout.Contents()), string(stderr.Contents())}
+	}
+	up := func(ctx context.Context, more ...string) outcome {
+		return run(ctx, append([]string{"up", "-d", manifests}, more...)...)
+	}
+	bastions := func(ctx context.Context) ([]bastion.Info, error) { return bastion.List(ctx, env.Client, "") }
+
+	It("goes from manifests to a kubeconfig, and a rerun starts no second init", func(ctx context.Context) {
+		env.Handle("install-gardenadm", bootstraptest.Reply("installed\n"))
+		first := up(ctx, "--kubeconfig-output", dir+"/admin.conf", "--before-init", "install-gardenadm", "-o", "json")
+		machine := env.Machines()[0]
+		Expect(first).To(succeedWith(MatchJSON(fmt.Sprintf(`{"namespace": %q, "machine": %q, "kubeconfigFile": %q}`, namespace, machine.Name, dir+"/admin.conf"))))
+		Expect(first.Stderr).To(And(ContainSubstring("["+machine.Name+"] installed\n"), ContainSubstring("["+machine.Name+"] founded\n")))
+		kubeconfig := machine.Files()[adminKubeconfig].Content
+		Expect(os.ReadFile(dir + "/admin.conf")).To(BeEquivalentTo(kubeconfig))
+
+		Expect(up(ctx, "--kubeconfig-output", "-")).To(succeedWith(Equal(kubeconfig)))
+		Expect(run(ctx, "kubeconfig")).To(succeedWith(Equal(kubeconfig)))
+		Expect(env.Commands()).To(HaveLen(2))
+		Expect(bastions(ctx)).To(BeEmpty())
+
+		var s status
+		Expect(json.Unmarshal([]byte(run(ctx, "status", "-o", "json").Stdout), &s)).To(Succeed())
+		Expect(s).To(And(HaveField("Phase", "Migrate Succeeded"), HaveField("InitMachine", machine.Name), HaveField("Machines", HaveLen(2))))
+		Expect(run(ctx, "status")).To(succeedWith(MatchRegexp(`Init: +succeeded on ` + machine.Name)))
+	})
+
+	It("names the flag that starts a failed init again", func(ctx context.Context) {
+		env.Handle("my-init", bootstraptest.Exit(3, "no etcd\n"))
+		Expect(up(ctx, "--", "my-init")).To(failWith(1, "--retry-init"))
+		env.Handle("my-init", bootstraptest.Reply(""))
+		result := up(ctx, "--retry-init", "--log-format", "json", "--", "my-init")
+		Expect(result).To(succeed())
+		for line := range strings.Lines(result.Stderr) {
+			Expect(json.Valid([]byte(line))).To(BeTrue(), line)
+		}
+	})
+
+	It("plans without a cluster or a look-up", func(ctx context.Context) {
+		lookup.Close()
+		Expect(run(ctx, "plan", "-d", manifests, "--skip-migration")).To(succeedWith(And(
+			ContainSubstring("Migrate extension resources (skipped)"), MatchRegexp(`Deploy Bastion +Deploy Worker`))))
+		Expect(run(ctx, "plan", "-d", manifests, "-o", "yaml")).To(succeedWith(ContainSubstring("name: Run init")))
+		Expect(run(ctx, "plan", "-d", manifests, "-o", "mermaid")).To(succeedWith(HavePrefix("flowchart")))
+		Expect(servers).To(BeEmpty())
+	})
+
+	It("admits the address that it looked up", func(ctx context.Context) {
+		Expect(up(ctx, "--skip-bastion-deletion", "--public-ip-url", "http://127.0.0.1:1,"+lookup.URL)).To(succeed())
+		Expect(run(ctx, "bastions", "-A", "-o", "json")).To(succeedWith(ContainSubstring(`"` + caller + `/32"`)))
+	})
+
+	DescribeTable("stops, with nothing created, if the look-up gives", func(ctx context.Context, text string) {
+		answer = text
+		Expect(up(ctx)).To(failWith(1, "set --bastion-ingress-cidr"))
+		var workers extensionsv1alpha1.WorkerList
+		Expect(env.Client.List(ctx, &workers)).To(Succeed())
+		Expect(workers.Items).To(BeEmpty())
+		Expect(bastions(ctx)).To(BeEmpty())
+	},
+		Entry("nothing", ""), Entry("a login page", "<html>"), Entry("everyone", "0.0.0.0"), Entry("a range", "0.0.0.0/0"),
+	)
+
+	It("follows client-go's kubeconfig rules", func(ctx context.Context) {
+		Expect(run(ctx, "status")).To(failWith(1, `namespace "`+namespace+`" has no Worker`))
+		Expect(run(ctx, "status", "--context", "b")).To(failWith(1, `namespace "default" has no Worker`))
+		Expect(servers).To(Equal([]string{"https://127.0.0.1:1", "https://127.0.0.1:2"}))
+		Expect(run(ctx, "status", "-k", dir+"/missing")).To(failWith(1, dir+"/missing"))
+	})
+
+	DescribeTable("refuses", func(ctx context.Context, line string, code int, text string) {
+		Expect(run(ctx, strings.Fields(line)...)).To(failWith(code, text))
+	},
+		Entry(nil, "up", 1, "--config-dir"),
+		Entry(nil, "up "+manifests, 1, "the directory follows -d"),
+		Entry(nil, "up -d "+manifests+" -n other", 1, "leave --namespace out"),
+		Entry(nil, "up -d "+manifests+" --bastion-ingress-cidr "+caller, 1, "is not a range"),
+		Entry(nil, "up -d "+manifests+" --kubeconfig-output - -o json", 1, "leave one out"),
+		Entry(nil, "status -o xml", 1, "want one of text, json, yaml"),
+		Entry(nil, "exec 0 uname -- -a", 255, "put -- before the command"),
+		Entry(nil, "exec 0", 255, "name the program"),
+		Entry(nil, "cp a b", 1, "exactly one of"),
+		Entry(nil, "cp --dry-run main.go :a", 1, "upload of a directory"),
+		Entry(nil, "node initt", 1, "unknown command"),
+		Entry(nil, "bastions remove other", 1, "bastions -A"),
+		Entry(nil, "gardenlet deploy -f "+manifests+"/worker.yaml --chart c --garden-kubeconfig g", 1, "worker.yaml"),
+	)
+
+	Context("with machines", func() {
+		BeforeEach(func(ctx context.Context) {
+			Expect(up(ctx, "--skip-migration", "--skip-bastion-deletion")).To(succeed())
+		})
+		last := func() bootstraptest.Command { return env.Commands()[len(env.Commands())-1] }
+
+		It("runs a program as given, exits with its code, and leaves a kept Bastion", func(ctx context.Context) {
+			env.Handle("check", bootstraptest.Exit(42, "bad\n"))
+			GinkgoT().Setenv("TOKEN", "s3cret")
+			stdin = "input"
+			Expect(run(ctx, "exec", "1", "--sudo", "-i", "-e", "TOKEN", "--", "check", "$(id) a")).To(Equal(outcome{Code: 42, Stderr: "bad\n"}))
+			Expect(last()).To(And(HaveField("Machine", env.Machines()[1].Name), HaveField("Args", []string{"check", "$(id) a"}),
+				HaveField("Env", []string{"TOKEN=s3cret"}), HaveField("Sudo", true), HaveField("Stdin", "input")))
+			Expect(run(ctx, "ssh", "--", "check", "| wc")).To(HaveField("Code", 42))
+			Expect(last().String()).To(Equal("check | wc"))
+			Expect(run(ctx, "ssh", "nobody")).To(failWith(255, "no such machine"))
+			Expect(bastions(ctx)).To(HaveLen(1))
+		})
+
+		It("runs on all, with each line's machine and the first failure's code", func(ctx context.Context) {
+			a, b := env.Machines()[0].Name, env.Machines()[1].Name
+			env.Handle("check", func(_ context.Context, p *bootstraptest.Process) int {
+				_, _ = io.WriteString(p.Stdout, "seen")
+				return map[string]int{b: 7}[p.Machine.Name]
+			})
+			result := run(ctx, "exec", "--all", "--", "check")
+			Expect(result).To(failWith(7, b))
+			Expect(slices.Collect(strings.Lines(result.Stdout))).To(ConsistOf("["+a+"] seen\n", "["+b+"] seen\n"))
+			Expect(run(ctx, "__complete", "exec", "")).To(succeedWith(HavePrefix(a + "\n" + b + "\n")))
+		})
+
+		It("copies files and trees both ways", func(ctx context.Context) {
+			file := writeFile(dir+"/tree/sub/a", "content")
+			Expect(run(ctx, "cp", "--sudo", "--dry-run", dir+"/tree", ":/opt/tree")).To(succeedWith(ContainSubstring(`create "sub/a"`)))
+			Expect(env.Machines()[0].Files()).NotTo(HaveKey("/opt/tree"))
+			Expect(run(ctx, "cp", "--sudo", dir+"/tree", ":/opt/tree")).To(succeed())
+			Expect(run(ctx, "cp", "--sudo", file, "0:/opt/tree")).To(succeed())
+			Expect(run(ctx, "cp", "--sudo", ":/opt/tree", dir+"/back")).To(succeed())
+			Expect(run(ctx, "cp", "--sudo", ":/opt/tree/a", dir)).To(succeed())
+			Expect(run(ctx, "cp", "--sudo", ":/opt/missing", dir+"/a")).To(failWith(1, "No such file"))
+			for _, name := range []string{"/back/sub/a", "/back/a", "/a"} {
+				Expect(os.ReadFile(dir + name)).To(BeEquivalentTo("content"))
+			}
+		})
+
+		It("refuses a path that an ssh_config would read as more than text", func(ctx context.Context) {
+			Expect(run(ctx, "ssh-config", "--key-dir", dir+"/${HOME}")).To(And(failWith(1, "cannot be written into an ssh_config"), HaveField("Stdout", "")))
+		})
+
+		It("removes the Bastion, and machines only on a confirmed request", func(ctx context.Context) {
+			stdin = "root\n" // not typed at a terminal
+			Expect(run(ctx, "down", "--delete-machines")).To(failWith(1, "--confirm root"))
+			Expect(run(ctx, "down", "--delete-machines", "--confirm", "yes")).To(failWith(1, "nothing was deleted"))
+			Expect(bastions(ctx)).To(HaveLen(1))
+			Expect(run(ctx, "down")).To(succeed())
+			Expect(bastions(ctx)).To(BeEmpty())
+			Expect(env.Machines()).To(HaveLen(2))
+			Expect(run(ctx, "down", "--delete-machines", "--confirm", "root")).To(succeed())
+			Expect(env.Machines()).To(BeEmpty())
+		})
+
+		It("never deletes a Worker after its migration", func(ctx context.Context) {
+			Expect(up(ctx, "--skip-bastion-deletion")).To(succeed())
+			Expect(run(ctx, "down", "--delete-machines", "--confirm", "root")).To(failWith(1, "handed over"))
+			Expect(run(ctx, "status")).To(succeedWith(ContainSubstring("Migrate Succeeded")))
+			Expect(run(ctx, "bastions", "remove", "root")).To(succeed())
+			Expect(bastions(ctx)).To(BeEmpty())
+		})
+	})
+})
