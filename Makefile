@@ -26,7 +26,7 @@ demo: ## Run the example installer against real components on this machine
 
 landscape: ## Keep the demo's landscape up, to try commands against it
 	@hack/install-tools.sh kubernetes ssh sudo
-	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape
+	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape ./examples/gardenboot
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
 test: ## Run all tests; go test -short ./... runs those that need no program

@@ -90,6 +90,7 @@ func (c Config) target(m Machine) (sshtarget.Target, error) {
 			err = fmt.Errorf("%w (set Config.Bastion, or Config.Internal if these addresses can be reached from here)", err)
 		}
 	}
+	target.Label = m.Name
 	return target, err
 }
 

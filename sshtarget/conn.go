@@ -61,22 +61,22 @@ func newConn(t Target, c Config) (*Conn, error) {
 	c, configErr := c.withDefaults()
 	resolved, targetErr := t.resolve(c.Port)
 	if err := errors.Join(targetErr, configErr); err != nil {
-		return nil, fmt.Errorf("connect to %q: %w", resolved.Name, err)
+		return nil, fmt.Errorf("connect to %q: %w", resolved.Label, err)
 	}
 	m := &machine{target: resolved, config: c, root: newHandle(context.Background(), true)}
 	for _, jump := range c.Jumps {
 		jump.Config.Via = m.config.Via
 		hop, err := newConn(jump.Target, jump.Config)
 		if err != nil {
-			return nil, fmt.Errorf("jump host of %s: %w", resolved.Name, err)
+			return nil, fmt.Errorf("jump host of %s: %w", resolved.Label, err)
 		}
 		m.jumps, m.config.Via = append(m.jumps, hop), hop
 	}
 	return &Conn{machine: m, handle: m.root}, nil
 }
 
-// Name returns the target's name.
-func (c *Conn) Name() string { return c.target.Name }
+// Name returns the target's Label, or else its Name.
+func (c *Conn) Name() string { return c.target.Label }
 
 // Addr returns the address of the latest login, as host:port.
 func (c *Conn) Addr() string { return c.latest().addr }
@@ -196,7 +196,7 @@ func (m *machine) runRedial(ctx context.Context, addrs []string, pending *redial
 		}
 		pending.err = net.ErrClosed
 	case err != nil:
-		pending.err = fmt.Errorf("connect to %s: %w", m.target.Name, err)
+		pending.err = fmt.Errorf("connect to %s: %w", m.target.Label, err)
 		// A caller that retries in a loop must not get us locked out. A link that
 		// merely broke again is redialled at once.
 		if errors.Is(err, ErrAuth) || errors.Is(err, ErrHostKeyMismatch) {
@@ -219,7 +219,7 @@ func (c *Conn) extraLink(ctx context.Context) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := race{name: c.Name(), config: c.config, routines: &c.routines, pacer: &pacer{}}
+	r := race{target: c.target, config: c.config, routines: &c.routines, pacer: &pacer{}}
 	r.config.HostKeys = Pinned(main.hostKey)
 	l, err := r.run(ctx, []string{main.addr})
 	if err != nil {

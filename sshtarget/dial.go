@@ -49,7 +49,7 @@ func openConn(ctx context.Context, t Target, c Config, retry bool) (*Conn, error
 
 // logIn makes a new link. Only one call runs at a time.
 func (m *machine) logIn(ctx context.Context, addrs []string, retry bool) (*link, error) {
-	r := race{name: m.target.Name, config: m.config, routines: &m.routines, pacer: &m.pacer, retry: retry}
+	r := race{target: m.target, config: m.config, routines: &m.routines, pacer: &m.pacer, retry: retry}
 	l, err := r.run(ctx, addrs)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (m *machine) logIn(ctx context.Context, addrs []string, retry bool) (*link,
 		return nil, err
 	}
 	m.pacer.pause = 0
-	logr.FromContextOrDiscard(ctx).V(1).Info("Logged in over SSH", "target", m.target.Name, "address", l.addr, "hostKey", fingerprints(l.hostKey))
+	logr.FromContextOrDiscard(ctx).V(1).Info("Logged in over SSH", "target", m.target.Label, "address", l.addr, "hostKey", fingerprints(l.hostKey))
 	return l, nil
 }
 
@@ -73,7 +73,7 @@ func (m *machine) remember(ctx context.Context, l *link, retry bool) error {
 		if err == nil || !retry || flow.IsPermanent(err) || errors.Is(err, ErrHostKeyMismatch) {
 			return err
 		}
-		flow.Status(ctx, fmt.Sprintf("waiting to store the host key of %s: %v", m.target.Name, err))
+		flow.Status(ctx, fmt.Sprintf("waiting to store the host key of %s: %v", m.target.Label, err))
 		select {
 		case <-ctx.Done():
 			return causeErrors{context.Cause(ctx), err}

@@ -30,7 +30,7 @@ const (
 // race tries a machine's addresses until one logs in. Each address is retried
 // on its own, so a dead one never holds up the others.
 type race struct {
-	name     string
+	target   Target
 	config   Config
 	routines *routines // of the links
 	pacer    *pacer
@@ -134,7 +134,7 @@ func (l *lane) note(heard bool, refused ssh.PublicKey) {
 func (r *race) start(ctx context.Context, l *lane, logins *routines, results chan<- laneResult) {
 	l.note(false, nil)
 	lg := &login{
-		name: r.name, addr: l.addr, config: r.config, routines: r.routines,
+		name: r.target.Name, addr: l.addr, config: r.config, routines: r.routines,
 		heard: func() { l.note(true, nil) }, refusal: r.refusal,
 	}
 	if r.retry {
@@ -186,9 +186,9 @@ func (r *race) failed(ctx context.Context, l *lane, err error) {
 		}
 	}
 
-	logr.FromContextOrDiscard(ctx).V(1).Info("SSH login failed", "target", r.name, "address", l.addr, "cause", err.Error())
+	logr.FromContextOrDiscard(ctx).V(1).Info("SSH login failed", "target", r.target.Label, "address", l.addr, "cause", err.Error())
 	if r.retry {
-		flow.Status(ctx, fmt.Sprintf("waiting for SSH on %s: %v", r.name, r.failure(nil)))
+		flow.Status(ctx, fmt.Sprintf("waiting for SSH on %s: %v", r.target.Label, r.failure(nil)))
 	}
 }
 

@@ -24,6 +24,9 @@ type Target struct {
 	// with or without brackets. Names are resolved where the dial happens:
 	// behind a bastion, by the bastion.
 	Addrs []string
+	// Label is what errors, status lines and [Conn.Name] call the machine, where
+	// Name is not fit for people. Empty means Name.
+	Label string
 }
 
 // Route says from where a machine is reached. The zero value is [ViaBastion].
@@ -150,8 +153,9 @@ func (e endpoint) compare(other endpoint) int {
 	return cmp.Or(a.Compare(b), cmp.Compare(e.host, other.host), cmp.Compare(e.port, other.port))
 }
 
-// resolve returns t with a name, and with each address once, as host:port.
+// resolve returns t with a name and a label, and with each address once, as host:port.
 func (t Target) resolve(port int) (Target, error) {
+	t.Label = cmp.Or(t.Label, t.Name)
 	if len(t.Addrs) == 0 {
 		return t, errors.New("Target.Addrs is empty")
 	}
@@ -167,5 +171,6 @@ func (t Target) resolve(port int) (Target, error) {
 			resolved.Addrs = append(resolved.Addrs, e.String())
 		}
 	}
+	resolved.Label = cmp.Or(t.Label, resolved.Name)
 	return resolved, nil
 }

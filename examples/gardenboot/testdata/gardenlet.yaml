@@ -5,6 +5,7 @@ spec:
   config:
     apiVersion: gardenlet.config.gardener.cloud/v1alpha1
     kind: GardenletConfiguration
+    gardenClientConnection: {gardenClusterAddress: "https://garden.test"}
     seedConfig:
       spec:
         provider: {type: local}

@@ -141,6 +141,10 @@ func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
 	if err != nil {
 		return err
 	}
+	toolsDir, err := tools.Dir()
+	if err != nil {
+		return err
+	}
 	join, err := sandbox.JoinCommand()
 	if err != nil {
 		return err
@@ -150,7 +154,7 @@ func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
 	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
 	script := fill.Replace(`#!/bin/sh
 export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} MANIFESTS={manifests} INVENTORY={inventory} INGRESS={ingress} NAMESPACE={namespace}
-`) + `export PATH=` + bin + `:"$PATH" KUBECACHEDIR=` + dir + `/cache
+`) + `export PATH=` + bin + `:` + quote(filepath.Join(toolsDir, "bin")) + `:"$PATH" SCRATCH=` + dir + ` KUBECACHEDIR=` + dir + `/cache
 cd ` + quote(checkout) + ` || exit
 [ $# -gt 0 ] || set -- "${SHELL:-sh}"
 exec "$@"
@@ -164,7 +168,12 @@ exec "$@"
 
 and try:
 
-  go run ./examples/installer --kubeconfig $KUBECONFIG --worker $WORKER --ssh-key $SSH_KEY --ingress $INGRESS --manifests examples/installer/manifests
+  gardenboot up -d $MANIFESTS --bastion-ingress-cidr $INGRESS
+  gardenboot status -d $MANIFESTS
+  gardenboot exec -d $MANIFESTS --bastion-ingress-cidr $INGRESS --all --sudo -- uname -n
+  gardenboot ssh -d $MANIFESTS --bastion-ingress-cidr $INGRESS
+  gardenboot forward -d $MANIFESTS --bastion-ingress-cidr $INGRESS --kubeconfig-output $SCRATCH/tunnel.conf &
+  kubectl --kubeconfig $SCRATCH/tunnel.conf get --raw /readyz
   kubectl -n $NAMESPACE get workers,bastions,machines,services
 
 Ctrl-C here removes it all.
