@@ -155,7 +155,7 @@ func (e *Env) record(r *run, line string) Handler {
 	var best script
 	for _, s := range e.scripts {
 		rest, ok := strings.CutPrefix(line+" ", s.pattern)
-		if ok && (s.pattern == "" || strings.Contains(" \t\n;", rest[:1])) && len(s.pattern) >= len(best.pattern) {
+		if ok && (s.pattern == "" || strings.ContainsAny(rest[:1], " \t\n;")) && len(s.pattern) >= len(best.pattern) {
 			best = s
 		}
 	}

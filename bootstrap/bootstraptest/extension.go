@@ -27,7 +27,7 @@ var errUnfinished = errors.New("the operation is not finished")
 // pass is one run of all controllers. Nobody else writes during it.
 type pass struct {
 	*Env
-	ctx   context.Context //nolint:containedctx // a pass is one request
+	ctx   context.Context
 	store client.Client
 }
 

@@ -51,7 +51,7 @@ var _ = Describe("A Machine", func() {
 			config.BearerToken = token
 			api, err := rest.HTTPClientFor(config)
 			Expect(err).NotTo(HaveOccurred())
-			Expect(api.Get(config.Host)).To(HaveHTTPStatus(status)) //nolint:bodyclose // it ends with the machine
+			Expect(api.Get(config.Host)).To(HaveHTTPStatus(status))
 		}
 	})
 

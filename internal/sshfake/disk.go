@@ -14,7 +14,7 @@ import (
 )
 
 // errno is an error in the words of Linux, which sshtarget reads.
-type errno string //nolint:errname // named after its model
+type errno string
 
 func (e errno) Error() string { return string(e) }
 

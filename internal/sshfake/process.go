@@ -13,7 +13,7 @@ type process struct {
 	pid  int
 	user string
 	// interrupted ends with the first signal that asks the process to end.
-	interrupted context.Context //nolint:containedctx // the life of the process
+	interrupted context.Context
 	interrupt   context.CancelFunc
 	ended       chan struct{}
 	forget      func()

@@ -71,7 +71,7 @@ type shell struct {
 }
 
 // exit ends a script with a status, and without a message.
-type exit int //nolint:errname // it reads as the shell's command
+type exit int
 
 func (e exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
