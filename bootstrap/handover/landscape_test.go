@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -17,6 +18,8 @@ import (
 	"github.com/onsi/gomega/gbytes"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -42,22 +45,26 @@ type installer struct {
 	KilledIn string
 }
 
+func (i installer) client() (client.WithWatch, error) {
+	cluster, err := clientcmd.BuildConfigFromFlags("", i.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := bootstrap.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	cluster.QPS = -1
+	return client.NewWithWatch(cluster, client.Options{Scheme: scheme})
+}
+
 func (i installer) config() (handover.Config, error) {
 	c, err := handover.Load(os.DirFS(i.Manifests))
 	if err != nil {
 		return c, err
 	}
-	cluster, err := clientcmd.BuildConfigFromFlags("", i.Kubeconfig)
-	if err != nil {
-		return c, err
-	}
-	scheme := runtime.NewScheme()
-	if err := bootstrap.AddToScheme(scheme); err != nil {
-		return c, err
-	}
-	cluster.QPS = -1
 	c.KubeconfigFile, c.Bootstrap.Bastion = i.Output, &bastion.Options{Ingress: []netip.Prefix{i.Ingress}}
-	c.Bootstrap.Client, err = client.NewWithWatch(cluster, client.Options{Scheme: scheme})
+	c.Bootstrap.Client, err = i.client()
 	return c, err
 }
 
@@ -97,6 +104,37 @@ type writerFunc func([]byte)
 func (f writerFunc) Write(p []byte) (int, error) {
 	f(p)
 	return len(p), nil
+}
+
+// leastPrivileged returns the kubeconfig of a user who has only the rights that
+// docs/bootstrap.md and docs/handover.md list.
+func leastPrivileged(ctx context.Context, land *landscape.Landscape, shoot *landscape.Shoot) string {
+	GinkgoHelper()
+	const extensions, machines = "extensions.gardener.cloud", "machine.sapcloud.io"
+	rule := func(group, resources, verbs string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs)}
+	}
+	meta := metav1.ObjectMeta{Name: shoot.Name}
+	Expect(shoot.Client.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+		rule(extensions, "workers infrastructures dnsrecords", "get list watch create patch"),
+		rule(extensions, "bastions", "get watch create patch delete"),
+		rule(extensions, "clusters", "get create update"),
+		rule(extensions, "containerruntimes controlplanes extensions networks operatingsystemconfigs selfhostedshootexposures", "list"),
+		rule(machines, "machines", "list watch"),
+		rule(machines, "machinedeployments machinesets", "list"),
+		rule("", "secrets", "get list create update patch delete"),
+		rule("", "configmaps namespaces", "get create update"),
+		rule("apps", "deployments", "get watch patch"),
+	}})).To(Succeed())
+	Expect(shoot.Client.Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: meta, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
+	})).To(Succeed())
+	kubeconfig, err := land.AddUser(meta.Name)
+	Expect(err).NotTo(HaveOccurred())
+	c, err := installer{Kubeconfig: kubeconfig}.client()
+	Expect(err).NotTo(HaveOccurred())
+	Eventually(ctx, c.Get).WithArguments(client.ObjectKey{Name: shoot.Namespace}, &corev1.Namespace{}).Should(Succeed())
+	return kubeconfig
 }
 
 var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {
@@ -152,8 +190,9 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		return shoot.Cloud.Machine(record.Machine)
 	}
 
-	It("goes from manifests to a kubeconfig that works, and a rerun writes nothing again", func(ctx SpecContext) {
+	It("goes from manifests to a kubeconfig that works, with the documented rights, and a rerun writes nothing again", func(ctx SpecContext) {
 		begin(ctx, 2, landscape.ShootOptions{})
+		job.Kubeconfig = leastPrivileged(ctx, land, shoot)
 		c, output := config(), gbytes.NewBuffer()
 		c.Init.Output = output
 		result := finish(ctx, c)
