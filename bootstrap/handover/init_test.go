@@ -121,7 +121,7 @@ var _ = Describe("Init", func() {
 			Expect(err).NotTo(HaveOccurred())
 			conn, err := bootstrap.Attach(w.ctx, machines)
 			Expect(err).NotTo(HaveOccurred())
-			defer conn.Disconnect()
+			DeferCleanup(conn.Disconnect)
 			login, err := conn.Connect(w.ctx, w.Machines()[0].Name)
 			Expect(err).NotTo(HaveOccurred())
 			Expect(login.Sudo().Job("handover-init").Remove(w.ctx)).To(Succeed())

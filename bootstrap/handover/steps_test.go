@@ -37,7 +37,7 @@ var _ = Describe("Steps", func() {
 		Expect(err).NotTo(HaveOccurred())
 		conn, err := bootstrap.Run(w.ctx, machines)
 		Expect(err).NotTo(HaveOccurred())
-		defer conn.Disconnect()
+		DeferCleanup(conn.Disconnect)
 		first, err := w.steps().ChooseMachine(w.ctx, conn.Machines())
 		Expect(err).NotTo(HaveOccurred())
 		twice(func(s *handover.Steps, ctx context.Context) error { return s.DeployDNSRecord(ctx, first) })

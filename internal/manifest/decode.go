@@ -57,12 +57,12 @@ func itemsOf(value any) (items []any, isList bool, err error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "items"}, name) {
-			return nil, true, fmt.Errorf("List: unknown field %s", quoteKey(name))
+			return nil, true, fmt.Errorf("unknown field %s in a List", quoteKey(name))
 		}
 	}
 	items, ok := fields["items"].([]any)
 	if !ok && fields["items"] != nil {
-		return nil, true, errors.New("List: items is not a list")
+		return nil, true, errors.New("the items of a List are not a list")
 	}
 	// An API server leaves the kind out of the items of a SecretList.
 	for _, item := range items {
