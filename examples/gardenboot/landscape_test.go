@@ -131,7 +131,7 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 	})
 
 	It("deploys a gardenlet through the tunnel, with the bootstrap cluster as the garden", func() {
-		Expect(finish(begin("gardenlet deploy", "-f", "testdata/gardenlet.yaml", "--chart", "../../bootstrap/gardenlet/testdata/chart",
+		Expect(finish(begin("gardenlet deploy", "-f", "testdata/gardenlet.yaml", "--chart", "testdata/chart",
 			"--garden-kubeconfig", shoot.Kubeconfig, "--wait=false", "-o", "json"))).To(succeedWith(MatchJSON(`{"name": "seed-1", "outcome": "created"}`)))
 	})
 

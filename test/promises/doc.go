@@ -1,0 +1,2 @@
+// Package promises holds the tests of what the library promises as a whole.
+package promises
