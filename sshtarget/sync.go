@@ -29,7 +29,8 @@ type SyncOptions struct {
 	Owner, Group string
 	// Delete makes the directory a mirror: what the source lacks is removed, and
 	// the subdirectories get their mode and owner even if they exist. It never
-	// touches what Filter rejects.
+	// touches what Filter rejects, and is refused for the login's home and every
+	// directory above it.
 	Delete bool
 	// Filter, if set, tells whether to take a path, which is slash-separated and
 	// relative. Rejecting a directory rejects all in it. With Delete it is also

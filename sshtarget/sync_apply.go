@@ -30,6 +30,7 @@ func (r *syncRun) apply(ctx context.Context, t *transfer, p *syncPlan) (int64, e
 	enter := remote.Do("enter", r.dir, "false")
 
 	var calls []remote.Call
+	early, late := p.splitInTheWay()
 	newDirs := p.newDirs
 	if len(newDirs) > 0 && newDirs[0].path == "." {
 		calls = []remote.Call{remote.Do("directories", modeOperand(newDirs[0].mode), r.dir), enter}
@@ -37,7 +38,7 @@ func (r *syncRun) apply(ctx context.Context, t *transfer, p *syncPlan) (int64, e
 	}
 	calls = slices.Concat(calls,
 		t.conn.abandoned.sweep(r.dirsToSweep(p)...),
-		removeCalls(p.inTheWay),
+		removeCalls(early),
 		modeCalls(newDirs, "directories"),
 		modeCalls(p.oddDirs, "apply", "chmod"),
 		r.chownCalls(slices.Concat(p.newDirs, p.oddDirs)),
@@ -51,7 +52,7 @@ func (r *syncRun) apply(ctx context.Context, t *transfer, p *syncPlan) (int64, e
 		return 0, err
 	}
 
-	calls = nil
+	calls = removeCalls(late)
 	for _, dir := range dirs {
 		calls = append(calls, r.publishDir(dir, byDir[dir])...)
 	}
@@ -59,6 +60,23 @@ func (r *syncRun) apply(ctx context.Context, t *transfer, p *syncPlan) (int64, e
 		return 0, err
 	}
 	return u.queued, t.finish()
+}
+
+// splitInTheWay sets apart what must make room for a new directory, in which
+// files are staged. The rest outlives an upload that fails.
+func (p *syncPlan) splitInTheWay() (early, late []Change) {
+	isNewDir := map[string]bool{}
+	for _, dir := range p.newDirs {
+		isNewDir[dir.path] = true
+	}
+	for _, change := range p.inTheWay {
+		if isNewDir[change.Path] {
+			early = append(early, change)
+		} else {
+			late = append(late, change)
+		}
+	}
+	return early, late
 }
 
 // dirsToSweep returns the directories that exist on the machine.

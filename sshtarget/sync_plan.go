@@ -19,7 +19,7 @@ type syncPlan struct {
 	changes []Change
 	report  SyncReport
 
-	inTheWay []Change      // removed first
+	inTheWay []Change      // removed just before what takes their place
 	newDirs  []sourceEntry // parents first
 	oddDirs  []sourceEntry // exist with another mode or owner
 	files    []sourceEntry // and symbolic links

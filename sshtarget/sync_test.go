@@ -169,6 +169,9 @@ var _ = Describe("Sync", Label("real", "root"), func() {
 		Entry("no directory", patience, "", "is empty"),
 		Entry("the root", patience, "/etc/..", "Delete would empty"),
 		Entry("the home", patience, ".", "Delete would empty"),
+		Entry("the home by its full name", patience, home, "Delete would empty"),
+		Entry("the home by a detour", patience, "../gardener", "Delete would empty"),
+		Entry("a directory above the home", patience, "/home", "Delete would empty"),
 		Entry("a link to the root", patience, "slash", "Delete would empty"),
 	)
 
@@ -210,6 +213,13 @@ var _ = Describe("Sync", Label("real", "root"), func() {
 		Entry("when the disk fills", patience, func(ctx context.Context) { inspect(ctx, host, "mount -o remount,size=2950k d") },
 			MatchError(Or(ContainSubstring("No space left"), ContainSubstring("Wrote only")))),
 	)
+
+	It("keeps what is to be replaced by another type until all has arrived", patience, func(ctx context.Context) {
+		inspect(ctx, host, "mkdir d; mount -t tmpfs -o size=1m d d; mkdir d/dir; printf 1 >d/dir/a; printf 2 >d/file")
+		tree := fstest.MapFS{"dir": textFile("new"), "file": symlinkTo("dir"), "large": {Data: noise(1, 2<<20)}}
+		Expect(root.Sync(ctx, tree, "d", sshtarget.SyncOptions{Delete: true})).Error().To(MatchError(ContainSubstring("No space left")))
+		Expect(inspect(ctx, host, "cat d/dir/a d/file")).To(Equal("12"))
+	})
 
 	It("names a program that the machine lacks", patience, func(ctx context.Context) {
 		inspect(ctx, host, "rm /usr/bin/tar")

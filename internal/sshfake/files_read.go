@@ -117,6 +117,9 @@ func (sh *shell) enter(args []string) error {
 	if args[1] == "true" && sh.dir == "/" {
 		return errors.New("it is the root directory, which Delete would empty")
 	}
+	if args[1] == "true" && strings.HasPrefix(home(sh.machine.user)+"/", sh.dir+"/") {
+		return errors.New("it is or holds the login's home, which Delete would empty: name a subdirectory")
+	}
 	return nil
 }
 

@@ -38,8 +38,16 @@ enter() {
 	fi
 	[ -d "$1" ] || fail "Not a directory"
 	[ -x "$1" ] || fail "Permission denied"
+	# A session starts in the login's home, under sudo too.
+	cd -P . 2>/dev/null
+	_h=$PWD
 	cd -P "$1" || return
-	if [ "$2" = true ] && [ "$PWD" -ef / ]; then fail "it is the root directory, which Delete would empty"; fi
+	[ "$2" = true ] || return 0
+	if [ "$PWD" -ef / ]; then fail "it is the root directory, which Delete would empty"; fi
+	while [ "${_h#*/}" != "$_h" ]; do
+		if [ "$_h" -ef . ]; then fail "it is or holds the login's home, which Delete would empty: name a subdirectory"; fi
+		_h=${_h%/*}
+	done
 }
 
 # format OWNERS: what scan and list print for each file.
