@@ -17,7 +17,8 @@ import (
 // everything.
 type DownloadOptions struct {
 	// Filter, if set, tells whether to keep a path, as in [SyncOptions]. What it
-	// rejects is still transferred.
+	// rejects is still transferred. It must not reject only some of a file's hard
+	// links: the content comes with just one of them.
 	Filter func(path string, d fs.DirEntry) bool
 	// Progress, if set, is told the bytes of files written so far. The total is -1.
 	Progress func(done, total int64)
@@ -105,9 +106,6 @@ func (e *extractor) take(header *tar.Header, content io.Reader) error {
 		return fmt.Errorf("%w: the name %q cannot be stored in the directory", fs.ErrInvalid, header.Name)
 	}
 	if e.rejected[path.Dir(name)] || isInStage(name) || e.options.Filter != nil && !e.options.Filter(name, fs.FileInfoToDirEntry(info)) {
-		if !info.IsDir() {
-			return nil
-		}
 		e.rejected[name] = true
 		return e.hold(name)
 	}
@@ -117,7 +115,7 @@ func (e *extractor) take(header *tar.Header, content io.Reader) error {
 	case tar.TypeReg:
 		return e.replace(name, func(temp string) error { return e.write(temp, info.Mode().Perm(), content) })
 	case tar.TypeLink: // a further name of a file that came earlier
-		return e.replace(name, func(temp string) error { return e.root.Link(path.Clean(header.Linkname), temp) })
+		return e.link(name, path.Clean(header.Linkname))
 	case tar.TypeSymlink:
 		e.links[name] = header.Linkname
 		return e.hold(name + header.Linkname)
@@ -126,9 +124,21 @@ func (e *extractor) take(header *tar.Header, content io.Reader) error {
 	}
 }
 
+// link gives a further name to what the archive has sent under its first one.
+func (e *extractor) link(name, first string) error {
+	if e.rejected[first] {
+		return fmt.Errorf("%q is a hard link to %q, which was left out: let Filter take both or neither", name, first)
+	}
+	if target, isSymlink := e.links[first]; isSymlink {
+		e.links[name] = target
+		return e.hold(name + target)
+	}
+	return e.replace(name, func(temp string) error { return e.root.Link(first, temp) })
+}
+
 func (e *extractor) hold(text string) error {
 	if e.held += len(text); e.held > maxInMemory {
-		return fmt.Errorf("the names of links and rejected directories are %w: call DownloadTree for each subdirectory", ErrTooLarge)
+		return fmt.Errorf("the names of links and rejected paths are %w: call DownloadTree for each subdirectory", ErrTooLarge)
 	}
 	return nil
 }

@@ -151,6 +151,24 @@ var _ = Describe("Reading", Label("real", "root"), func() {
 			Expect(done).To(BeEquivalentTo(2))
 		})
 
+		It("takes a second name of a symbolic link", patience, func(ctx context.Context) {
+			inspect(ctx, host, "ln -P d/link d/twin")
+			local := GinkgoT().TempDir()
+			Expect(conn.DownloadTree(ctx, "d", local, sshtarget.DownloadOptions{})).To(Succeed())
+			Expect(os.Readlink(local + "/link")).To(Equal("a"))
+			Expect(os.Readlink(local + "/twin")).To(Equal("a"))
+		})
+
+		It("does not pass a local file off as a hard link's rejected first name", patience, func(ctx context.Context) {
+			inspect(ctx, host, "mkdir two; echo new >two/a; ln two/a two/b")
+			local, seen := GinkgoT().TempDir(), 0
+			for _, name := range []string{"/a", "/b"} {
+				Expect(os.WriteFile(local+name, []byte("stale"), 0o600)).To(Succeed())
+			}
+			o := sshtarget.DownloadOptions{Filter: func(string, fs.DirEntry) bool { seen++; return seen > 1 }}
+			Expect(conn.DownloadTree(ctx, "two", local, o)).To(MatchError(ContainSubstring("take both or neither")))
+		})
+
 		DescribeTable("writes nothing outside", func(ctx context.Context, preparation, text string) {
 			inspect(ctx, host, preparation)
 			outer := GinkgoT().TempDir()
