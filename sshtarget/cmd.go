@@ -78,7 +78,7 @@ func (c *Cmd) Run(ctx context.Context) error {
 // error. Past 64 MiB the command is cancelled with [ErrTooLarge].
 func (c *Cmd) Output(ctx context.Context) ([]byte, error) {
 	if c.Stdout != nil {
-		return nil, c.describe(errors.New("Stdout is set, so there is no output to return: call Run"))
+		return nil, c.describe(errors.New("the command's Stdout is set, so there is no output to return: call Run"))
 	}
 	output := &boundedBuffer{instead: "set Cmd.Stdout and call Run"}
 	err := c.run(ctx, output)
@@ -105,10 +105,10 @@ func (c *Cmd) setup() ([]remote.Call, error) {
 	for i, variable := range c.Env {
 		// The entry is named by its place: without a name, all of it may be the secret.
 		if name, _, found := strings.Cut(variable, "="); !found || !isVariableName(name) {
-			return nil, fmt.Errorf("Env[%d] is not NAME=value with a name of letters, digits and underscores", i)
+			return nil, fmt.Errorf("the entry Env[%d] is not NAME=value with a name of letters, digits and underscores", i)
 		}
 		if strings.Contains(variable, "\x00") {
-			return nil, fmt.Errorf("Env[%d]: %w", i, remote.ErrNUL)
+			return nil, fmt.Errorf("the entry Env[%d]: %w", i, remote.ErrNUL)
 		}
 	}
 	return calls, nil

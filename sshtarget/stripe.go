@@ -3,10 +3,9 @@ package sshtarget
 import (
 	"cmp"
 	"context"
-	"slices"
-
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"time"

@@ -172,7 +172,7 @@ func (e machineError) Error() string {
 
 func (e machineError) Is(target error) bool {
 	has := func(text string) bool { return strings.Contains(string(e), text) }
-	switch target { //nolint:errorlint // this is the comparison that errors.Is asks for
+	switch target {
 	case fs.ErrNotExist:
 		return has("No such file or directory")
 	case fs.ErrPermission:
