@@ -18,8 +18,8 @@ import (
 const stopTick = 50 * time.Millisecond
 
 // controlShell sends signals from the spare session of a link. The protocol's
-// own signal request will not do: OpenSSH refuses it for a root login, and sends
-// it as the login user, who cannot reach what runs under sudo.
+// own signal request will not do: OpenSSH sends it as the login user, who cannot
+// reach what runs under sudo, and older releases refuse it for a root login.
 type controlShell struct {
 	once   sync.Once
 	script *script
