@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime/pprof"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -27,6 +28,7 @@ func main() {
 		b.only, err = regexp.Compile(text)
 		return err
 	})
+	flag.StringVar(&b.profile, "profile", "", "race no peers, and write a CPU profile to this `file`")
 	jsonFile := flag.String("json", "", "write the JSON to this `file`, not after the table")
 	flag.Parse()
 	landscape.Enter()
@@ -44,6 +46,17 @@ func main() {
 func (b *bench) run(ctx context.Context, jsonFile string) error {
 	if b.rounds < 1 {
 		return errors.New("-rounds must be at least 1")
+	}
+	if b.profile != "" {
+		file, err := os.Create(b.profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
 	}
 	for _, part := range []func(context.Context) error{b.ssh, b.flows, b.waiters, b.wholeRun} {
 		if err := part(ctx); err != nil {

@@ -13,10 +13,11 @@ import (
 const ours = "gardenboot"
 
 type bench struct {
-	quick  bool
-	rounds int
-	only   *regexp.Regexp
-	rows   []*row
+	quick   bool
+	rounds  int
+	only    *regexp.Regexp
+	profile string
+	rows    []*row
 }
 
 // row is one piece of work, done by each contender. Ours comes first.
@@ -77,7 +78,7 @@ func (b *bench) race(ctx context.Context, r *row, contenders ...contender) error
 	if !b.wants(r) {
 		return nil
 	}
-	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return c.slow && b.quick })
+	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return c.slow && b.quick || b.profile != "" && c.name != ours })
 	times := make([][]time.Duration, len(contenders))
 	for round := range b.rounds {
 		for turn := range contenders {
