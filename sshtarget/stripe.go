@@ -16,7 +16,7 @@ import (
 // One SSH channel carries 2 MiB per round trip, and so does the tunnel under
 // it. Large uploads therefore spread over further logins, the lanes.
 const (
-	frameSize  = 1 << 20 // the unit of the script's offsets
+	frameSize  = 2 << 20 // each costs the machine a process
 	extraLanes = 3
 
 	// Below these, an upload ends before the lanes are up, or fills the link alone.
@@ -34,96 +34,122 @@ type frame struct {
 	content int // bytes of files in data
 }
 
-// uploader sends frames in any order over whichever lane is free.
+// uploader sends frames in any order over whichever lane is free. The transfer
+// that stages and publishes the files is the main lane.
 type uploader struct {
-	main     *transfer
-	enter    []remote.Call // what a lane needs to see the same paths as main
-	total    int64         // negative if unknown
+	conn     *Conn
+	total    int64 // negative if unknown
 	progress func(done, total int64)
 
-	frames chan frame
-	free   chan []byte
-	fail   context.CancelCauseFunc
-	lanes  sync.WaitGroup
-	queued int64
+	life, dialling context.Context
+	fail           context.CancelCauseFunc
+	stopDialling   context.CancelFunc
+
+	main   *transfer
+	enter  []remote.Call // what a lane needs to see the same paths as main
+	staged chan struct{} // closed once those two are set and the stages exist
+
+	frames   chan frame
+	free     chan []byte
+	lanes    sync.WaitGroup
+	hasLanes bool
+	queued   int64
 
 	progressMu sync.Mutex
 	done       int64
 }
 
-// upload lets produce queue frames, and returns when the machine has all that
-// went over extra lanes. The stages must have been asked for.
-func (u *uploader) upload(ctx context.Context, produce func(ctx context.Context) error) error {
-	ctx, u.fail = context.WithCancelCause(ctx)
-	defer u.fail(nil)
-	u.frames, u.free = make(chan frame), make(chan []byte, extraLanes+2)
-	dialling, stopDialling := context.WithCancel(ctx)
-	defer stopDialling()
+// newUploader returns an uploader for one upload. The caller closes it.
+func (c *Conn) newUploader(ctx context.Context, total int64, progress func(done, total int64)) *uploader {
+	u := &uploader{
+		conn: c, total: total, progress: progress,
+		staged: make(chan struct{}), frames: make(chan frame), free: make(chan []byte, extraLanes+2),
+	}
+	u.life, u.fail = context.WithCancelCause(ctx)
+	u.dialling, u.stopDialling = context.WithCancel(u.life)
+	// Lanes take nine round trips to come up, so they do not wait for the main one.
+	u.considerLanes(c.latest(), 0)
+	return u
+}
 
+func (u *uploader) close() { u.fail(nil) }
+
+// considerLanes opens the extra lanes if they are worth it, and tells whether
+// there are any.
+func (u *uploader) considerLanes(l *link, carried int64) bool {
+	large := u.total >= minStripedSize || u.total < 0 && carried >= stripeUnknownAfter
+	if !u.hasLanes && large && time.Duration(l.sessions.fastest.Load()) >= minStripedRoundTrip {
+		u.hasLanes = true
+		for range extraLanes {
+			u.lanes.Go(u.runLane)
+		}
+	}
+	return u.hasLanes
+}
+
+// upload lets produce queue frames, and returns when the machine has all that
+// went over extra lanes. The stages must have been asked for on main.
+func (u *uploader) upload(ctx context.Context, main *transfer, enter []remote.Call, produce func(ctx context.Context) error) error {
+	defer context.AfterFunc(ctx, func() { u.fail(context.Cause(ctx)) })()
+	u.main, u.enter = main, enter
 	carried := make(chan struct{})
 	go func() {
 		defer close(carried)
-		u.carry(ctx, dialling)
+		u.runMain()
 	}()
-	if err := produce(ctx); err != nil {
+	if err := produce(u.life); err != nil {
 		u.fail(err)
 	}
 	close(u.frames)
-	stopDialling()
+	u.stopDialling()
 	select {
 	case <-carried:
-	case <-ctx.Done(): // main may be stuck in a write until its session is closed
+	case <-u.life.Done(): // main may be stuck in a write until its session is closed
 	}
-	return context.Cause(ctx)
+	return cmp.Or(context.Cause(ctx), context.Cause(u.life))
 }
 
-// carry is the main lane. It opens the others once they are worth it.
-func (u *uploader) carry(ctx, dialling context.Context) {
+func (u *uploader) runMain() {
 	defer u.lanes.Wait()
+	admit := sync.OnceFunc(u.admitLanes)
 	var carried int64
-	striped := time.Duration(u.main.link.sessions.fastest.Load()) < minStripedRoundTrip
 	for f := range u.frames {
-		if !striped && (u.total >= minStripedSize || u.total < 0 && carried >= stripeUnknownAfter) {
-			striped = true
-			u.openLanes(ctx, dialling)
+		if u.considerLanes(u.main.link, carried) {
+			admit()
 		}
-		if !u.deliver(ctx, u.main, f) {
+		if !u.deliver(u.main, f) {
 			return
 		}
 		carried += int64(f.content)
 	}
 }
 
-func (u *uploader) openLanes(ctx, dialling context.Context) {
+// admitLanes lets the extra lanes begin once the machine has made the stages.
+func (u *uploader) admitLanes() {
 	if err := u.main.send(remote.Do("ready")); err != nil {
 		u.fail(err)
 		return
 	}
-	staged := make(chan struct{})
 	u.lanes.Go(func() {
 		if _, err := u.main.reply(); err != nil {
 			u.fail(err)
 			return
 		}
-		close(staged)
+		close(u.staged)
 	})
-	for range extraLanes {
-		u.lanes.Go(func() { u.runLane(ctx, dialling, staged) })
-	}
 }
 
 // runLane carries frames over a login of its own. One that does not come up only
 // makes the upload slower.
-func (u *uploader) runLane(ctx, dialling context.Context, staged <-chan struct{}) {
-	conn := u.main.conn
-	l, err := conn.extraLink(dialling)
+func (u *uploader) runLane() {
+	l, err := u.conn.extraLink(u.dialling)
 	if err != nil {
 		return
 	}
 	defer l.close()
-	defer context.AfterFunc(ctx, l.close)()
-	keep := context.AfterFunc(dialling, l.close)
-	s, err := newScript(remote.Files, conn.sudo, nil)
+	defer context.AfterFunc(u.life, l.close)()
+	keep := context.AfterFunc(u.dialling, l.close)
+	s, err := newScript(remote.Files, u.conn.sudo, nil)
 	if err != nil {
 		return
 	}
@@ -132,15 +158,15 @@ func (u *uploader) runLane(ctx, dialling context.Context, staged <-chan struct{}
 		return
 	}
 	s.start(session, io.Discard)
-	if _, err := s.hello(); err != nil || l.await(dialling, staged) != nil || !keep() {
+	if _, err := s.hello(); err != nil || l.await(u.dialling, u.staged) != nil || !keep() {
 		return
 	}
-	lane := &transfer{script: s, conn: conn}
+	lane := &transfer{script: s, conn: u.conn}
 	if lane.send(slices.Concat(u.enter, []remote.Call{remote.Do("join", u.main.stage)})...) != nil {
 		return
 	}
 	for f := range u.frames {
-		if !u.deliver(ctx, lane, f) {
+		if !u.deliver(lane, f) {
 			return
 		}
 	}
@@ -149,7 +175,7 @@ func (u *uploader) runLane(ctx, dialling context.Context, staged <-chan struct{}
 	}
 }
 
-func (u *uploader) deliver(ctx context.Context, lane *transfer, f frame) bool {
+func (u *uploader) deliver(lane *transfer, f frame) bool {
 	err := lane.send(f.call)
 	if err == nil {
 		err = lane.write(f.data)
@@ -164,7 +190,7 @@ func (u *uploader) deliver(ctx context.Context, lane *transfer, f frame) bool {
 	}
 	u.progressMu.Lock()
 	defer u.progressMu.Unlock()
-	if u.done += int64(f.content); u.progress != nil && ctx.Err() == nil {
+	if u.done += int64(f.content); u.progress != nil && u.life.Err() == nil {
 		u.progress(u.done, u.total)
 	}
 	return true
@@ -200,7 +226,7 @@ func (u *uploader) put(ctx context.Context, dir, name string, r io.Reader) error
 		if len(data) == 0 && index > 0 {
 			break
 		}
-		call := remote.Do("put", dir, name, strconv.Itoa(index), strconv.Itoa(len(data)))
+		call := remote.Do("put", dir, name, strconv.Itoa(index*(frameSize>>20)), strconv.Itoa(len(data)))
 		if err := u.queue(ctx, frame{call: call, data: data, content: len(data)}); err != nil {
 			return err
 		}

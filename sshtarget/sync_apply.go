@@ -17,7 +17,7 @@ import (
 
 // maxPacked is the size up to which files share an archive, which saves the
 // machine a process for each.
-const maxPacked = frameSize / 4
+const maxPacked = 256 << 10
 
 // apply carries out the plan and returns the bytes of files sent.
 func (r *syncRun) apply(ctx context.Context, t *transfer, p *syncPlan) (int64, error) {
@@ -47,8 +47,9 @@ func (r *syncRun) apply(ctx context.Context, t *transfer, p *syncPlan) (int64, e
 		return 0, err
 	}
 
-	u := uploader{main: t, enter: []remote.Call{enter}, total: p.report.Bytes, progress: r.options.Progress}
-	if err := u.upload(ctx, func(ctx context.Context) error { return r.queueFiles(ctx, &u, p.files) }); err != nil {
+	u := t.conn.newUploader(ctx, p.report.Bytes, r.options.Progress)
+	defer u.close()
+	if err := u.upload(ctx, t, []remote.Call{enter}, func(ctx context.Context) error { return r.queueFiles(ctx, u, p.files) }); err != nil {
 		return 0, err
 	}
 

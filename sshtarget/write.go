@@ -56,12 +56,13 @@ func (c *Conn) write(ctx context.Context, target string, r io.Reader, o UploadOp
 		return err
 	}
 	opening := []remote.Call{remote.Do("need", "dd"), remote.Do("replaceable", dir+name), remote.Do("parents", dir)}
+	u := c.newUploader(ctx, sizeOf(r), o.Progress)
+	defer u.close()
 	return c.transact(ctx, opening, func(ctx context.Context, t *transfer) error {
 		if err := t.send(append(c.abandoned.sweep(dir), remote.Do("stage", dir))...); err != nil {
 			return err
 		}
-		u := uploader{main: t, total: sizeOf(r), progress: o.Progress}
-		if err := u.upload(ctx, func(ctx context.Context) error { return u.put(ctx, dir, name, r) }); err != nil {
+		if err := u.upload(ctx, t, nil, func(ctx context.Context) error { return u.put(ctx, dir, name, r) }); err != nil {
 			return err
 		}
 		names := []string{"./" + name}

@@ -57,14 +57,14 @@ var _ = Describe("WriteFile", Label("real", "root"), func() {
 		expectContent(ctx, "f", []byte("old"))
 		Eventually(stagesOn(ctx, host)).Should(BeEmpty())
 	}
-	// halfWritten starts a write, and returns its source once a MiB has arrived.
+	// halfWritten starts a write, and returns its source once a frame has arrived.
 	halfWritten := func(ctx context.Context, conn *sshtarget.Conn) (*io.PipeWriter, <-chan error) {
 		GinkgoHelper()
 		r, w := io.Pipe()
 		DeferCleanup(w.Close)
 		result := inBackground(func() error { return conn.WriteFile(ctx, "f", r, 0o600) })
-		Expect(w.Write(noise(1, 1<<20))).To(Equal(1 << 20))
-		Eventually(func() string { return inspect(ctx, host, "find . -size 1024k") }).ShouldNot(BeEmpty())
+		Expect(w.Write(noise(1, 2<<20))).To(Equal(2 << 20))
+		Eventually(func() string { return inspect(ctx, host, "find . -size 2048k") }).ShouldNot(BeEmpty())
 		return w, result
 	}
 
@@ -75,7 +75,8 @@ var _ = Describe("WriteFile", Label("real", "root"), func() {
 		Expect(inspect(ctx, host, "stat -c %a f")).To(Equal("640\n"))
 		Expect(stagesOn(ctx, host)()).To(BeEmpty())
 	},
-		Entry("empty", patience, 0), Entry("one byte", patience, 1), Entry("a frame", patience, 1<<20), Entry("frames and a byte", patience, 3<<20+1),
+		Entry("empty", patience, 0), Entry("one byte", patience, 1), Entry("a frame", patience, 2<<20), Entry("frames and a byte", patience, 4<<20+1),
+		Entry("a frame and whole blocks", patience, 3<<20),
 	)
 
 	It("makes missing parents, leaves others, and sets owner and mode", patience, func(ctx context.Context) {

@@ -138,6 +138,9 @@ join() {
 put() {
 	if [ "$4" -eq 0 ]; then
 		true >>"$1/$_s/$2"
+	elif [ $(($4 % 65536)) -eq 0 ]; then
+		# Small blocks spare dd the page faults of a large buffer.
+		dd of="$1/$_s/$2" bs=65536 seek=$(($3 * 16)) count=$(($4 / 65536)) iflag=fullblock conv=notrunc status=none
 	else
 		dd of="$1/$_s/$2" ibs="$4" obs=1048576 seek="$3" count=1 iflag=fullblock conv=notrunc status=none
 	fi
