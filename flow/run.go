@@ -77,6 +77,10 @@ func (g *Graph) Run(ctx context.Context, o Options) (*Report, error) {
 	report.CriticalPath = r.criticalPath()
 	report.End = time.Now()
 	r.emit(nil, Event{Kind: FlowEnded, State: state, Time: report.End, Elapsed: report.End.Sub(report.Start), Err: join(r.errs)})
+	if state == Succeeded && r.failed { // the observer panicked at that last event
+		r.undoAll()
+		report.End = time.Now()
+	}
 	return report, join(r.errs)
 }
 

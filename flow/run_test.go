@@ -27,6 +27,17 @@ var _ = Describe("Run", func() {
 		Expect(report.Tasks).To(BeEmpty())
 	})
 
+	It("undoes a flow that fails only because its observer panics at the last event", func(ctx SpecContext) {
+		g.Add(flow.Task{Name: "a", Run: succeed, Undo: succeed})
+		report, err := g.Run(ctx, flow.Options{Observer: func(e flow.Event) {
+			if e.Kind == flow.FlowEnded {
+				panic("boom")
+			}
+		}})
+		Expect(err).To(MatchError(ContainSubstring("observer")))
+		Expect(report.Tasks[0].Undone).To(BeTrue())
+	}, patience)
+
 	It("starts a task when its own dependencies end, and reports the critical path", func(ctx SpecContext) {
 		secondRan := make(chan struct{})
 		slow := g.Add(flow.Task{Name: "slow", Run: func(context.Context) error { <-secondRan; return nil }})
