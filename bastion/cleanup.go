@@ -99,7 +99,7 @@ func (b *Bastion) requestCleanup(ctx context.Context, keep, takeOver bool) error
 	}
 
 	obj := resourceAt(b.key)
-	going, err := extension.DeleteIf(ctx, b.client, obj, func() bool {
+	going, err := deleteIf(ctx, b.client, obj, func() bool {
 		return ours(obj) && (takeOver || holderOf(obj) == b.holder)
 	})
 	switch {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -58,7 +60,7 @@ var _ = Describe("Cleaning up", func() {
 		w.expectEmpty()
 	}, patience)
 
-	It("bounds a stuck deletion, and names what is left and the command", func(ctx SpecContext) {
+	It("bounds a stuck deletion, and names what is left and the command", Label("slow"), func(ctx SpecContext) {
 		b := w.open(ctx, func(o *bastion.Options) { o.CleanupTimeout = time.Second })
 		w.edit(finalizer)
 		Expect(b.Close(ctx)).To(And(MatchError(context.DeadlineExceeded),
@@ -71,6 +73,41 @@ var _ = Describe("Cleaning up", func() {
 		b := w.open(ctx)
 		w.intercept(func(string) error { return errors.New("refused") })
 		Expect(b.Close(ctx)).To(MatchError(ContainSubstring(removeCommand)))
+	}, patience)
+
+	DescribeTable("hides the host key that a webhook quotes", func(ctx SpecContext, end func(context.Context, *bastion.Bastion) error) {
+		b := w.open(ctx)
+		userData := string(w.bastion().Spec.UserData)
+		answers := []error{apierrors.NewInternalError(errors.New(userData))}
+		w.intercept(func(request string) error {
+			if request != "patch Bastion" {
+				return nil
+			}
+			answer := answers[0]
+			answers[0] = errors.New("denied: " + userData)
+			return answer
+		})
+		var status lines
+		err := end(flow.WithStatus(ctx, status.add), b)
+		Expect(err).To(MatchError(ContainSubstring("denied")))
+		Expect(status.String()).To(ContainSubstring("retrying"))
+		keyLine := strings.Split(string(w.secret().Data["host-key"]), "\n")[3]
+		Expect(strings.Contains(err.Error()+status.String(), keyLine)).To(BeFalse())
+	},
+		Entry("to Close", func(ctx context.Context, b *bastion.Bastion) error { return b.Close(ctx) }, patience),
+		Entry("to Remove", func(ctx context.Context, _ *bastion.Bastion) error {
+			return bastion.Remove(ctx, w.client, namespace, name)
+		}, patience),
+		Entry("to a replacement", func(ctx context.Context, _ *bastion.Bastion) error {
+			return w.new(ingress("203.0.113.7/32")).Deploy(ctx)
+		}, patience),
+		Entry("to a takeover", func(ctx context.Context, _ *bastion.Bastion) error { return w.new().Deploy(ctx) }, patience),
+	)
+
+	It("does not let a repeated Wait take a deleted Bastion for ready", func(ctx SpecContext) {
+		b := w.open(ctx)
+		Expect(bastion.Remove(ctx, w.client, namespace, name)).To(Succeed())
+		Expect(b.Wait(ctx)).To(MatchError(bastion.ErrGone))
 	}, patience)
 
 	DescribeTable("leaves nothing when Open is cancelled", func(ctx SpecContext, at string) {

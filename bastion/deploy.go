@@ -230,7 +230,7 @@ func (b *Bastion) discard(ctx context.Context, obj *extensionsv1alpha1.Bastion, 
 	flow.Status(ctx, "replacing the Bastion: "+reason)
 	logr.FromContextOrDiscard(ctx).Info("Replacing Bastion", "bastion", b.key, "reason", reason)
 	current := obj.DeepCopy()
-	_, err := extension.DeleteIf(ctx, b.client, current, func() bool { return unchanged(obj, current) })
+	_, err := deleteIf(ctx, b.client, current, func() bool { return unchanged(obj, current) })
 	return err
 }
 
@@ -244,7 +244,8 @@ func unchanged(before, now *extensionsv1alpha1.Bastion) bool {
 // editMetadata changes obj, if that changes anything, without waking the
 // extension. It returns errAgain if another run has changed obj first.
 func editMetadata(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, edit func(*extensionsv1alpha1.Bastion)) error {
-	return await.Retry(ctx, func(ctx context.Context) error {
+	hidden := hide(obj.Spec.UserData)
+	return hidden.inError(await.Retry(hidden.inStatus(ctx), func(ctx context.Context) error {
 		before := resourceAt(client.ObjectKeyFromObject(obj))
 		if err := await.Get(ctx, c, before); err != nil {
 			return err
@@ -257,7 +258,7 @@ func editMetadata(ctx context.Context, c client.Client, obj *extensionsv1alpha1.
 			return nil
 		}
 		return await.Explain("patch", before, c.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
-	})
+	}))
 }
 
 // asConflict makes [await.Retry] read again when an object went before our write.

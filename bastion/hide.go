@@ -63,6 +63,17 @@ type hiddenError struct {
 func (e *hiddenError) Error() string { return e.text }
 func (e *hiddenError) Unwrap() error { return e.cause }
 
+// deleteIf is extension.DeleteIf with the keys hidden that obj holds when it is read.
+func deleteIf(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, allowed func() bool) (bool, error) {
+	h := hide()
+	quiet := flow.WithStatus(ctx, func(msg string) { flow.Status(ctx, h.Replace(msg)) })
+	going, err := extension.DeleteIf(quiet, c, obj, func() bool {
+		h = hide(obj.Spec.UserData)
+		return allowed()
+	})
+	return going, h.inError(err)
+}
+
 // waitDeleted is extension.WaitDeleted with the keys hidden. That wait's debug
 // log would bypass the hider, so the status is logged here instead.
 func waitDeleted(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, timeout time.Duration) error {

@@ -66,7 +66,7 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 // this package did not make is left alone, with [ErrNotOurs].
 func Remove(ctx context.Context, c client.Client, namespace, name string) error {
 	obj := resourceAt(client.ObjectKey{Namespace: namespace, Name: name})
-	going, err := extension.DeleteIf(ctx, c, obj, func() bool { return ours(obj) })
+	going, err := deleteIf(ctx, c, obj, func() bool { return ours(obj) })
 	if err != nil {
 		return err
 	}

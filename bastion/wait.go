@@ -44,7 +44,9 @@ func (b *Bastion) Wait(ctx context.Context) error {
 	)
 	b.update(func() { b.visited, d, existing, hungUp = true, b.deployed, b.link, b.hungUp })
 	if existing != nil && existing.deployment.sameAs(d) {
-		return nil
+		if b.check(ctx, existing); existing.gone.Err() == nil {
+			return nil
+		}
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, b.options.Timeout)
