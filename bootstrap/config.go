@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -58,6 +59,7 @@ type Config struct {
 	// a Worker there is no such Secret: set HostKeys, or each Machine's HostKey.
 	//
 	// With a Bastion that has no Via of its own, Via leads to the bastion.
+	// Jumps come after the bastion.
 	SSH sshtarget.Config
 
 	// Timeouts bound the steps. Zero fields take their defaults.
@@ -114,9 +116,16 @@ func (c Config) clone() Config {
 	c.Pools = slices.Clone(c.Pools)
 	c.Static = cloneMachines(c.Static)
 	c.SSH.Signers = slices.Clone(c.SSH.Signers)
+	c.SSH.Jumps = slices.Clone(c.SSH.Jumps)
 	if c.Bastion != nil {
 		options := *c.Bastion
 		options.Ingress = slices.Clone(options.Ingress)
+		options.DetectedIngress = slices.Clone(options.DetectedIngress)
+		options.Labels = maps.Clone(options.Labels)
+		options.ProviderConfig = options.ProviderConfig.DeepCopy()
+		if options.Class != nil {
+			options.Class = new(*options.Class)
+		}
 		c.Bastion = &options
 	}
 	return c

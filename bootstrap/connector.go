@@ -29,7 +29,7 @@ type Connector struct {
 	config   Config
 	machines []Machine
 	links    map[string]*sshtarget.Conn // by machine name
-	bastion  *bastion.Bastion
+	bastions []*bastion.Bastion         // one for each run of the graph, latest first
 	hungUp   bool
 	failed   bool // the flow did, which decides whether the Bastion is kept
 }
@@ -99,10 +99,12 @@ func (c *Connector) Each(ctx context.Context, fn func(context.Context, Machine, 
 // Disconnect hangs up on the machines and the bastion, and deletes nothing.
 // Later calls give net.ErrClosed, except that Close still removes the Bastion.
 func (c *Connector) Disconnect() error {
-	if b, _ := c.hangUp(); b != nil {
-		return b.Disconnect()
+	bastions, _ := c.hangUp()
+	var errs []error
+	for _, b := range bastions {
+		errs = append(errs, b.Disconnect())
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 // Close hangs up and, if this run holds the Bastion and was not told to keep it,
@@ -110,14 +112,16 @@ func (c *Connector) Disconnect() error {
 // has ended. The Worker and its machines stay. Close may be called twice, but
 // not while the tasks from [AddTo] run.
 func (c *Connector) Close(ctx context.Context) error {
-	switch b, failed := c.hangUp(); {
-	case b == nil:
-		return nil
-	case failed:
-		return b.Abort(ctx)
-	default:
-		return b.Close(ctx)
+	bastions, failed := c.hangUp()
+	leave := (*bastion.Bastion).Close
+	if failed {
+		leave = (*bastion.Bastion).Abort
 	}
+	var errs []error
+	for _, b := range bastions {
+		errs = append(errs, leave(b, ctx))
+	}
+	return errors.Join(errs...)
 }
 
 // abort is Close for a flow that has failed.
@@ -128,15 +132,15 @@ func (c *Connector) abort(ctx context.Context) error {
 	return c.Close(ctx)
 }
 
-func (c *Connector) hangUp() (b *bastion.Bastion, failed bool) {
+func (c *Connector) hangUp() (bastions []*bastion.Bastion, failed bool) {
 	c.mu.Lock()
 	c.hungUp = true
-	links, b, failed := c.links, c.bastion, c.failed
+	links, bastions, failed := c.links, c.bastions, c.failed
 	c.mu.Unlock()
 	for _, link := range links {
 		_ = link.Close() // never fails
 	}
-	return b, failed
+	return bastions, failed
 }
 
 // reset prepares for a run of the graph, which may not be the first.
@@ -147,10 +151,11 @@ func (c *Connector) reset() {
 	c.machines, c.links, c.hungUp, c.failed = nil, nil, false, false
 }
 
+// hold keeps the earlier handles too: one of them is the holder until b takes over.
 func (c *Connector) hold(b *bastion.Bastion) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.bastion = b
+	c.bastions = append([]*bastion.Bastion{b}, c.bastions...)
 }
 
 // adopt takes the links of machines out of byIdentity.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"sync/atomic"
 	"syscall"
 
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,6 +23,7 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 func beAbsent() OmegaMatcher { return MatchError(apierrors.IsNotFound, "IsNotFound") }
@@ -52,8 +55,8 @@ var _ = Describe("Run", func() {
 			Eventually(machine.open.Load).Should(BeZero())
 		},
 		Entry("that can watch", func(*world) {}),
-		Entry("that cannot", func(w *world) { w.config.Client = struct{ client.Client }{w.WithWatch} }),
-		Entry("that throttles, fails, restarts and closes its watches", func(w *world) {
+		Entry("that cannot", Label("slow"), func(w *world) { w.config.Client = struct{ client.Client }{w.WithWatch} }),
+		Entry("that throttles, fails, restarts and closes its watches", Label("slow"), func(w *world) {
 			var calls atomic.Int32
 			fault := func() error {
 				return map[int32]error{
@@ -123,7 +126,7 @@ var _ = Describe("Run", func() {
 		}),
 	)
 
-	It("stops waiting for a login when the Bastion is deleted", func() {
+	It("stops waiting for a login when the Bastion is deleted", Label("slow"), func() {
 		w := newWorld()
 		w.useBastion()
 		w.machine("m", unreachable)
@@ -135,7 +138,7 @@ var _ = Describe("Run", func() {
 		Expect(run.failure()).To(MatchError(bastion.ErrGone))
 	})
 
-	It("bounds a stuck deletion by Timeouts.Cleanup, and says what is left", func() {
+	It("bounds a stuck deletion by Timeouts.Cleanup, and says what is left", Label("slow"), func() {
 		w := newReadyWorld("m")
 		w.useBastion()
 		w.config.Timeouts.Cleanup = brief
@@ -218,6 +221,52 @@ var _ = Describe("AddTo", func() {
 			return nil, err
 		})
 	}
+
+	It("removes an earlier run's Bastion when a second run fails before it takes that over", func() {
+		w := newReadyWorld("m")
+		w.useBastion()
+		var refuse atomic.Bool
+		w.intercept(interceptor.Funcs{
+			Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+				if refuse.CompareAndSwap(true, false) {
+					return errors.New("refused")
+				}
+				return c.Patch(ctx, obj, patch, opts...)
+			},
+		})
+		g := flow.New("installer")
+		conn, _ := bootstrap.AddTo(g, w.config)
+		first := runGraph(w, g)
+		w.answer(theBastion(), "Create", "Succeeded")
+		Expect(first.failure()).To(Succeed())
+
+		refuse.Store(true)
+		Expect(runGraph(w, g).failure()).To(MatchError(ContainSubstring("refused")))
+		Expect(w.get(theBastion())).To(beAbsent())
+		Expect(conn.Close(w.ctx)).To(Succeed())
+	})
+
+	It("gives Prepare a copy that shares nothing with the caller's Config", func() {
+		w := newWorld()
+		w.useBastion()
+		own := netip.MustParseAddr("192.0.2.1")
+		options := w.config.Bastion
+		options.Labels, options.DetectedIngress = map[string]string{"team": "a"}, []netip.Addr{own}
+		options.Class, options.ProviderConfig = new(extensionsv1alpha1.ExtensionClassShoot), &runtime.RawExtension{Raw: []byte("{}")}
+		w.config.SSH.Jumps = make([]sshtarget.Jump, 1)
+		w.config.Prepare = func(_ context.Context, c *bootstrap.Config) error {
+			c.Bastion.Labels["team"], c.Bastion.DetectedIngress[0] = "b", own.Next()
+			*c.Bastion.Class, c.Bastion.ProviderConfig.Raw = "garden", nil
+			c.SSH.Jumps[0].Target.Name = "other"
+			return errors.New("enough")
+		}
+		Expect(w.run().failure()).To(MatchError(ContainSubstring("enough")))
+		Expect(options.Labels).To(HaveKeyWithValue("team", "a"))
+		Expect(options.DetectedIngress).To(ConsistOf(own))
+		Expect(options.Class).To(HaveValue(BeEquivalentTo("shoot")))
+		Expect(options.ProviderConfig.Raw).To(BeEquivalentTo("{}"))
+		Expect(w.config.SSH.Jumps[0]).To(BeZero())
+	})
 
 	It("takes its inputs from earlier tasks, and serves later ones", func() {
 		w := newReadyWorld("m")

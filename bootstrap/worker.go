@@ -22,8 +22,9 @@ import (
 type Worker struct {
 	config Config
 
-	mu    sync.Mutex
-	since extension.Baseline // of our last write
+	mu        sync.Mutex
+	since     extension.Baseline         // of our last write
+	destroyed *extensionsv1alpha1.Worker // as Destroy left it; nil after any other write
 }
 
 // NewWorker checks c and asks the cluster nothing. It uses Client, Worker,
@@ -103,8 +104,8 @@ func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, 
 }
 
 // Wait returns when the Worker is reconciled, migrated or migrating. It fails
-// before the timeout only if the Worker is going or gone, or reports a code for
-// authentication, authorization, quota or configuration.
+// before the timeout only if the Worker is going or gone, may not be read, or
+// reports a code for authentication, authorization, quota or configuration.
 func (w *Worker) Wait(ctx context.Context) error {
 	c, current := w.config, w.config.workerKey()
 	look := extension.Look(c.Client, current, w.baseline())
@@ -150,19 +151,30 @@ func (w *Worker) WaitMigrate(ctx context.Context) error {
 func (w *Worker) Destroy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Cleanup)
 	defer cancel()
-	return extension.Delete(ctx, w.config.Client, w.config.workerKey())
+	current := w.config.workerKey()
+	if err := extension.Delete(ctx, w.config.Client, current); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.destroyed = current
+	return nil
 }
 
-// WaitCleanup returns when the Worker is gone.
+// WaitCleanup returns when the Worker is gone. An error that the Worker reported
+// before Destroy does not end the wait.
 func (w *Worker) WaitCleanup(ctx context.Context) error {
-	return extension.WaitDeleted(ctx, w.config.Client, w.config.workerKey(), w.config.Timeouts.Cleanup)
+	w.mu.Lock()
+	current := cmp.Or(w.destroyed.DeepCopy(), w.config.workerKey())
+	w.mu.Unlock()
+	return extension.WaitDeleted(ctx, w.config.Client, current, w.config.Timeouts.Cleanup)
 }
 
 func (w *Worker) wrote(since extension.Baseline) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if since.Written() {
-		w.since = since
+		w.since, w.destroyed = since, nil
 	}
 }
 

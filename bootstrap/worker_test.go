@@ -47,7 +47,7 @@ var _ = Describe("The Worker", func() {
 		Expect(w.get(theBastion())).To(beAbsent())
 	})
 
-	It("is changed with Update, and its old success does not count", func() {
+	It("is changed with Update, and its old success does not count", Label("slow"), func() {
 		w.config.Update, w.config.Worker.Spec.Pools[0].MachineType = true, "huge"
 		run := w.run()
 		Eventually(requested).Should(Equal("reconcile"))
@@ -94,7 +94,7 @@ var _ = Describe("The Worker", func() {
 		run.connector()
 	})
 
-	It("times out with the likely cause when nobody reconciles it", func() {
+	It("times out with the likely cause when nobody reconciles it", Label("slow"), func() {
 		w = newWorld()
 		w.config.Timeouts.Worker = brief
 		Expect(w.run().failure()).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring(`is an extension of type "local" running`))))
@@ -129,6 +129,23 @@ var _ = Describe("The Worker", func() {
 		w.edit(worker, func() { worker.Finalizers = []string{"extensions.gardener.cloud/worker"} })
 		Expect(w.Delete(w.ctx, worker)).To(Succeed())
 		Expect(w.run().failure()).To(MatchError(ContainSubstring("is being deleted")))
+	})
+
+	It("does not take the error of an earlier deletion for that of this one", func() {
+		worker := theWorker()
+		w.edit(worker, func() { worker.Finalizers = []string{"extensions.gardener.cloud/worker"} })
+		Expect(w.Delete(w.ctx, worker)).To(Succeed())
+		w.answer(worker, "Delete", "Error", "ERR_INFRA_UNAUTHENTICATED")
+
+		steps, err := bootstrap.NewWorker(w.config)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(steps.Destroy(w.ctx)).To(Succeed())
+		limited, cancel := context.WithTimeout(w.ctx, moment)
+		defer cancel()
+		Expect(steps.WaitCleanup(limited)).To(MatchError(context.DeadlineExceeded))
+
+		w.answer(worker, "Delete", "Error", "ERR_INFRA_UNAUTHORIZED")
+		Expect(steps.WaitCleanup(w.ctx)).To(MatchError(ContainSubstring("cannot succeed")))
 	})
 
 	It("has a life cycle in single steps", func() {
