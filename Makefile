@@ -29,7 +29,7 @@ landscape: ## Keep the demo's landscape up, to try commands against it
 	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape ./examples/gardenboot
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
-test: ## Run all tests; go test -short ./... runs those that need no program
+test: ## Run all tests; go test -short ./... runs the quick ones that need no program
 	@hack/install-tools.sh kubernetes ssh sudo shells
 	$(if $(LIBRARY_PKGS),go test $(TESTFLAGS) $(LIBRARY_PKGS))
 	$(if $(INTEROP_PKGS),cd internal/interop && go test $(TESTFLAGS) $(INTEROP_PKGS))

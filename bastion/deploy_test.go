@@ -101,7 +101,7 @@ var _ = Describe("Deploy", func() {
 		Eventually(done).Should(Receive(Succeed()))
 	}, patience)
 
-	It("admits more in place", func(ctx SpecContext) {
+	It("admits more in place", Label("slow"), func(ctx SpecContext) {
 		w.open(ctx)
 		w.deploy(ctx, ingress("203.0.112.0/23", "2001:db8::/64"))
 		Expect(w.written()).To(Equal([]string{"patch Bastion"}))

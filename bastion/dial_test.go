@@ -63,7 +63,7 @@ var _ = Describe("DialContext", func() {
 			Expect(w.raw.Delete(ctx, w.bastion())).To(Succeed())
 			w.server.switchOff()
 		}, patience),
-		Entry("being deleted, and the VM is silent", "silent", "it is being deleted", func(ctx SpecContext) {
+		Entry("being deleted, and the VM is silent", Label("slow"), "silent", "it is being deleted", func(ctx SpecContext) {
 			w.edit(finalizer)
 			Expect(w.raw.Delete(ctx, w.bastion())).To(Succeed())
 		}, patience),

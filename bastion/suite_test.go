@@ -6,7 +6,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/internal/landscape"
 	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
@@ -14,7 +13,7 @@ import (
 
 func TestMain(m *testing.M) {
 	landscape.EnterTest()
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	suite.Main(m)
 }
 
 func TestBastion(t *testing.T) {

@@ -51,7 +51,7 @@ var _ = Describe("Wait", func() {
 		Expect(w.server.counts().logins).To(Equal(1))
 	}, patience)
 
-	It("says at the timeout why the login failed and whom the bastion admits", func(ctx SpecContext) {
+	It("says at the timeout why the login failed and whom the bastion admits", Label("slow"), func(ctx SpecContext) {
 		b := w.deploy(ctx, func(o *bastion.Options) { o.Timeout = 2 * time.Second })
 		w.edit(succeeded)
 		Expect(b.Wait(ctx)).To(And(MatchError(context.DeadlineExceeded), MatchError(sshtarget.ErrHostKeyMismatch),
@@ -76,7 +76,7 @@ var _ = Describe("Wait", func() {
 		Expect(coder.Codes()).To(ConsistOf(gardencorev1beta1.ErrorInfraQuotaExceeded))
 	}, patience)
 
-	It("ignores a Succeeded from before its own change", func(ctx SpecContext) {
+	It("ignores a Succeeded from before its own change", Label("slow"), func(ctx SpecContext) {
 		w.open(ctx)
 		b := w.deploy(ctx, ingress("203.0.112.0/23"))
 		w.edit(func(obj *extensionsv1alpha1.Bastion) { delete(obj.Annotations, operation) })
@@ -86,7 +86,7 @@ var _ = Describe("Wait", func() {
 		Eventually(done).Should(Receive(Succeed()))
 	}, patience)
 
-	It("asks for the extension when nobody reconciles", func(ctx SpecContext) {
+	It("asks for the extension when nobody reconciles", Label("slow"), func(ctx SpecContext) {
 		b := w.deploy(ctx, func(o *bastion.Options) { o.Timeout = time.Second })
 		Expect(b.Wait(ctx)).To(MatchError(ContainSubstring(`is an extension of type "local" running`)))
 	}, patience)

@@ -59,7 +59,7 @@ var _ = Describe("The Connector", func() {
 		Entry("given up", func(m *machinev1alpha1.Machine) { m.UID = "1" }, inPhase("Failed")),
 	)
 
-	It("works on when the bootstrap cluster no longer answers", func() {
+	It("works on when the bootstrap cluster no longer answers", Label("slow"), func() {
 		w := newReadyWorld("m")
 		var silent atomic.Bool
 		w.intercept(interceptor.Funcs{List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
@@ -74,7 +74,7 @@ var _ = Describe("The Connector", func() {
 		Expect(conn.Connect(w.ctx, "m")).NotTo(BeNil())
 	})
 
-	It("runs Each in parallel and bounded, past failures and panics", func() {
+	It("runs Each in parallel and bounded, past failures and panics", Label("slow"), func() {
 		var machines []string
 		for i := range 40 {
 			machines = append(machines, fmt.Sprintf("m%02d", i))

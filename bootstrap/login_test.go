@@ -67,7 +67,7 @@ var _ = Describe("Logging in", func() {
 		Expect(run.failure()).To(MatchError(bootstrap.ErrMachineGone))
 	})
 
-	It("times out with each machine's cause and a hint, and hangs up on the rest", func() {
+	It("times out with each machine's cause and a hint, and hangs up on the rest", Label("slow"), func() {
 		w := newReadyWorld("a", "b")
 		spoil(w, "b", unreachable)
 		w.config.SSH.Signers, w.config.Timeouts.Login = []ssh.Signer{newKey()}, 3*brief
@@ -94,7 +94,7 @@ var _ = Describe("Logging in", func() {
 		Entry("otherwise says what there is and what to set", corev1.NodeInternalIP, false, MatchError(MatchRegexp(`127\.0\.0\.1.*Config.Bastion`))),
 	)
 
-	It("reaches a self-managed machine without a cluster, with its own user, port and host key", func() {
+	It("reaches a self-managed machine without a cluster, with its own user, port and host key", Label("slow"), func() {
 		w := newWorld()
 		s := w.boot("")
 		w.config = bootstrap.Config{SSH: sshtarget.Config{Signers: w.config.SSH.Signers}, Static: []bootstrap.Machine{

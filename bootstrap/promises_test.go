@@ -14,7 +14,7 @@ import (
 )
 
 var _ = Describe("The package", func() {
-	It("imports nothing of Gardener's root module, Helm, MCM's controllers or a test framework", func() {
+	It("imports nothing of Gardener's root module, Helm, MCM's controllers or a test framework", Label("slow"), func() {
 		out, err := exec.Command("go", "list", "-deps", "-f", "{{.ImportPath}} {{with .Module}}{{.Path}}{{end}}", ".").Output()
 		Expect(err).NotTo(HaveOccurred())
 		deps := strings.Split(strings.TrimSpace(string(out)), "\n")
@@ -57,7 +57,7 @@ var _ = Describe("The package", func() {
 				}
 			}
 		},
-		Entry("a machine refuses the login", func(*world) {}),
-		Entry("the bastion shows a wrong host key", func(w *world) { w.config.Bastion.HostKeys = nil }),
+		Entry("a machine refuses the login", Label("slow"), func(*world) {}),
+		Entry("the bastion shows a wrong host key", Label("slow"), func(w *world) { w.config.Bastion.HostKeys = nil }),
 	)
 })

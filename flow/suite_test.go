@@ -8,19 +8,16 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
 )
 
-func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
-}
+func TestMain(m *testing.M) { suite.Main(m) }
 
 func TestFlow(t *testing.T) {
-	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(30 * time.Second)
-	RunSpecs(t, "flow")
+	suite.Run(t, "flow")
 }
 
 // patience bounds a spec that would hang if the code were wrong.

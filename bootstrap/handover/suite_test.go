@@ -6,7 +6,6 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/internal/landscape"
 	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
@@ -17,7 +16,7 @@ func TestMain(m *testing.M) {
 		os.Exit(runVictim(order))
 	}
 	landscape.EnterTest()
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	suite.Main(m)
 }
 
 func TestHandover(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gardenboot/gardenboot/internal/landscape"
@@ -16,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) {
 	landscape.EnterTest()
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	suite.Main(m)
 }
 
 func TestInventory(t *testing.T) {

@@ -11,19 +11,14 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
-	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
 )
 
-func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
-}
+func TestMain(m *testing.M) { suite.Main(m) }
 
-func TestInstaller(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "installer")
-}
+func TestInstaller(t *testing.T) { suite.Run(t, "installer") }
 
 var _ = Describe("install", func() {
 	var env *bootstraptest.Env

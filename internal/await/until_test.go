@@ -72,7 +72,7 @@ var _ = Describe("Until", func() {
 		return looks, done
 	}
 
-	It("looks on every event, far more often than it relists", func(ctx context.Context) {
+	It("looks on every event, far more often than it relists", Label("slow"), func(ctx context.Context) {
 		events := watch.NewRaceFreeFake()
 		c := newBuilder().WithInterceptorFuncs(interceptor.Funcs{
 			Watch: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
@@ -86,7 +86,7 @@ var _ = Describe("Until", func() {
 		Eventually(done, "20s").Should(Receive(BeNil()))
 	})
 
-	It("drains the fake client's watch while a look is slow", func(ctx context.Context) {
+	It("drains the fake client's watch while a look is slow", Label("slow"), func(ctx context.Context) {
 		c, looks := newBuilder().Build(), 0
 		Expect(await.Until(ctx, c, wait, func(ctx context.Context) (await.State, error) {
 			for i := range 150 {
@@ -113,15 +113,15 @@ var _ = Describe("Until", func() {
 			Expect(c.Create(ctx, secret("s"))).To(Succeed())
 			Eventually(done, "20s").Should(Receive(BeNil()))
 		},
-		Entry("is not offered", nil),
-		Entry("is denied", func() (watch.Interface, error) { return nil, forbidden }),
+		Entry("is not offered", Label("slow"), nil),
+		Entry("is denied", Label("slow"), func() (watch.Interface, error) { return nil, forbidden }),
 		Entry("closes", func() (watch.Interface, error) { return watch.NewEmptyWatch(), nil }),
 		Entry("expires", func() (watch.Interface, error) {
 			w := watch.NewRaceFreeFake()
 			w.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
 			return w, nil
 		}),
-		Entry("stays silent", func() (watch.Interface, error) { return watch.NewFake(), nil }),
+		Entry("stays silent", Label("slow"), func() (watch.Interface, error) { return watch.NewFake(), nil }),
 	)
 
 	run := func(ctx context.Context, next func() error) error {
@@ -139,7 +139,7 @@ var _ = Describe("Until", func() {
 		Entry("429", apierrors.NewTooManyRequests("slow down", 1)),
 		Entry("500", apierrors.NewInternalError(errors.New("etcd"))),
 		Entry("a conflict", apierrors.NewConflict(secrets, "s", errors.New("changed"))),
-		Entry("a restart, and the denial of a server that has not loaded its roles", refused, forbidden),
+		Entry("a restart, and the denial of a server that has not loaded its roles", Label("slow"), refused, forbidden),
 	)
 
 	DescribeTable("fails at once, with verb and kind, when",
@@ -153,7 +153,7 @@ var _ = Describe("Until", func() {
 		Entry("the kind was removed", apierrors.NewGenericServerResponse(404, "get", secrets, "s", "404 page not found", 0, true), "does not serve the kind Secret"),
 	)
 
-	It("holds a hint back from the status line at first, and has it all in the timeout", func(ctx context.Context) {
+	It("holds a hint back from the status line at first, and has it all in the timeout", Label("slow"), func(ctx context.Context) {
 		var lines []string
 		ctx = flow.WithStatus(ctx, func(line string) { lines = append(lines, line) })
 		codes := []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraDependencies}

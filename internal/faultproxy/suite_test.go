@@ -3,16 +3,9 @@ package faultproxy_test
 import (
 	"testing"
 
-	. "github.com/onsi/ginkgo/v2"
-	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
 )
 
-func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
-}
+func TestMain(m *testing.M) { suite.Main(m) }
 
-func TestFaultProxy(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "faultproxy")
-}
+func TestFaultProxy(t *testing.T) { suite.Run(t, "faultproxy") }

@@ -8,19 +8,14 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
 )
 
-func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
-}
+func TestMain(m *testing.M) { suite.Main(m) }
 
-func TestRemote(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "remote")
-}
+func TestRemote(t *testing.T) { suite.Run(t, "remote") }
 
 var _ = Describe("Script", func() {
 	It("keeps a secret call and all after it off the command line", func() {

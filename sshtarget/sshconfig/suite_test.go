@@ -9,7 +9,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"go.uber.org/goleak"
 
 	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
@@ -18,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) {
 	sandbox.EnterTest()
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	suite.Main(m)
 }
 
 func TestSSHConfig(t *testing.T) { suite.Run(t, "sshconfig") }

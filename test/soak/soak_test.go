@@ -38,7 +38,7 @@ const (
 
 func TestMain(m *testing.M) {
 	sandbox.EnterTest()
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	suite.Main(m)
 }
 
 func TestSoak(t *testing.T) { suite.Run(t, "soak") }

@@ -20,14 +20,15 @@ func Main(m *testing.M) {
 }
 
 // Run runs the package's specs. Under -short it leaves out those labelled
-// "real". In a sandbox without privileges it leaves out those labelled "root",
-// and in one without namespaces also those labelled "namespaces", and lists them.
+// "real", which need an installed program, and "slow", which wait out a timeout.
+// In a sandbox without privileges it leaves out those labelled "root", and in
+// one without namespaces also those labelled "namespaces", and lists them.
 func Run(t *testing.T, description string) {
 	t.Helper()
 	config, reporter := ginkgo.GinkgoConfiguration()
 	leftOut := sandbox.Current().UnmetLabels()
 	if testing.Short() {
-		leftOut = []string{"real"}
+		leftOut = []string{"real", "slow"}
 	} else {
 		ginkgo.ReportAfterSuite("specs left out", func(report ginkgo.Report) { list(report, leftOut) })
 	}
