@@ -44,7 +44,8 @@ var _ = Describe("the bootstrap token", func() {
 			Expect(w.garden.Update(ctx, old)).To(Succeed())
 
 			Expect(w.deploy(ctx)).To(Equal(Completed))
-			Expect(tokenIn(w.token(ctx)) == tokenIn(old)).To(Equal(kept))
+			same := tokenIn(w.token(ctx)) == tokenIn(old)
+			Expect(same).To(Equal(kept))
 			Expect(w.bootstrap(ctx).BearerToken).To(Equal(tokenIn(w.token(ctx))))
 			Expect(time.Parse(time.RFC3339, string(w.token(ctx).Data["expiration"]))).To(BeTemporally(">", time.Now().Add(time.Hour)))
 		},

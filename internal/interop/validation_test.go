@@ -66,7 +66,8 @@ var _ = Describe("Gardener's validation", func() {
 				},
 			}
 			change(wanted)
-			Expect(len(validation.ValidateWorker(wanted)) == 0).To(Equal(want == accepted), "Gardener's answer")
+			valid := len(validation.ValidateWorker(wanted)) == 0
+			Expect(valid).To(Equal(want == accepted), "Gardener's answer")
 
 			worker, err := bootstrap.NewWorker(bootstrap.Config{Client: c, Worker: wanted})
 			if want == refusedByUs {

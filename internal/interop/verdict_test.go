@@ -141,7 +141,9 @@ var _ = Describe("the verdict on an extension resource", func() {
 			s := play(steps...)
 			ours, gardeners := extension.Judge(s.Worker, s.since).Outcome, gardenersVerdict(s.Worker)
 			about := func() string { return fmt.Sprintf("%v %+v", s.Annotations, s.Status.DefaultStatus) }
-			Expect(ours == ready).To(Equal(gardeners == ready), about)
+			if ours == ready || gardeners == ready {
+				Expect(ours).To(Equal(gardeners), about)
+			}
 			if ours == failed {
 				Expect(gardeners).To(Equal(failed), about)
 			}
