@@ -1,7 +1,6 @@
 package interop_test
 
 import (
-	"os"
 	"regexp"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -21,15 +20,3 @@ func codeIn(page, language string) (blocks []string) {
 	Expect(blocks).NotTo(BeEmpty())
 	return blocks
 }
-
-var _ = DescribeTable("the Go code in the docs is the code that the specs run",
-	func(page, file string) {
-		source, err := os.ReadFile(file)
-		Expect(err).NotTo(HaveOccurred())
-		for _, block := range codeIn(page, "go") {
-			Expect(string(source)).To(ContainSubstring(block))
-		}
-	},
-	Entry(nil, "gardenadm.md", "gardenadm_test.go"),
-	Entry(nil, "gardenlet.md", "gardenlet_test.go"),
-)

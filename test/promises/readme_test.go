@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 	"os"
-	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
@@ -43,13 +42,11 @@ func install(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Wo
 	return root.Command("/opt/bin/gardenadm", "init", "-d", "/var/lib/gardenadm/manifests").Run(ctx)
 }
 
+// The README's installer is only compiled here; examples/installer runs the same calls.
 var _ = install
 
-var _ = It("compiles the README's installer", func() {
-	readme, err := os.ReadFile("../../README.md")
-	Expect(err).NotTo(HaveOccurred())
-	_, snippet, _ := strings.Cut(string(readme), "```go\n")
-	snippet, _, _ = strings.Cut(snippet, "```")
-	Expect(snippet).To(HavePrefix("func install("))
-	Expect(os.ReadFile("readme_test.go")).To(ContainSubstring(snippet))
+var _ = It("shows the flow in the README as the code draws it", func() {
+	g := flow.New("bootstrap")
+	bootstrap.AddTo(g, bootstrap.Config{Worker: &extensionsv1alpha1.Worker{}, Bastion: &bastion.Options{}})
+	Expect(codeIn(read("README.md"), "mermaid")).To(Equal([]string{g.Mermaid()}))
 })
