@@ -11,10 +11,10 @@ override TOOLS_DIR := $(abspath $(TOOLS_DIR))
 export GARDENBOOT_TOOLS := $(TOOLS_DIR)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo landscape test soak bench bench-quick lint tools
+.PHONY: help demo landscape test soak bench bench-quick lint api check-release tools
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@echo "Missing programs are installed to $(TOOLS_DIR) (TOOLS_DIR). PKGS narrows test and lint."
 
 demo: ## Run the example installer against real components on this machine
@@ -46,10 +46,19 @@ bench: ## Measure beside Gardener and the stock SSH tools; takes about ten minut
 bench-quick: ## The same without the runs that take over 10 s
 	@$(MAKE) --no-print-directory bench BENCHFLAGS="-quick $(BENCHFLAGS)"
 
-lint: ## Run golangci-lint
+lint: ## Run golangci-lint, and hold the exported API against its baseline
 	@hack/install-tools.sh lint
 	$(if $(LIBRARY_PKGS),"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(LIBRARY_PKGS))
 	$(if $(INTEROP_PKGS),cd internal/interop && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(INTEROP_PKGS))
+	hack/api.sh check
+
+api: ## Add new exported names to the baseline in api/; refuses a breaking change
+	@hack/install-tools.sh lint
+	hack/api.sh record
+
+check-release: ## Use the last commit as another module would, and cross-compile it
+	@hack/install-tools.sh kubernetes ssh sudo
+	hack/check-release.sh
 
 tools: ## Install every program that the other targets need
 	@hack/install-tools.sh kubernetes ssh sudo shells lint

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the named sets of programs below $GARDENBOOT_TOOLS (default: .tools).
-# A set that is up to date is left alone. Outside that directory, only micromamba's
-# list of environments in ~/.conda changes.
+# A set that is up to date is left alone. Outside that directory, only Go's caches and
+# micromamba's list of environments in ~/.conda change.
 #
 #   hack/install-tools.sh kubernetes ssh sudo shells lint
 set -euo pipefail
@@ -10,6 +10,7 @@ kubernetes=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 ssh=(openssh=10.5p1)
 shells=(fish=4.6.0 tcsh=6.24.16 rsync=3.4.4)
 lint=(golangci-lint=2.12.2)
+apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 micromamba_version=2.9.0-0
 
 tools=${GARDENBOOT_TOOLS:-$(cd "$(dirname "$0")/.." && pwd)/.tools}
@@ -55,6 +56,16 @@ from_conda() {
   MAMBA_ROOT_PREFIX=$tools/cache XDG_CACHE_HOME=$tools/cache \
     "$micromamba" create --quiet --yes --override-channels --channel conda-forge --prefix "$dir" "$@"
   echo "$*" >"$dir/.installed"
+}
+
+install_apidiff() {
+  local dir=$tools/apidiff want
+  # It reads the compiler's output, so another Go needs another build.
+  want="$apidiff $(go env GOVERSION)"
+  [ "$(cat "$dir/.installed" 2>/dev/null)" = "$want" ] && return
+  say "building $apidiff to $dir"
+  GOBIN=$dir/bin go install "$apidiff"
+  echo "$want" >"$dir/.installed"
 }
 
 install_kubernetes() {
@@ -106,7 +117,10 @@ for set in "$@"; do
     sudo) install_sudo ;;
     ssh) from_conda ssh "${ssh[@]}" ;;
     shells) from_conda shells "${shells[@]}" ;;
-    lint) from_conda lint "${lint[@]}" ;;
+    lint)
+      from_conda lint "${lint[@]}"
+      install_apidiff
+      ;;
     *) die "unknown set $set; there are: kubernetes ssh sudo shells lint" ;;
   esac
 done
