@@ -10,6 +10,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -105,7 +106,7 @@ type Timeouts struct {
 // AddToScheme adds every kind that this package and its sub-packages read or
 // write in the bootstrap cluster.
 func AddToScheme(s *runtime.Scheme) error {
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, certificatesv1.AddToScheme,
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, autoscalingv1.AddToScheme, certificatesv1.AddToScheme,
 		extensionsv1alpha1.AddToScheme, machinev1alpha1.AddToScheme)
 	return builder.AddToScheme(s)
 }

@@ -183,6 +183,9 @@ func (w *world) onWrite(before func(client.Object) error) {
 		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, p client.Patch, o ...client.PatchOption) error {
 			return try(obj, func() error { return c.Patch(ctx, obj, p, o...) })
 		},
+		SubResourcePatch: func(ctx context.Context, c client.Client, name string, obj client.Object, p client.Patch, o ...client.SubResourcePatchOption) error {
+			return try(obj, func() error { return c.SubResource(name).Patch(ctx, obj, p, o...) })
+		},
 		Delete: func(ctx context.Context, c client.WithWatch, obj client.Object, o ...client.DeleteOption) error {
 			return try(obj, func() error { return c.Delete(ctx, obj, o...) })
 		},

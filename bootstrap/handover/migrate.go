@@ -21,7 +21,8 @@ import (
 
 // ScaleDown scales the Deployment machine-controller-manager beside the Worker
 // to zero and waits until its pods are gone, so that only the new cluster acts
-// on the machines. Without such a Deployment it does nothing.
+// on the machines. Terminating pods are seen only where the cluster reports
+// status.terminatingReplicas. Without such a Deployment it does nothing.
 func (s *Steps) ScaleDown(ctx context.Context) error {
 	key := &appsv1.Deployment{ObjectMeta: s.meta(constants.DeploymentNameMachineControllerManager)}
 	request, cancel := s.bounded(ctx)
@@ -31,7 +32,9 @@ func (s *Steps) ScaleDown(ctx context.Context) error {
 		if err := await.Get(ctx, s.client, deployment); err != nil || ptr.Deref(deployment.Spec.Replicas, 1) == 0 {
 			return err
 		}
-		return await.Explain("patch", key, s.client.Patch(ctx, deployment, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))))
+		// A right to patch the Deployment itself would also let us change its image.
+		toZero := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))
+		return await.Explain("patch the scale of", key, s.client.SubResource("scale").Patch(ctx, deployment, toZero))
 	}); {
 	case await.Absent(err):
 		flow.Status(ctx, "there is no "+await.Name(key))

@@ -35,7 +35,7 @@ var _ = Describe("Migration", func() {
 	It("gives up at once if the scale-down is refused", func() {
 		w.create(&appsv1.Deployment{ObjectMeta: named("machine-controller-manager")})
 		w.forbidWrites()
-		Expect(w.steps().ScaleDown(w.ctx)).To(MatchError(HavePrefix("patch Deployment shoot--garden--root/machine-controller-manager")))
+		Expect(w.steps().ScaleDown(w.ctx)).To(MatchError(HavePrefix("patch the scale of Deployment shoot--garden--root/machine-controller-manager")))
 	})
 
 	It("waits for the last pod of machine-controller-manager", func() {
