@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -18,8 +17,6 @@ import (
 	"github.com/onsi/gomega/gbytes"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -33,6 +30,7 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/landscape"
 	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
+	"github.com/gardenboot/gardenboot/internal/rbactest"
 )
 
 const victimEnv = "GARDENBOOT_TEST_VICTIM"
@@ -106,37 +104,6 @@ func (f writerFunc) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// leastPrivileged returns the kubeconfig of a user who has only the rights that
-// docs/bootstrap.md and docs/handover.md list.
-func leastPrivileged(ctx context.Context, land *landscape.Landscape, shoot *landscape.Shoot) string {
-	GinkgoHelper()
-	const extensions, machines = "extensions.gardener.cloud", "machine.sapcloud.io"
-	rule := func(group, resources, verbs string) rbacv1.PolicyRule {
-		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs)}
-	}
-	meta := metav1.ObjectMeta{Name: shoot.Name}
-	Expect(shoot.Client.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		rule(extensions, "workers infrastructures dnsrecords", "get list watch create patch"),
-		rule(extensions, "bastions", "get watch create patch delete"),
-		rule(extensions, "clusters", "get create update"),
-		rule(extensions, "containerruntimes controlplanes extensions networks operatingsystemconfigs selfhostedshootexposures", "list"),
-		rule(machines, "machines", "list watch"),
-		rule(machines, "machinedeployments machinesets", "list"),
-		rule("", "secrets", "get list create update patch delete"),
-		rule("", "configmaps namespaces", "get create update"),
-		rule("apps", "deployments", "get watch patch"),
-	}})).To(Succeed())
-	Expect(shoot.Client.Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
-	})).To(Succeed())
-	kubeconfig, err := land.AddUser(meta.Name)
-	Expect(err).NotTo(HaveOccurred())
-	c, err := installer{Kubeconfig: kubeconfig}.client()
-	Expect(err).NotTo(HaveOccurred())
-	Eventually(ctx, c.Get).WithArguments(client.ObjectKey{Name: shoot.Namespace}, &corev1.Namespace{}).Should(Succeed())
-	return kubeconfig
-}
-
 var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {
 	var (
 		land  *landscape.Landscape
@@ -190,11 +157,14 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		return shoot.Cloud.Machine(record.Machine)
 	}
 
-	It("goes from manifests to a kubeconfig that works, with the documented rights, and a rerun writes nothing again", func(ctx SpecContext) {
+	It("goes from manifests to a kubeconfig that works, with the rights of examples/rbac, and a rerun writes nothing again", func(ctx SpecContext) {
 		begin(ctx, 2, landscape.ShootOptions{})
-		job.Kubeconfig = leastPrivileged(ctx, land, shoot)
+		rights, err := rbactest.Read(shoot, "../../examples/rbac/bootstrap.yaml", "../../examples/rbac/handover.yaml")
+		Expect(err).NotTo(HaveOccurred())
+		account, err := rbactest.Apply(ctx, shoot, rights)
+		Expect(err).NotTo(HaveOccurred())
 		c, output := config(), gbytes.NewBuffer()
-		c.Init.Output = output
+		c.Bootstrap.Client, c.Init.Output = account.Client, output
 		result := finish(ctx, c)
 		vm := shoot.Cloud.Machine(result.Machine.Name)
 
@@ -230,9 +200,18 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 			return all
 		}
 		before := versions()
-		Expect(finish(ctx, config()).Machine.Name).To(Equal(result.Machine.Name))
+		Expect(finish(ctx, c).Machine.Name).To(Equal(result.Machine.Name))
 		Expect(versions()).To(Equal(before))
 		Expect(landscape.InitRuns(vm)).To(Equal(1))
+
+		By("correcting the credentials and the Cluster")
+		for _, obj := range c.Companions {
+			obj.SetLabels(map[string]string{"corrected": "true"})
+		}
+		steps, err := handover.NewSteps(c)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(steps.DeployCompanions(ctx)).To(Succeed())
+		Expect(account.Denied()).To(BeEmpty())
 	}, NodeTimeout(8*time.Minute))
 
 	It("is killed in each step, and finishes with one machine, one bastion and one init", func(ctx SpecContext) {

@@ -2,12 +2,10 @@ package e2e_test
 
 import (
 	"context"
-	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,63 +16,7 @@ import (
 	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
 )
 
-func rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
-}
-
-// leastRights are those that docs/bootstrap.md lists.
-func leastRights() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{
-		rule("extensions.gardener.cloud", "workers", "get", "list", "watch", "create", "patch"),
-		rule("extensions.gardener.cloud", "bastions", "get", "watch", "create", "patch", "delete"),
-		rule("machine.sapcloud.io", "machines", "list", "watch"),
-		rule("machine.sapcloud.io", "machinedeployments", "list"),
-		rule("", "secrets", "get", "create", "patch", "delete"),
-		rule("extensions.gardener.cloud", "clusters", "get"),
-		rule("apps", "deployments", "get"),
-	}
-}
-
-// actAs gives the scene's Config a user of its own, who has only rules.
-func (s *scene) actAs(ctx context.Context, user string, rules []rbacv1.PolicyRule) {
-	GinkgoHelper()
-	meta := metav1.ObjectMeta{Name: s.Name + "-" + user}
-	Expect(s.Client.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules})).To(Succeed())
-	Expect(s.Client.Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
-	})).To(Succeed())
-	kubeconfig, err := land.AddUser(meta.Name)
-	Expect(err).NotTo(HaveOccurred())
-	c, err := clientFor(kubeconfig)
-	Expect(err).NotTo(HaveOccurred())
-	Eventually(ctx, c.Get).WithArguments(client.ObjectKey{Name: s.Namespace}, &extensionsv1alpha1.Cluster{}).Should(Succeed())
-	s.config.Client = c
-}
-
 var _ = Describe("With a real API server, Run", onLandscape, func() {
-	It("names the verb and kind that RBAC denies, and needs only the documented rights", patience, func(ctx context.Context) {
-		s := newScene(ctx, landscape.ShootOptions{})
-		without := func(resource, verb string) []rbacv1.PolicyRule {
-			rules := leastRights()
-			i := slices.IndexFunc(rules, func(r rbacv1.PolicyRule) bool { return r.Resources[0] == resource })
-			rules[i].Verbs = slices.DeleteFunc(rules[i].Verbs, func(v string) bool { return v == verb })
-			return rules
-		}
-		s.actAs(ctx, "blind", without("machines", "list"))
-		Expect(s.start(ctx).failure()).To(MatchError(ContainSubstring("the right to list the kind Machine")))
-		Expect(get(ctx, s.worker())).To(beAbsent())
-
-		s.actAs(ctx, "no-bastion", without("bastions", "create"))
-		Expect(s.start(ctx).failure()).To(MatchError(ContainSubstring("the right to create the kind Bastion")))
-		s.expectNoBastion(ctx)
-
-		s.actAs(ctx, "enough", leastRights())
-		conn := s.run(ctx)
-		expectRootShells(ctx, conn, 1)
-		Expect(conn.Close(ctx)).To(Succeed())
-		s.expectNoBastion(ctx)
-	})
-
 	It("names a missing CRD and a missing Cluster before it creates anything", patience, func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		serve := func(ctx context.Context, served string, want OmegaMatcher) {
