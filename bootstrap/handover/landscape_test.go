@@ -250,7 +250,7 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(landscape.InitRuns(chosen(ctx))).To(Equal(1))
 		Expect(shoot.Cloud.Created()).To(Equal(cloud.Counts{Machines: 1, Bastions: 1}))
 		Expect(shoot.Cloud.Running()).To(Equal(cloud.Counts{Machines: 1}))
-		Expect(shoot.Cloud.Record(shoot.Domain())).To(Equal([]string{cloud.NodeName(result.Machine.Name)}))
+		Expect(shoot.Cloud.Record(shoot.Domain())).To(Equal([]string{shoot.Cloud.Machine(result.Machine.Name).InternalIP.String()}))
 	}, NodeTimeout(10*time.Minute))
 
 	It("reports a failed init in every rerun, keeps the old kubeconfig, and tries again when told to", func(ctx SpecContext) {

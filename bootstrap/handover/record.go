@@ -120,12 +120,17 @@ func (s *Steps) choose(ctx context.Context, machines []bootstrap.Machine) (boots
 	return machines[i], record, nil
 }
 
+// chosen is choose among conn's machines.
+func (s *Steps) chosen(ctx context.Context, conn *bootstrap.Connector) (bootstrap.Machine, Record, error) {
+	if conn == nil || len(conn.Machines()) == 0 {
+		return bootstrap.Machine{}, Record{}, bootstrap.ErrNotReady
+	}
+	return s.choose(ctx, conn.Machines())
+}
+
 // connect returns the chosen machine as root. The caller closes it.
 func (s *Steps) connect(ctx context.Context, conn *bootstrap.Connector) (*sshtarget.Conn, Record, error) {
-	if conn == nil || len(conn.Machines()) == 0 {
-		return nil, Record{}, bootstrap.ErrNotReady
-	}
-	machine, record, err := s.choose(ctx, conn.Machines())
+	machine, record, err := s.chosen(ctx, conn)
 	if err != nil {
 		return nil, record, err
 	}

@@ -4,18 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"slices"
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
-	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // ErrInfrastructureDiffers says that the cluster holds another spec under the
@@ -39,47 +34,6 @@ func (s *Steps) DeployInfrastructure(ctx context.Context) error {
 		current.Spec = *wanted.Spec.DeepCopy()
 		return nil
 	})
-}
-
-// DeployDNSRecord deploys [Config.DNSRecord], if set, and waits for it. The value
-// is the machine's InternalIP, InternalDNS, ExternalIP, ExternalDNS or Hostname,
-// whichever it has first. One that is migrated or migrating is left alone.
-func (s *Steps) DeployDNSRecord(ctx context.Context, machine bootstrap.Machine) (err error) {
-	wanted := s.config.DNSRecord.DeepCopy()
-	if wanted == nil {
-		return nil
-	}
-	if len(wanted.Spec.Values) == 0 {
-		var value string
-		if wanted.Spec.RecordType, value, err = recordFor(machine); err != nil {
-			return err
-		}
-		wanted.Spec.Values = []string{value}
-	}
-	current := &extensionsv1alpha1.DNSRecord{ObjectMeta: s.meta(wanted.Name)}
-	return s.deploy(ctx, current, wanted, func([]string) error {
-		current.Spec = *wanted.Spec.DeepCopy()
-		return nil
-	})
-}
-
-func recordFor(machine bootstrap.Machine) (extensionsv1alpha1.DNSRecordType, string, error) {
-	// A host name is the last resort: it may resolve nowhere but on the machine.
-	others := slices.DeleteFunc(slices.Clone(machine.Addresses), func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeHostName })
-	target, err := sshtarget.FromAddresses(machine.Name, others, sshtarget.ViaBastion)
-	if err != nil {
-		if target, err = sshtarget.FromAddresses(machine.Name, machine.Addresses, sshtarget.ViaBastion); err != nil {
-			return "", "", err
-		}
-	}
-	switch ip, err := netip.ParseAddr(strings.Trim(target.Addrs[0], "[]")); {
-	case err != nil:
-		return extensionsv1alpha1.DNSRecordTypeCNAME, target.Addrs[0], nil
-	case ip.Unmap().Is4():
-		return extensionsv1alpha1.DNSRecordTypeA, ip.Unmap().String(), nil
-	default:
-		return extensionsv1alpha1.DNSRecordTypeAAAA, ip.WithZone("").String(), nil
-	}
 }
 
 // deploy reads into current, and calls setSpec if it is to be written.

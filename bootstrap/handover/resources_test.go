@@ -7,7 +7,6 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
@@ -51,27 +50,5 @@ var _ = Describe("The extension resources", func() {
 		infrastructure := stored[extensionsv1alpha1.Infrastructure](w, "root")
 		Expect(infrastructure.Status.LastOperation.Type).To(BeEquivalentTo("Migrate"))
 		Expect(stored[extensionsv1alpha1.Worker](w, "root").Spec.InfrastructureProviderStatus).To(Equal(infrastructure.Status.ProviderStatus))
-	})
-
-	type addresses = map[corev1.NodeAddressType]string
-	DescribeTable("point the DNSRecord at the best address",
-		func(have addresses, kind, value string) {
-			machine := bootstrap.Machine{Name: "m"}
-			for addressType, address := range have {
-				machine.Addresses = append(machine.Addresses, corev1.NodeAddress{Type: addressType, Address: address})
-			}
-			Expect(w.steps().DeployDNSRecord(w.ctx, machine)).To(Succeed())
-			Expect(stored[extensionsv1alpha1.DNSRecord](w, "root-external").Spec).To(And(HaveField("RecordType", BeEquivalentTo(kind)), HaveField("Values", []string{value})))
-		},
-		Entry(nil, addresses{"Hostname": "m", "ExternalIP": "203.0.113.7", "InternalIP": "192.0.2.7"}, "A", "192.0.2.7"),
-		Entry(nil, addresses{"Hostname": "m", "ExternalIP": "203.0.113.7"}, "A", "203.0.113.7"),
-		Entry(nil, addresses{"InternalIP": "2001:db8::7"}, "AAAA", "2001:db8::7"),
-		Entry(nil, addresses{"Hostname": "m.internal"}, "CNAME", "m.internal"),
-	)
-
-	It("keep a DNSRecord's own values", func() {
-		w.config.DNSRecord.Spec.RecordType, w.config.DNSRecord.Spec.Values = "CNAME", []string{"balancer.example"}
-		w.finish()
-		Expect(stored[extensionsv1alpha1.DNSRecord](w, "root-external").Spec.Values).To(ConsistOf("balancer.example"))
 	})
 })

@@ -69,7 +69,7 @@ func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*Result, flow.ID) {
 		result.Machine, err = s.ChooseMachine(ctx, conn.Machines())
 		return err
 	}, last)
-	named := add("Deploy DNSRecord", c.DNSRecord == nil, func(ctx context.Context) error { return s.DeployDNSRecord(ctx, result.Machine) }, chosen)
+	named := add("Deploy DNSRecord", c.DNSRecord == nil, func(ctx context.Context) error { return s.DeployDNSRecord(ctx, conn) }, chosen)
 	stopped := add("Scale down machine-controller-manager", c.SkipMigration, func(ctx context.Context) error { return s.ScaleDown(ctx) }, chosen)
 	last = add("Migrate extension resources", c.SkipMigration, func(ctx context.Context) error { return s.Migrate(ctx) }, named, stopped)
 	last = add("Sync manifests", c.SkipMigration && c.Manifests == nil, func(ctx context.Context) error { return s.SyncManifests(ctx, conn) }, last)

@@ -8,6 +8,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -83,7 +84,7 @@ func fitsRecord(record extensionsv1alpha1.DNSRecordSpec, value string) bool {
 	case extensionsv1alpha1.DNSRecordTypeAAAA:
 		return addr.Is6()
 	case extensionsv1alpha1.DNSRecordTypeCNAME:
-		return len(record.Values) == 1
+		return len(record.Values) == 1 && len(validation.IsFullyQualifiedDomainName(nil, value)) == 0
 	default:
 		return record.RecordType == extensionsv1alpha1.DNSRecordTypeTXT
 	}
