@@ -15,6 +15,7 @@ import (
 
 	gardencorev1 "github.com/gardener/gardener/pkg/apis/core/v1"
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	operatorv1alpha1 "github.com/gardener/gardener/pkg/apis/operator/v1alpha1"
 	securityv1alpha1 "github.com/gardener/gardener/pkg/apis/security/v1alpha1"
@@ -57,6 +58,7 @@ func Load(dir fs.FS) (Config, error) {
 	c.DNSRecord = only[*extensionsv1alpha1.DNSRecord](all, &faults)
 	cluster := only[*extensionsv1alpha1.Cluster](all, &faults)
 	shoot, profile := only[*gardencorev1beta1.Shoot](all, &faults), only[*gardencorev1beta1.CloudProfile](all, &faults)
+	project := only[*gardencorev1beta1.Project](all, &faults)
 	if c.Bootstrap.Worker == nil {
 		return Config{}, fmt.Errorf("the manifests hold no Worker of %s (objects read: %d)", extensionsv1alpha1.SchemeGroupVersion, len(all))
 	}
@@ -77,6 +79,7 @@ func Load(dir fs.FS) (Config, error) {
 		}
 	}
 	if cluster == nil && shoot != nil && profile != nil {
+		shoot.Status.TechnicalID = technicalID(shoot, project, namespace)
 		cluster, err = clusterOf(namespace, shoot, profile)
 		c.Companions, faults = append(c.Companions, cluster), append(faults, err)
 	}
@@ -153,8 +156,16 @@ func escapeControls(data []byte) []byte {
 	return controls.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
 }
 
+// technicalID returns the one that gardenadm init will use. Extensions name
+// MachineDeployments after it, and delete those of another name.
+func technicalID(shoot *gardencorev1beta1.Shoot, project *gardencorev1beta1.Project, namespace string) string {
+	if project == nil {
+		return cmp.Or(shoot.Status.TechnicalID, namespace)
+	}
+	return cmp.Or(shoot.Status.TechnicalID, constants.TechnicalIDPrefix+"-"+project.Name+"--"+shoot.Name)
+}
+
 func clusterOf(namespace string, shoot *gardencorev1beta1.Shoot, profile *gardencorev1beta1.CloudProfile) (*extensionsv1alpha1.Cluster, error) {
-	shoot.Status.TechnicalID = cmp.Or(shoot.Status.TechnicalID, namespace)
 	shootJSON, shootErr := json.Marshal(shoot)
 	profileJSON, profileErr := json.Marshal(profile)
 	return &extensionsv1alpha1.Cluster{

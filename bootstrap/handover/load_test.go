@@ -42,6 +42,21 @@ var _ = Describe("Load", func() {
 		Expect(load().Companions).To(HaveExactElements(HaveField("Spec.Shoot.Raw", BeEmpty()), HaveField("Name", "cloudprovider")))
 	})
 
+	DescribeTable("gives the Cluster's Shoot, as its technical ID,",
+		func(project, status, want string) {
+			const core = "apiVersion: core.gardener.cloud/v1beta1\n"
+			text := core + "kind: CloudProfile\nmetadata: {name: local}\n---\n" + core + "kind: Shoot\nmetadata: {name: a}\nstatus: {technicalID: '" + status + "'}\n"
+			if project != "" {
+				text += "---\n" + core + "kind: Project\nmetadata: {name: " + project + "}\n"
+			}
+			dir["shoot.yaml"] = &fstest.MapFile{Data: []byte(text)}
+			Expect(load().Companions[1]).To(HaveField("Spec.Shoot.Raw", ContainSubstring(`"technicalID":"`+want+`"`)))
+		},
+		Entry("the one that gardenadm init makes of the Project", "dev", "", "shoot--dev--a"),
+		Entry("the one that it has", "dev", "shoot-old-a", "shoot-old-a"),
+		Entry("without a Project, the Worker's namespace", "", "", namespace),
+	)
+
 	It("gives the machine only what gardenadm reads, in a form that it reads", func() {
 		dir["more/keys.YAML"] = &fstest.MapFile{Data: []byte("\ufeff---\r\n---\r\napiVersion: v1\r\nkind: SecretList\r\nitems:\r\n" +
 			"- metadata: {name: a, namespace: garden}\r\n  stringData: {k: 'yes'}\r\n- metadata: {name: b, namespace: shoot--garden--root}\r\n- metadata: {name: c}\r\n")}
