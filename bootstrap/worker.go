@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,8 +45,8 @@ func NewWorker(c Config) (*Worker, error) {
 
 // Deploy creates the Worker if it is missing. One that matches is not written,
 // except to ask for a retry after an error. One that differs is
-// [ErrWorkerDiffers], unless [Config.Update] is set. One that is migrated or
-// migrating is left alone.
+// [ErrWorkerDiffers], unless [Config.Update] is set. One that is migrated,
+// migrating or being restored is left alone.
 func (w *Worker) Deploy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Worker)
 	defer cancel()
@@ -69,29 +68,13 @@ func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, 
 		current.OwnerReferences = wanted.OwnerReferences
 		return true, nil
 	}
-	if extension.Migrating(current) {
-		return false, nil
+	fields, write, err := extension.Changes(current, wanted)
+	if len(fields) == 0 {
+		return write, err
 	}
-	if current.DeletionTimestamp != nil {
-		return false, fmt.Errorf("%s is being deleted: run again when it is gone", await.Name(current))
-	}
-	fields, err := extension.DifferingFields(current, wanted)
-	if err != nil {
-		return false, fmt.Errorf("compare %s: %w", await.Name(current), err)
-	}
-	if len(fields) > 0 && !w.config.Update {
+	if !w.config.Update {
 		return false, fmt.Errorf("%s: %w in %s; changing it can replace or delete machines, so set Config.Update to do that, or use Attach",
 			await.Name(current), ErrWorkerDiffers, strings.Join(fields, ", "))
-	}
-	// A request to reconcile would take the place of the one to restore.
-	if op := current.Annotations[constants.GardenerOperation]; op == constants.GardenerOperationRestore || op == constants.GardenerOperationWaitForState {
-		if len(fields) > 0 {
-			return false, fmt.Errorf("%s is being restored: update it when that is done", await.Name(current))
-		}
-		return false, nil
-	}
-	if len(fields) == 0 {
-		return extension.Errored(current), nil
 	}
 	current.Spec = wanted.Spec
 	for key, value := range wanted.Labels {

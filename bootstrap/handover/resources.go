@@ -19,7 +19,7 @@ var ErrInfrastructureDiffers = errors.New("the existing Infrastructure differs")
 
 // DeployInfrastructure deploys [Config.Infrastructure], if set, and waits for it.
 // One that matches is not written, except to ask for a retry after an error, and
-// one that is migrated or migrating is left alone.
+// one that is migrated, migrating or being restored is left alone.
 func (s *Steps) DeployInfrastructure(ctx context.Context) error {
 	wanted := s.config.Infrastructure.DeepCopy()
 	if wanted == nil {
@@ -42,14 +42,8 @@ func (s *Steps) deploy(ctx context.Context, current, wanted extension.Object, se
 	defer cancel()
 	since, err := extension.Deploy(request, s.client, current, func(exists bool) (write bool, err error) {
 		var differing []string
-		switch {
-		case !exists:
-		case extension.Migrating(current):
-			return false, nil
-		case current.GetDeletionTimestamp() != nil:
-			return false, fmt.Errorf("%s is being deleted: run again when it is gone", await.Name(current))
-		default:
-			if differing, err = extension.DifferingFields(current, wanted); err != nil || len(differing) == 0 && !extension.Errored(current) {
+		if exists {
+			if differing, write, err = extension.Changes(current, wanted); !write {
 				return false, err
 			}
 		}

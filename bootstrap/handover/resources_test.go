@@ -43,6 +43,21 @@ var _ = Describe("The extension resources", func() {
 		w.finish()
 	})
 
+	It("keep a request to restore an Infrastructure", func() {
+		w.Fail(bootstraptest.Infrastructures, "wrong credentials", gardencorev1beta1.ErrorInfraUnauthenticated)
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("wrong credentials")))
+		w.Stall(bootstraptest.Infrastructures)
+		infrastructure := stored[extensionsv1alpha1.Infrastructure](w, "root")
+		infrastructure.Annotations = map[string]string{"gardener.cloud/operation": "restore"}
+		Expect(w.Client.Update(w.ctx, infrastructure)).To(Succeed())
+
+		w.forbidWrites()
+		w.config.Timeout = brief
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("operation=restore has not been picked up")))
+		w.config.Bootstrap.Update, w.config.Infrastructure.Spec.SSHPublicKey = true, []byte("another")
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("is being restored, and differs in spec.sshPublicKey")))
+	})
+
 	It("take over an Infrastructure that someone else deployed", func() {
 		Expect(w.steps().DeployInfrastructure(w.ctx)).To(Succeed())
 		w.config.Infrastructure = nil
