@@ -9,10 +9,12 @@ import (
 	"net"
 	"net/http"
 	"reflect"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -45,13 +47,20 @@ func (e *RequestError) Error() string {
 		hint = fmt.Sprintf(" (the cluster does not serve the kind %s: install its CRD)", kind)
 	case runtime.IsNotRegisteredError(e.Err):
 		hint = " (add the kind to the client's scheme with bootstrap.AddToScheme)"
-	case apierrors.HasStatusCause(e.Err, "NamespaceTerminating"):
-	case apierrors.IsForbidden(e.Err):
+	case apierrors.IsForbidden(e.Err) && !refusedByAdmission(e.Err):
 		hint = fmt.Sprintf(" (the client needs the right to %s the kind %s)", e.Verb, kind)
 	case apierrors.IsUnauthorized(e.Err):
 		hint = " (check the client's credentials)"
 	}
 	return fmt.Sprintf("%s %s: %v%s", e.Verb, e.Object, e.Err, hint)
+}
+
+// admissionWords are how webhooks, policies and quotas word their 403.
+var admissionWords = regexp.MustCompile(`admission webhook "|ValidatingAdmissionPolicy '|(exceeded|failed) quota: `)
+
+// refusedByAdmission reports whether a 403 is one that no right cures.
+func refusedByAdmission(err error) bool {
+	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || admissionWords.MatchString(err.Error())
 }
 
 // Unwrap returns the client's error, for apierrors.IsNotFound and its kin.

@@ -153,6 +153,16 @@ var _ = Describe("Until", func() {
 		Entry("the kind was removed", apierrors.NewGenericServerResponse(404, "get", secrets, "s", "404 page not found", 0, true), "does not serve the kind Secret"),
 	)
 
+	DescribeTable("does not ask for a right when the request is forbidden by",
+		func(message string) {
+			cause := apierrors.NewForbidden(secrets, "s", errors.New(message))
+			Expect(await.Explain("create", &corev1.Secret{}, cause)).To(MatchError(HaveSuffix(message)))
+		},
+		Entry("a webhook", `admission webhook "cr-deletion-protection.resources.gardener.cloud" denied the request: unconfirmed`),
+		Entry("a policy", "ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no"),
+		Entry("a quota", "exceeded quota: q, requested: secrets=1, used: secrets=9, limited: secrets=9"),
+	)
+
 	It("holds a hint back from the status line at first, and has it all in the timeout", Label("slow"), func(ctx context.Context) {
 		var lines []string
 		ctx = flow.WithStatus(ctx, func(line string) { lines = append(lines, line) })
