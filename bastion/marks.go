@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // What we write on the Bastion and its Secret. Later releases must read it.
@@ -40,7 +39,7 @@ var (
 
 	// ErrGone says that the Bastion does not exist, is being deleted or was
 	// replaced. Trying again does not help: open a new one.
-	ErrGone = extension.ErrGone
+	ErrGone = errors.New("it is gone")
 )
 
 func ours(obj metav1.Object) bool { return obj.GetLabels()[labelManagedBy] == managedByUs }

@@ -36,6 +36,7 @@ var errMoved = errors.New("the Bastion's address has changed")
 // It gives up after [Options.Timeout], at once on an error code that no retry
 // cures, and with [ErrGone] if the Bastion is deleted. Without Deploy it logs in
 // to the Bastion that another run deployed, and after Disconnect it logs in anew.
+// The error of a wait is the one that package bootstrap calls WaitError.
 func (b *Bastion) Wait(ctx context.Context) error {
 	var (
 		d        *deployment
@@ -125,6 +126,9 @@ func (b *Bastion) waitForAddress(ctx context.Context, d *deployment) (*extension
 	return obj, await.Until(ctx, b.client, b.wait(), func(ctx context.Context) (await.State, error) {
 		state, err := look(ctx)
 		state.LastError = hidden.Replace(state.LastError)
+		if errors.Is(err, extension.ErrGone) {
+			return state, ErrGone
+		}
 		if err != nil && !errors.Is(err, extension.ErrFailed) {
 			return state, err
 		}

@@ -24,7 +24,7 @@ var (
 )
 
 // WaitError says why a wait ended without success. Find it with errors.As on a
-// *WaitError. It is the same type as in package bastion, and has these members:
+// *WaitError. The waits of package bastion give it too. It has these members:
 //
 //	Object    string        // what was awaited
 //	Phase     string        // how far it had come

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 )
 
@@ -122,6 +123,13 @@ var _ = Describe("The Worker", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(steps.Deploy(w.ctx)).To(Succeed())
 		Expect(requested()).To(Equal("restore"))
+	})
+
+	It("is not taken for the Bastion when it is gone", func() {
+		steps, err := bootstrap.NewWorker(w.config)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(w.Delete(w.ctx, theWorker())).To(Succeed())
+		Expect(steps.Wait(w.ctx)).To(And(MatchError(ContainSubstring("it does not exist")), Not(MatchError(bastion.ErrGone))))
 	})
 
 	It("is refused while it is being deleted", func() {

@@ -19,7 +19,7 @@ var (
 	// ErrFailed ends a wait whose object cannot succeed until someone acts.
 	ErrFailed = errors.New("it cannot succeed as it is; remove the cause and run again")
 	// ErrGone ends a wait whose object does not exist.
-	ErrGone = errors.New("it is gone")
+	ErrGone = errors.New("it does not exist")
 )
 
 // cacheLag is how long a client that reads from a cache may miss a new object.
