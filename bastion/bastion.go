@@ -44,14 +44,15 @@ type deployment struct {
 	since extension.Baseline
 }
 
-// New checks the options and returns a handle. It does not talk to the cluster.
-// The client's scheme must hold Secrets and Gardener's extension resources.
+// New checks the options and returns a handle. It does not talk to the cluster,
+// and its error names every wrong field. The client's scheme must hold Secrets
+// and Gardener's extension resources.
 func New(c client.Client, o Options) (*Bastion, error) {
 	var noClient error
 	if c == nil {
 		noClient = errors.New("the client is nil")
 	}
-	if err := errors.Join(noClient, o.Validate(nil).ToAggregate()); err != nil {
+	if err := errors.Join(noClient, o.validate().ToAggregate()); err != nil {
 		return nil, fmt.Errorf("configure Bastion %s/%s: %w", o.Namespace, o.Name, err)
 	}
 	return &Bastion{

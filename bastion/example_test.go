@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/sshtarget"
@@ -50,12 +51,12 @@ func ExampleList() {
 	_ = removeOld
 }
 
-func ExampleOptions_Validate() {
-	o := bastion.Options{Name: "debug", Type: "gcp", Ingress: []netip.Prefix{netip.MustParsePrefix("2001:db8::/64")}}
-	for _, err := range o.Validate(nil) {
-		fmt.Println(err)
-	}
+// Wrong options are found without a cluster.
+func ExampleNew() {
+	_, err := bastion.New(fake.NewFakeClient(), bastion.Options{
+		Name: "debug", Namespace: "shoot--garden--root", Type: "gcp", Ingress: []netip.Prefix{netip.MustParsePrefix("2001:db8::/64")},
+	})
+	fmt.Println(err)
 	// Output:
-	// Namespace: Required value
-	// Ingress[0]: Invalid value: "2001:db8::/64": the provider gcp takes no IPv6 range; give an IPv4 one
+	// configure Bastion shoot--garden--root/debug: Ingress[0]: Invalid value: "2001:db8::/64": the provider gcp takes no IPv6 range; give an IPv4 one
 }

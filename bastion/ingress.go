@@ -15,7 +15,7 @@ func refusesIPv6(provider string) bool { return provider == "gcp" }
 // missesIngressChanges reports whether the provider ignores an edited list.
 func missesIngressChanges(provider string) bool { return provider == "azure" }
 
-func (o Options) validateIngress(path *field.Path) field.ErrorList {
+func (o Options) validateIngress() field.ErrorList {
 	var errs field.ErrorList
 	for i, prefix := range o.Ingress {
 		var problem string
@@ -31,11 +31,11 @@ func (o Options) validateIngress(path *field.Path) field.ErrorList {
 		default:
 			continue
 		}
-		errs = append(errs, field.Invalid(path.Child("Ingress").Index(i), prefix.String(), problem))
+		errs = append(errs, field.Invalid(field.NewPath("Ingress").Index(i), prefix.String(), problem))
 	}
 	for i, addr := range o.DetectedIngress {
 		if !addr.IsValid() || addr.IsUnspecified() {
-			errs = append(errs, field.Invalid(path.Child("DetectedIngress").Index(i), addr.String(), "must be a host's address"))
+			errs = append(errs, field.Invalid(field.NewPath("DetectedIngress").Index(i), addr.String(), "must be a host's address"))
 		}
 	}
 	if len(errs) == 0 && len(o.ingress()) == 0 {
@@ -43,7 +43,7 @@ func (o Options) validateIngress(path *field.Path) field.ErrorList {
 		if len(o.DetectedIngress) > 0 {
 			detail = "only IPv6 addresses were detected, and the provider " + o.Type + " takes none; " + detail
 		}
-		errs = append(errs, field.Required(path.Child("Ingress"), detail))
+		errs = append(errs, field.Required(field.NewPath("Ingress"), detail))
 	}
 	return errs
 }

@@ -84,15 +84,14 @@ type Options struct {
 
 var userName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9._-]{0,31}$`)
 
-// Validate names every wrong field, below path, without asking a cluster. A nil
-// path gives the bare field names. [New] calls it.
-func (o Options) Validate(path *field.Path) field.ErrorList {
+// validate names every wrong field. Package bootstrap unwraps the list from New.
+func (o Options) validate() field.ErrorList {
 	var errs field.ErrorList
 	checkName := func(name, value string, check func(string) []string) {
 		if value == "" {
-			errs = append(errs, field.Required(path.Child(name), ""))
+			errs = append(errs, field.Required(field.NewPath(name), ""))
 		} else if problems := check(value); len(problems) > 0 {
-			errs = append(errs, field.Invalid(path.Child(name), value, problems[0]))
+			errs = append(errs, field.Invalid(field.NewPath(name), value, problems[0]))
 		}
 	}
 	checkName("Name", o.Name, func(name string) []string {
@@ -103,28 +102,28 @@ func (o Options) Validate(path *field.Path) field.ErrorList {
 	})
 	checkName("Namespace", o.Namespace, validation.IsDNS1123Label)
 	if o.Type == "" {
-		errs = append(errs, field.Required(path.Child("Type"), `name the provider extension, such as "aws"`))
+		errs = append(errs, field.Required(field.NewPath("Type"), `name the provider extension, such as "aws"`))
 	}
-	errs = append(errs, o.validateIngress(path)...)
+	errs = append(errs, o.validateIngress()...)
 
 	if o.User != "" && !userName.MatchString(o.User) {
-		errs = append(errs, field.Invalid(path.Child("User"), o.User, "must be at most 32 letters, digits, '.', '_' or '-', and start with a letter or '_'"))
+		errs = append(errs, field.Invalid(field.NewPath("User"), o.User, "must be at most 32 letters, digits, '.', '_' or '-', and start with a letter or '_'"))
 	}
 	if o.Port < 0 || o.Port > 65535 {
-		errs = append(errs, field.Invalid(path.Child("Port"), o.Port, "must be between 1 and 65535, or zero for 22"))
+		errs = append(errs, field.Invalid(field.NewPath("Port"), o.Port, "must be between 1 and 65535, or zero for 22"))
 	}
 	if o.Timeout < 0 {
-		errs = append(errs, field.Invalid(path.Child("Timeout"), o.Timeout.String(), "must not be negative"))
+		errs = append(errs, field.Invalid(field.NewPath("Timeout"), o.Timeout.String(), "must not be negative"))
 	}
 	if o.CleanupTimeout < 0 {
-		errs = append(errs, field.Invalid(path.Child("CleanupTimeout"), o.CleanupTimeout.String(), "must not be negative"))
+		errs = append(errs, field.Invalid(field.NewPath("CleanupTimeout"), o.CleanupTimeout.String(), "must not be negative"))
 	}
 	if _, err := decodeConfig(o.ProviderConfig); err != nil {
-		errs = append(errs, field.Invalid(path.Child("ProviderConfig"), field.OmitValueType{}, "must be a JSON object"))
+		errs = append(errs, field.Invalid(field.NewPath("ProviderConfig"), field.OmitValueType{}, "must be a JSON object"))
 	}
-	errs = append(errs, metav1validation.ValidateLabels(o.Labels, path.Child("Labels"))...)
+	errs = append(errs, metav1validation.ValidateLabels(o.Labels, field.NewPath("Labels"))...)
 	if value, set := o.Labels[labelManagedBy]; set && value != managedByUs {
-		errs = append(errs, field.Forbidden(path.Child("Labels").Key(labelManagedBy), fmt.Sprintf("is always %q, which marks the Bastion as ours", managedByUs)))
+		errs = append(errs, field.Forbidden(field.NewPath("Labels").Key(labelManagedBy), fmt.Sprintf("is always %q, which marks the Bastion as ours", managedByUs)))
 	}
 	return errs
 }

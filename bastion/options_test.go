@@ -1,13 +1,14 @@
 package bastion_test
 
 import (
+	"errors"
 	"net/netip"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation/field"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/gardenboot/gardenboot/bastion"
 )
@@ -25,9 +26,13 @@ func detected(addrs ...string) change {
 
 var _ = Describe("Options", func() {
 	DescribeTable("name every wrong field", func(o bastion.Options, want ...string) {
+		_, err := bastion.New(newWorld().client, o)
+		all, ok := errors.AsType[utilerrors.Aggregate](err)
+		Expect(ok).To(BeTrue())
 		var fields []string
-		for _, err := range o.Validate(field.NewPath("Bastion")) {
-			fields = append(fields, strings.TrimPrefix(err.Field, "Bastion."))
+		for _, wrong := range all.Errors() {
+			name, _, _ := strings.Cut(wrong.Error(), ": ")
+			fields = append(fields, name)
 		}
 		Expect(fields).To(Equal(want))
 	},

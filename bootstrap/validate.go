@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,9 +13,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
-	fieldpath "k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
@@ -184,8 +186,11 @@ func (p *problems) bastion(c Config, specKnown bool) {
 	if !specKnown && c.Worker != nil && options.Type == "" {
 		options.Type = "unknown"
 	}
-	for _, err := range options.Validate(fieldpath.NewPath("Bastion")) {
-		p.add(err.Field, "%s", err.ErrorBody())
+	_, err := bastion.New(c.Client, options) // a missing Client is reported by p.client
+	if all, ok := errors.AsType[utilerrors.Aggregate](err); ok {
+		for _, wrong := range all.Errors() {
+			*p = append(*p, "Bastion."+wrong.Error())
+		}
 	}
 }
 
