@@ -12,6 +12,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 // requestLimit bounds the requests that are made even after a cancellation.
@@ -100,7 +101,7 @@ func (b *Bastion) requestCleanup(ctx context.Context, keep, takeOver bool) error
 
 	obj := resourceAt(b.key)
 	going, err := deleteIf(ctx, b.client, obj, func() bool {
-		return ours(obj) && (takeOver || holderOf(obj) == b.holder)
+		return stamp.Ours(obj) && (takeOver || holderOf(obj) == b.holder)
 	})
 	switch {
 	case err != nil:

@@ -22,6 +22,7 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 const (
@@ -177,7 +178,7 @@ func (b *Bastion) create(ctx context.Context) (*deployment, error) {
 
 // describe writes the holder's metadata.
 func (b *Bastion) describe(obj *extensionsv1alpha1.Bastion) {
-	mark(&obj.ObjectMeta)
+	format.Put(&obj.ObjectMeta)
 	maps.Copy(obj.Labels, b.options.Labels)
 	metav1.SetMetaDataAnnotation(&obj.ObjectMeta, annotationHolder, b.holder)
 	metav1.SetMetaDataAnnotation(&obj.ObjectMeta, annotationUser, b.options.User)
@@ -237,7 +238,7 @@ func (b *Bastion) discard(ctx context.Context, obj *extensionsv1alpha1.Bastion, 
 // unchanged reports whether what we decided about before still holds for now.
 // The extension's own writes do not count.
 func unchanged(before, now *extensionsv1alpha1.Bastion) bool {
-	return now.UID == before.UID && now.DeletionTimestamp == nil && ours(now) &&
+	return now.UID == before.UID && now.DeletionTimestamp == nil && stamp.Ours(now) &&
 		holderOf(now) == holderOf(before) && reflect.DeepEqual(now.Spec, before.Spec)
 }
 

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 const (
@@ -83,7 +84,7 @@ func secretAt(bastion client.ObjectKey) *corev1.Secret {
 }
 
 func (k *keys) writeTo(secret *corev1.Secret) {
-	mark(&secret.ObjectMeta)
+	format.Put(&secret.ObjectMeta)
 	secret.Data = map[string][]byte{dataClientKey: k.client.private, dataHostKey: k.host.private}
 }
 
@@ -204,7 +205,7 @@ func bindKeys(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bast
 func removeKeys(ctx context.Context, c client.Client, bastion client.ObjectKey) error {
 	return await.Retry(ctx, func(ctx context.Context) error {
 		secret := secretAt(bastion)
-		if err := await.Get(ctx, c, secret); err != nil || !ours(secret) {
+		if err := await.Get(ctx, c, secret); err != nil || !stamp.Ours(secret) {
 			return client.IgnoreNotFound(err)
 		}
 		if err := await.Get(ctx, c, resourceAt(bastion)); !await.Absent(err) && !await.KindMissing(err) {

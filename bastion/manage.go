@@ -16,6 +16,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 // Info describes a Bastion that this package made. It holds no secret.
@@ -41,7 +42,7 @@ type Info struct {
 // namespace is empty, sorted by namespace and name.
 func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error) {
 	var list extensionsv1alpha1.BastionList
-	if err := await.List(ctx, c, &list, client.InNamespace(namespace), client.MatchingLabels{labelManagedBy: managedByUs}); err != nil {
+	if err := await.List(ctx, c, &list, client.InNamespace(namespace), client.MatchingLabels{stamp.Label: stamp.Owner}); err != nil {
 		return nil, err
 	}
 	infos := make([]Info, len(list.Items))
@@ -66,7 +67,7 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 // this package did not make is left alone, with [ErrNotOurs].
 func Remove(ctx context.Context, c client.Client, namespace, name string) error {
 	obj := resourceAt(client.ObjectKey{Namespace: namespace, Name: name})
-	going, err := deleteIf(ctx, c, obj, func() bool { return ours(obj) })
+	going, err := deleteIf(ctx, c, obj, func() bool { return stamp.Ours(obj) })
 	if err != nil {
 		return err
 	}

@@ -13,15 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 // What we write on the Bastion and its Secret. Later releases must read it.
 const (
-	labelManagedBy = "app.kubernetes.io/managed-by"
-	managedByUs    = "gardenboot"
-
-	annotationFormat = "gardenboot/format"
-	currentFormat    = "1"
+	format stamp.Format = "1"
 
 	annotationHolder = "gardenboot/holder"
 	annotationUser   = "gardenboot/user"
@@ -42,24 +39,13 @@ var (
 	ErrGone = errors.New("it is gone")
 )
 
-func ours(obj metav1.Object) bool { return obj.GetLabels()[labelManagedBy] == managedByUs }
-
 // checkOurs returns an error unless obj is ours and in a format that we know.
 func checkOurs(obj client.Object) error {
-	if !ours(obj) {
+	if !stamp.Ours(obj) {
 		return fmt.Errorf("%s: %w (it lacks the label %s=%s); choose another name for the Bastion, or delete it yourself",
-			await.Name(obj), ErrNotOurs, labelManagedBy, managedByUs)
+			await.Name(obj), ErrNotOurs, stamp.Label, stamp.Owner)
 	}
-	if format := obj.GetAnnotations()[annotationFormat]; format != currentFormat {
-		return fmt.Errorf("%s has the format %q, and this release reads only %q: use the release of gardenboot that made it, or a newer one",
-			await.Name(obj), format, currentFormat)
-	}
-	return nil
-}
-
-func mark(meta *metav1.ObjectMeta) {
-	metav1.SetMetaDataLabel(meta, labelManagedBy, managedByUs)
-	metav1.SetMetaDataAnnotation(meta, annotationFormat, currentFormat)
+	return format.Check(obj)
 }
 
 func holderOf(obj *extensionsv1alpha1.Bastion) string { return obj.Annotations[annotationHolder] }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gardenboot/gardenboot/internal/stamp"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -122,8 +123,8 @@ func (o Options) validate() field.ErrorList {
 		errs = append(errs, field.Invalid(field.NewPath("ProviderConfig"), field.OmitValueType{}, "must be a JSON object"))
 	}
 	errs = append(errs, metav1validation.ValidateLabels(o.Labels, field.NewPath("Labels"))...)
-	if value, set := o.Labels[labelManagedBy]; set && value != managedByUs {
-		errs = append(errs, field.Forbidden(field.NewPath("Labels").Key(labelManagedBy), fmt.Sprintf("is always %q, which marks the Bastion as ours", managedByUs)))
+	if value, set := o.Labels[stamp.Label]; set && value != stamp.Owner {
+		errs = append(errs, field.Forbidden(field.NewPath("Labels").Key(stamp.Label), fmt.Sprintf("is always %q, which marks the Bastion as ours", stamp.Owner)))
 	}
 	return errs
 }

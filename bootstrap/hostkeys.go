@@ -17,15 +17,15 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // The host key Secret has one entry for each machine: under its identity, its
 // key as a line of authorized_keys. Later releases must read this.
 const (
-	hostKeySecret    = "gardenboot-host-keys"
-	annotationFormat = "gardenboot/format"
-	hostKeyFormat    = "1"
+	hostKeySecret              = "gardenboot-host-keys"
+	hostKeyFormat stamp.Format = "1"
 )
 
 // needsKeyStore reports whether a machine is left without a rule for its host key.
@@ -66,16 +66,12 @@ func (s *keyStore) read(ctx context.Context) (*corev1.Secret, error) {
 	secret := &corev1.Secret{ObjectMeta: meta}
 	switch err := await.Get(ctx, s.client, secret); {
 	case await.Absent(err):
-		meta.Labels = map[string]string{"app.kubernetes.io/managed-by": "gardenboot"}
-		meta.Annotations = map[string]string{annotationFormat: hostKeyFormat}
+		hostKeyFormat.Put(&meta)
 		return &corev1.Secret{ObjectMeta: meta}, nil
 	case err != nil:
 		return nil, err
-	case secret.Annotations[annotationFormat] != hostKeyFormat:
-		return nil, fmt.Errorf("%s has the format %q, and this release reads only %q: use the release of gardenboot that made it, or a newer one",
-			await.Name(secret), secret.Annotations[annotationFormat], hostKeyFormat)
 	}
-	return secret, nil
+	return secret, hostKeyFormat.Check(secret)
 }
 
 // known returns target's key, or nil.

@@ -80,7 +80,7 @@ func findKeyPair(ctx context.Context, c client.Reader, namespace string) (found 
 	case len(found.Data[keyPrivate]) == 0:
 		return nil, fmt.Errorf("%s has no private key under %q", await.Name(found), keyPrivate)
 	case found.Name == keyPairName:
-		return found, checkFormat(found)
+		return found, format.Check(found)
 	}
 	return found, nil
 }

@@ -14,13 +14,14 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 const (
-	recordName       = "gardenboot-handover"
-	annotationFormat = "gardenboot/format"
-	currentFormat    = "1"
+	recordName = "gardenboot-handover"
+	// format is that of the record, the generated key pair and the generated user data.
+	format stamp.Format = "1"
 )
 
 // InitState says how far init had come when a run last saw it.
@@ -69,7 +70,7 @@ func readRecord(ctx context.Context, c client.Reader, namespace string) (*corev1
 	} else if err != nil {
 		return nil, err
 	}
-	if err := checkFormat(stored); err != nil {
+	if err := format.Check(stored); err != nil {
 		return nil, err
 	}
 	if r := recordOf(stored); r.Machine == "" || !slices.Contains([]InitState{InitPending, InitStarted, InitFailed, InitSucceeded}, r.Init) {
@@ -162,15 +163,6 @@ func (s *Steps) recordInit(ctx context.Context, state InitState) error {
 
 // stamped marks an object as ours, in the current format.
 func stamped(meta metav1.ObjectMeta) metav1.ObjectMeta {
-	metav1.SetMetaDataLabel(&meta, "app.kubernetes.io/managed-by", "gardenboot")
-	metav1.SetMetaDataAnnotation(&meta, annotationFormat, currentFormat)
+	format.Put(&meta)
 	return meta
-}
-
-func checkFormat(obj client.Object) error {
-	if format := obj.GetAnnotations()[annotationFormat]; format != currentFormat {
-		return fmt.Errorf("%s has the format %q, and this release reads only %q: use the release of gardenboot that made it, or a newer one",
-			await.Name(obj), format, currentFormat)
-	}
-	return nil
 }

@@ -1,0 +1,41 @@
+// Package stamp marks the objects that gardenboot stores in a cluster as its
+// own, with the version of their format. Every later release must read the marks.
+package stamp
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+// The label that says whose an object is, and our value for it.
+const (
+	Label = "app.kubernetes.io/managed-by"
+	Owner = "gardenboot"
+)
+
+const annotationFormat = "gardenboot/format"
+
+// Format is the version of one kind of stored object; each kind counts its own.
+type Format string
+
+// Put marks an object as ours, and as having this format.
+func (f Format) Put(meta *metav1.ObjectMeta) {
+	metav1.SetMetaDataLabel(meta, Label, Owner)
+	metav1.SetMetaDataAnnotation(meta, annotationFormat, string(f))
+}
+
+// Check returns an error unless obj has this format.
+func (f Format) Check(obj client.Object) error {
+	if found := obj.GetAnnotations()[annotationFormat]; found != string(f) {
+		return fmt.Errorf("%s has the format %q, and this release reads only %q: use the release of gardenboot that made it, or a newer one",
+			await.Name(obj), found, f)
+	}
+	return nil
+}
+
+// Ours reports whether obj has our label.
+func Ours(obj metav1.Object) bool { return obj.GetLabels()[Label] == Owner }
