@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -18,9 +17,6 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
-
-// deploymentLabel is the label by which a Machine names its MachineDeployment.
-const deploymentLabel = "name"
 
 // WaitMachines returns when each chosen pool has its Minimum of Machines with
 // an address. Machines that are terminating, have failed or belong to another
@@ -193,101 +189,9 @@ func retired(m *machinev1alpha1.Machine) bool {
 	return m.DeletionTimestamp != nil || phase == machinev1alpha1.MachineFailed || phase == machinev1alpha1.MachineTerminating
 }
 
-func poolNames(w *extensionsv1alpha1.Worker) []string {
-	var names []string
-	for _, pool := range w.Spec.Pools {
-		names = append(names, pool.Name)
-	}
-	return names
-}
-
-func chosenPools(w *extensionsv1alpha1.Worker, names []string) []extensionsv1alpha1.WorkerPool {
-	return slices.DeleteFunc(slices.Clone(w.Spec.Pools), func(pool extensionsv1alpha1.WorkerPool) bool {
-		return len(names) > 0 && !slices.Contains(names, pool.Name)
-	})
-}
-
-// poolOf returns the name of m's pool, or "" if nothing tells. Gardener labels
-// only the MachineDeployment; the other sources serve hand-made Machines.
-func poolOf(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, deployments []machinev1alpha1.MachineDeployment) string {
-	var labelled, named, only string
-	for i := range deployments {
-		if deployments[i].Name == m.Labels[deploymentLabel] {
-			labelled = deployments[i].Labels[constants.LabelWorkerPool]
-		}
-	}
-	if rest, ok := strings.CutPrefix(m.Labels[deploymentLabel], w.Namespace+"-"); ok {
-		named, _ = cutZone(rest)
-		if slices.Contains(poolNames(w), rest) {
-			named = rest
-		}
-	}
-	if len(w.Spec.Pools) == 1 {
-		only = w.Spec.Pools[0].Name
-	}
-	return cmp.Or(labelled, m.Labels[constants.LabelWorkerPool], m.Spec.NodeTemplateSpec.Labels[constants.LabelWorkerPool], named, only)
-}
-
-// cutZone splits the "-z<number>" off a MachineDeployment's name. The number is
-// zero if there is none.
-func cutZone(deployment string) (string, int) {
-	if at := strings.LastIndex(deployment, "-z"); at >= 0 {
-		if number, err := strconv.Atoi(deployment[at+2:]); err == nil && number > 0 {
-			return deployment[:at], number
-		}
-	}
-	return deployment, 0
-}
-
-func zoneOf(m *machinev1alpha1.Machine, pool extensionsv1alpha1.WorkerPool) string {
-	if zone := m.Spec.NodeTemplateSpec.Labels[corev1.LabelTopologyZone]; zone != "" {
-		return zone
-	}
-	switch _, number := cutZone(m.Labels[deploymentLabel]); {
-	case len(pool.Zones) == 1:
-		return pool.Zones[0]
-	case slices.Contains(pool.Zones, strconv.Itoa(number)) && number > 0: // zones named by number
-		return strconv.Itoa(number)
-	case number > 0 && number <= len(pool.Zones):
-		return pool.Zones[number-1]
-	}
-	return ""
-}
-
 func describeMachine(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, pool extensionsv1alpha1.WorkerPool) Machine {
 	return Machine{
 		Name: m.Name, UID: m.UID, Created: m.CreationTimestamp.Time, ProviderID: m.Spec.ProviderID, Addresses: m.Status.Addresses,
 		Pool: pool.Name, Region: w.Spec.Region, Zone: zoneOf(m, pool), InstanceType: pool.MachineType,
 	}
-}
-
-// tracks reports whether the cluster can say if one of machines has gone.
-func (c Config) tracks(machines []Machine) bool {
-	return c.Client != nil && c.Worker != nil && slices.ContainsFunc(machines, func(m Machine) bool { return !m.SelfManaged })
-}
-
-// goneMachines returns, by name, an ErrMachineGone for each of the Worker's
-// machines that no longer stands.
-func goneMachines(ctx context.Context, c Config, machines []Machine) (map[string]error, error) {
-	var list machinev1alpha1.MachineList
-	if err := await.List(ctx, c.Client, &list, client.InNamespace(c.Worker.Namespace)); err != nil {
-		return nil, err
-	}
-	objects := map[string]*machinev1alpha1.Machine{}
-	for i := range list.Items {
-		objects[list.Items[i].Name] = &list.Items[i]
-	}
-	gone := map[string]error{}
-	for _, m := range machines {
-		switch object := objects[m.Name]; {
-		case m.SelfManaged:
-		case object == nil:
-			gone[m.Name] = fmt.Errorf("%w: it was deleted", ErrMachineGone)
-		case m.UID != "" && object.UID != m.UID:
-			gone[m.Name] = fmt.Errorf("%w: another took its name", ErrMachineGone)
-		case retired(object):
-			gone[m.Name] = fmt.Errorf("%w: it has failed or is being deleted", ErrMachineGone)
-		}
-	}
-	return gone, nil
 }

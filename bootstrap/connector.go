@@ -7,18 +7,13 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-const (
-	// eachLimit is how many calls of Each's function run at once.
-	eachLimit = 32
-	// goneCheckTimeout keeps a slow bootstrap cluster from holding up SSH.
-	goneCheckTimeout = 2 * time.Second
-)
+// eachLimit is how many calls of Each's function run at once.
+const eachLimit = 32
 
 // Connector holds one login to each machine, and the Bastion that they go
 // through. It is safe for concurrent use. A link that drops is redialled by the
@@ -186,15 +181,4 @@ func (c *Connector) ready(ctx context.Context) (Config, []Machine, map[string]*s
 		return Config{}, nil, nil, errHungUp
 	}
 	return c.config, c.machines, c.links, ctx.Err()
-}
-
-// knownGone is goneMachines for a cluster that may have been thrown away.
-func knownGone(ctx context.Context, c Config, machines []Machine) map[string]error {
-	if !c.tracks(machines) {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, goneCheckTimeout)
-	defer cancel()
-	gone, _ := goneMachines(ctx, c, machines)
-	return gone
 }

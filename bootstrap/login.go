@@ -161,25 +161,6 @@ type endedError struct{ ended, causes error }
 func (e endedError) Error() string { return e.ended.Error() }
 func (e endedError) Unwrap() error { return errors.Join(e.ended, e.causes) }
 
-// waitGone returns an ErrMachineGone as soon as one of machines goes. It is only
-// a short cut, so it returns nil if it cannot tell.
-func waitGone(ctx context.Context, c Config, machines []Machine) error {
-	if !c.tracks(machines) {
-		return nil
-	}
-	var found error
-	wait := c.machineWait()
-	wait.Timeout = 0
-	_ = await.Until(flow.WithStatus(ctx, nil), c.Client, wait, func(ctx context.Context) (await.State, error) {
-		gone, err := goneMachines(ctx, c, machines)
-		if i := slices.IndexFunc(machines, func(m Machine) bool { return gone[m.Name] != nil }); i >= 0 {
-			found = &MachineError{Machine: machines[i].Name, Err: gone[machines[i].Name]}
-		}
-		return await.State{Done: found != nil}, err
-	})
-	return found
-}
-
 // loginProgress makes one status line of those of all logins.
 type loginProgress struct {
 	mu          sync.Mutex
