@@ -90,7 +90,7 @@ type Init struct {
 	// Empty: /opt/bin/gardenadm init -d [ManifestsDir].
 	Command []string
 
-	// Env holds NAME=value pairs for the command, as in [sshtarget.Cmd].
+	// Env holds NAME=value pairs for the command, as in [sshtarget.Cmd]. Nil: none.
 	Env []string
 
 	// Output receives both of the command's streams, in lines that start with
