@@ -10,6 +10,7 @@ import (
 	"time"
 
 	configv1alpha1 "github.com/gardener/gardener/pkg/apis/config/gardenlet/v1alpha1"
+	gardencorev1 "github.com/gardener/gardener/pkg/apis/core/v1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	seedmanagementv1alpha1 "github.com/gardener/gardener/pkg/apis/seedmanagement/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 )
@@ -136,6 +138,9 @@ func (r *request) checkGardenlet(wrong *problems) {
 	if g.Namespace = cmp.Or(g.Namespace, constants.GardenNamespace); g.Namespace != constants.GardenNamespace {
 		wrong.add("the Gardenlet's metadata.namespace is %q, and Gardener accepts only %q", g.Namespace, constants.GardenNamespace)
 	}
+	if fault := repositoryFault(g.Spec.Deployment.Helm.OCIRepository); fault != "" {
+		wrong.add("the Gardenlet's spec.deployment.helm.ociRepository %s", fault)
+	}
 	config, err := decodeConfiguration(g.Spec.Config)
 	if err != nil {
 		wrong.add("the Gardenlet's spec.config: %v", err)
@@ -167,6 +172,23 @@ func (r *request) checkGardenlet(wrong *problems) {
 		wrong.add("the Gardenlet's spec.config.gardenClientConnection names one Secret as both kubeconfigSecret and bootstrapKubeconfig")
 	}
 	config.GardenClientConnection = connection
+}
+
+// repositoryFault says why the garden would refuse the Gardenlet that the
+// gardenlet creates for its self-upgrades, which ends the gardenlet as it starts.
+func repositoryFault(oci gardencorev1.OCIRepository) string {
+	given := func(field *string) bool { return ptr.Deref(field, "") != "" }
+	switch {
+	case oci == gardencorev1.OCIRepository{}:
+		return "" // no self-upgrades
+	case oci.Ref != nil && (given(oci.Repository) || given(oci.Tag) || given(oci.Digest)):
+		return "has a ref, so leave out repository, tag and digest"
+	case !given(oci.Ref) && (!given(oci.Repository) || !given(oci.Tag) && !given(oci.Digest)):
+		return "needs a ref, or a repository with a tag or digest"
+	case oci.Ref == nil && oci.Digest != nil && !strings.HasPrefix(*oci.Digest, "sha256:"):
+		return "has a digest that does not start with sha256:"
+	}
+	return ""
 }
 
 func (r *request) secretRef(given *corev1.SecretReference, name string) *corev1.SecretReference {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	configv1alpha1 "github.com/gardener/gardener/pkg/apis/config/gardenlet/v1alpha1"
+	gardencorev1 "github.com/gardener/gardener/pkg/apis/core/v1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,6 +22,9 @@ var _ = Describe("Config", func() {
 	})
 
 	withConfig := func(text string) func(*Config) { return func(c *Config) { c.Gardenlet.Spec.Config = raw(text) } }
+	withRepository := func(oci gardencorev1.OCIRepository) func(*Config) {
+		return func(c *Config) { c.Gardenlet.Spec.Deployment.Helm.OCIRepository = oci }
+	}
 	DescribeTable("is refused",
 		func(change func(*Config), want string) {
 			c := validConfig()
@@ -32,6 +36,10 @@ var _ = Describe("Config", func() {
 		Entry("with a namespace that is no name", func(c *Config) { c.Namespace = "a\nb" }, `Namespace "a\nb" is not a DNS label`),
 		Entry("without a name", func(c *Config) { c.Gardenlet.Name = "" }, `metadata.name "" is not a DNS label`),
 		Entry("outside the garden namespace", func(c *Config) { c.Gardenlet.Namespace = "default" }, `accepts only "garden"`),
+		Entry("with a repository and no version", withRepository(gardencorev1.OCIRepository{Repository: new("r")}), "ociRepository needs a ref, or a repository with a tag or digest"),
+		Entry("with a tag and no repository", withRepository(gardencorev1.OCIRepository{Tag: new("v1")}), "needs a ref"),
+		Entry("with a ref beside a tag", withRepository(gardencorev1.OCIRepository{Ref: new("r:v1"), Tag: new("v1")}), "leave out repository, tag and digest"),
+		Entry("with a bare digest", withRepository(gardencorev1.OCIRepository{Repository: new("r"), Digest: new("ab12")}), "does not start with sha256:"),
 		Entry("without a Seed", withConfig(``), "seedConfig is missing"),
 		Entry("with another Seed name", withConfig(`seedConfig: {metadata: {name: other}}`), `metadata.name is "other"`),
 		Entry("with a misspelt field", withConfig(`{seedConfig: {spec: {Provider: {}}}, loglevel: debug}`), `unknown field "loglevel", unknown field "seedConfig.spec.Provider"`),
