@@ -28,8 +28,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/internal/landscape"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
-	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
 )
 
 const (
@@ -130,54 +128,4 @@ func runProgram(ctx context.Context, args []string, kubeconfig string) (int, err
 		return 128 + int(status.Signal()), nil
 	}
 	return cmd.ProcessState.ExitCode(), nil
-}
-
-func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
-	kubectl, err := tools.Find(tools.Kubernetes, "kubectl")
-	if err != nil {
-		return err
-	}
-	checkout, err := tools.Checkout()
-	if err != nil {
-		return err
-	}
-	toolsDir, err := tools.Dir()
-	if err != nil {
-		return err
-	}
-	join, err := sandbox.JoinCommand()
-	if err != nil {
-		return err
-	}
-	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-	// Of the Kubernetes programs only kubectl goes on the PATH: a kubelet lies beside it.
-	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
-	script := fill.Replace(`#!/bin/sh
-export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} MANIFESTS={manifests} INVENTORY={inventory} INGRESS={ingress} NAMESPACE={namespace}
-`) + `export PATH=` + bin + `:` + quote(filepath.Join(toolsDir, "bin")) + `:"$PATH" SCRATCH=` + dir + ` KUBECACHEDIR=` + dir + `/cache
-cd ` + quote(checkout) + ` || exit
-[ $# -gt 0 ] || set -- "${SHELL:-sh}"
-exec "$@"
-`
-	if err := errors.Join(os.Mkdir(bin, 0o755), os.Symlink(kubectl, filepath.Join(bin, "kubectl")), os.WriteFile(enter, []byte(script), 0o700)); err != nil {
-		return err
-	}
-	fmt.Printf(`The landscape is up, in a network of its own. In another terminal, open a shell in there:
-
-  %s %s
-
-and try:
-
-  gardenboot up -d $MANIFESTS --bastion-ingress-cidr $INGRESS
-  gardenboot status -d $MANIFESTS
-  gardenboot exec -d $MANIFESTS --bastion-ingress-cidr $INGRESS --all --sudo -- uname -n
-  gardenboot ssh -d $MANIFESTS --bastion-ingress-cidr $INGRESS
-  gardenboot forward -d $MANIFESTS --bastion-ingress-cidr $INGRESS --kubeconfig-output $SCRATCH/tunnel.conf &
-  kubectl --kubeconfig $SCRATCH/tunnel.conf get --raw /readyz
-  kubectl -n $NAMESPACE get workers,bastions,machines,services
-
-Ctrl-C here removes it all.
-`, join, enter)
-	<-ctx.Done()
-	return nil
 }
