@@ -59,6 +59,9 @@ func (t *tool) loadManifests() (handover.Config, error) {
 	if t.cluster.configDir == "" {
 		return handover.Config{}, errors.New("name the directory of manifests with --config-dir")
 	}
+	if _, err := os.Stat(t.cluster.configDir); err != nil { // through os.DirFS it would be called "."
+		return handover.Config{}, fmt.Errorf("--config-dir: %w", err)
+	}
 	c, err := handover.Load(os.DirFS(t.cluster.configDir))
 	if err != nil {
 		return c, fmt.Errorf("read %s: %w", t.cluster.configDir, err)

@@ -30,6 +30,9 @@ func parsePlace(arg string) place {
 	if !found || strings.ContainsAny(machine, `/\`) || filepath.VolumeName(arg) != "" {
 		return place{path: arg}
 	}
+	if rest == "~" || strings.HasPrefix(rest, "~/") { // no shell reads it, and paths start at home
+		rest = "." + rest[1:]
+	}
 	return place{remote: true, machine: machine, path: cmp.Or(rest, ".")}
 }
 
@@ -45,7 +48,7 @@ func (t *tool) copyCommand() *cobra.Command {
 Each file appears whole. Uploads are private to their owner unless --preserve-mode is set, and of
 a directory only what differs is sent.`,
 		Example: "  gardenboot cp --sudo manifests :/var/lib/gardenadm/manifests\n  gardenboot cp --sudo 0:/var/log/syslog .",
-		Args:    cobra.ExactArgs(2),
+		Args:    exactly(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return t.copy(cmd.Context(), parsePlace(args[0]), parsePlace(args[1]), sudo, o)
 		},
@@ -76,8 +79,8 @@ func (t *tool) copy(ctx context.Context, from, to place, sudo bool, o sshtarget.
 	if (o.Delete || o.DryRun) && (from.remote || !source.IsDir()) {
 		return errors.New("--delete and --dry-run are for the upload of a directory")
 	}
-	return t.attached(ctx, func(s *session) error {
-		conn, err := s.connect(ctx, from.machine+to.machine, sudo)
+	return t.onOne(ctx, from.machine+to.machine, func(s *session) error {
+		conn, err := s.connect(ctx, sudo)
 		if err != nil {
 			return err
 		}

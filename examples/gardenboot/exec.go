@@ -37,8 +37,8 @@ func (t *tool) sshCommand() *cobra.Command {
 		Short: "Open a shell on a machine",
 		Long:  "Open a shell on a machine. As with ssh, words after -- are joined and run by a shell.",
 	}, &sudo, func(ctx context.Context, machine string, script []string) error {
-		return t.attached(ctx, func(s *session) error {
-			conn, err := s.connect(ctx, machine, sudo)
+		return t.onOne(ctx, machine, func(s *session) error {
+			conn, err := s.connect(ctx, sudo)
 			if err != nil {
 				return err
 			}
@@ -72,7 +72,7 @@ With --all, each line starts with its machine, and the first machine that fails 
 	}, &f.sudo, func(ctx context.Context, machine string, argv []string) error { return t.exec(ctx, f, machine, argv) })
 	cmd.Flags().BoolVar(&f.all, "all", false, "run on every machine at once")
 	cmd.Flags().BoolVarP(&f.stdin, "stdin", "i", false, "pass standard input on")
-	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "NAME=value, or NAME for the value that it has here, which keeps it off every command line")
+	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "`NAME=value`, or NAME for the value that it has here, which keeps it off every command line")
 	cmd.MarkFlagsMutuallyExclusive("all", "stdin")
 	return cmd
 }
@@ -102,11 +102,11 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 		cmd.Env = f.env
 		return cmd
 	}
-	return t.attached(ctx, func(s *session) error {
-		if f.all {
-			return t.execEverywhere(ctx, s, command)
-		}
-		conn, err := s.connect(ctx, machine, false)
+	if f.all {
+		return t.onAll(ctx, "", func(s *session) error { return t.execEverywhere(ctx, s, command) })
+	}
+	return t.onOne(ctx, machine, func(s *session) error {
+		conn, err := s.connect(ctx, false)
 		if err != nil {
 			return err
 		}

@@ -20,10 +20,10 @@ import (
 
 const adminKubeconfig = "/etc/kubernetes/admin.conf"
 
-// apiServer returns the way to the API server on a machine, with the kubeconfig
+// apiServer returns the way to the API server on the MACHINE, with the kubeconfig
 // that is there.
-func (s *session) apiServer(ctx context.Context, machine string) (*rest.Config, error) {
-	root, err := s.connect(ctx, machine, true)
+func (s *session) apiServer(ctx context.Context) (*rest.Config, error) {
+	root, err := s.connect(ctx, true)
 	if err != nil {
 		return nil, err
 	}
@@ -64,13 +64,13 @@ func (t *tool) forward(ctx context.Context, machine, listen, to, kubeconfigOutpu
 		return fmt.Errorf("--listen: %w", err)
 	}
 	defer listener.Close()
-	return t.attached(ctx, func(s *session) error {
-		conn, err := s.connect(ctx, machine, false)
+	return t.onOne(ctx, machine, func(s *session) error {
+		conn, err := s.connect(ctx, false)
 		if err != nil {
 			return err
 		}
 		if to == "" {
-			if to, err = t.prepareAPIForward(ctx, s, conn.Name(), listener.Addr(), kubeconfigOutput); err != nil {
+			if to, err = t.prepareAPIForward(ctx, s, listener.Addr(), kubeconfigOutput); err != nil {
 				return err
 			}
 		}
@@ -84,8 +84,8 @@ func (t *tool) forward(ctx context.Context, machine, listen, to, kubeconfigOutpu
 
 // prepareAPIForward writes the kubeconfig, if asked, and returns the API
 // server's address on the machine.
-func (t *tool) prepareAPIForward(ctx context.Context, s *session, machine string, local net.Addr, output string) (string, error) {
-	config, err := s.apiServer(ctx, machine)
+func (t *tool) prepareAPIForward(ctx context.Context, s *session, local net.Addr, output string) (string, error) {
+	config, err := s.apiServer(ctx)
 	if err != nil {
 		return "", err
 	}

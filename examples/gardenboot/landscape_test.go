@@ -130,6 +130,10 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		Expect(finish(begin("exec", "1", "--", "cat", "source"))).To(succeedWith(Equal("content")))
 	})
 
+	It("names the flag for machines without an external one", func() {
+		Expect(finish(start(os.Args[0], "ssh", "--no-bastion", "-k", shoot.Kubeconfig, "-n", shoot.Namespace))).To(failWith(255, "add --internal"))
+	})
+
 	It("deploys a gardenlet through the tunnel, with the bootstrap cluster as the garden", func() {
 		Expect(finish(begin("gardenlet deploy", "-f", "testdata/gardenlet.yaml", "--chart", "testdata/chart",
 			"--garden-kubeconfig", shoot.Kubeconfig, "--wait=false", "-o", "json"))).To(succeedWith(MatchJSON(`{"name": "seed-1", "outcome": "created"}`)))

@@ -24,21 +24,23 @@ type loginFlags struct {
 	user, inventory, knownHosts string
 	keepBastion, noBastion      bool
 	internal, agent             bool
+	allowManaged                bool
 }
 
 func (t *tool) addLoginFlags(cmd *cobra.Command) {
 	f, flags := &t.login, cmd.Flags()
-	flags.StringSliceVar(&f.ingress, "bastion-ingress-cidr", nil, "ranges that may reach the bastion (default: your public addresses)")
-	flags.StringSliceVar(&t.lookupURLs, "public-ip-url", t.lookupURLs, "services that answer with the caller's public address")
+	flags.StringSliceVar(&f.ingress, "bastion-ingress-cidr", nil, "`ranges` that may reach the bastion (default: your public addresses)")
+	flags.StringSliceVar(&t.lookupURLs, "public-ip-url", t.lookupURLs, "`URLs` that answer with the caller's public address")
 	flags.BoolVar(&f.keepBastion, "skip-bastion-deletion", false, `keep the bastion for the next command; "down" removes it`)
 	flags.BoolVar(&f.noBastion, "no-bastion", false, "connect to the machines' external addresses")
 	flags.BoolVar(&f.internal, "internal", false, "connect to the machines' internal addresses, as over a VPN; implies --no-bastion")
 	flags.StringSliceVar(&f.pools, "pool", nil, "the control plane pools (default: all)")
 	flags.StringVar(&f.inventory, "inventory", "", "file of self-managed machines; they are the only ones unless --config-dir or --namespace is set")
-	flags.StringArrayVar(&f.keys, "ssh-key", nil, "private key for the machines (default: the one in the bootstrap cluster)")
+	flags.StringArrayVar(&f.keys, "ssh-key", nil, "`file` with a private key, offered beside the one in the bootstrap cluster; up uses it instead")
 	flags.BoolVar(&f.agent, "ssh-agent", false, "offer the keys of the ssh-agent")
 	flags.StringVar(&f.user, "ssh-user", "gardener", "login on the machines")
 	flags.StringVar(&f.knownHosts, "known-hosts", "", "file that remembers host keys (default: a Secret beside the Worker)")
+	flags.BoolVar(&f.allowManaged, "allow-managed", false, "accept a bootstrap cluster that runs gardenlet or gardener-operator")
 	for _, other := range []string{"no-bastion", "internal"} {
 		cmd.MarkFlagsMutuallyExclusive("bastion-ingress-cidr", other)
 	}
@@ -68,7 +70,7 @@ func (t *tool) knownMachines(ctx context.Context) (c bootstrap.Config, err error
 // applyLogin fills in c from the flags. It leaves out the key if none is named.
 func (t *tool) applyLogin(ctx context.Context, c *bootstrap.Config) (err error) {
 	f := t.login
-	c.Internal, c.SSH.User, c.SSH.Via = f.internal, f.user, t.via
+	c.AllowManaged, c.Internal, c.SSH.User, c.SSH.Via = f.allowManaged, f.internal, f.user, t.via
 	if f.knownHosts != "" {
 		c.SSH.HostKeys = sshtarget.KnownHostsFile(f.knownHosts)
 	}

@@ -30,7 +30,7 @@ func main() {
 	t := &tool{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr,
 		newClient:  newClient,
-		lookupURLs: []string{"https://api4.ipify.org/", "https://api6.ipify.org/"},
+		lookupURLs: ipify(),
 	}
 	os.Exit(t.execute(ctx, os.Args[1:]))
 }

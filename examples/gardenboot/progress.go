@@ -1,13 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
+	"unicode"
 
 	"golang.org/x/term"
 
@@ -36,25 +40,27 @@ func (t *tool) observer() func(flow.Event) {
 	}
 }
 
-// quietObserver is for the commands whose own output matters: it shows progress
-// only to a person who waits for it.
-func (t *tool) quietObserver() func(flow.Event) {
+// waiting is for the commands whose own output matters. It shows a person run's
+// status, on one line that is gone when run returns.
+func (t *tool) waiting(ctx context.Context, what string, run func(context.Context) error) error {
 	if !t.showsPanel() {
-		return nil
+		return run(ctx)
 	}
-	observe := flow.Progress(t.stderr)
-	return func(e flow.Event) {
-		if e.State != flow.Skipped {
-			observe(e)
+	var drawn atomic.Bool
+	err := run(flow.WithStatus(ctx, func(status string) {
+		columns, _, _ := term.GetSize(int(t.stderr.(*os.File).Fd())) // 0 if unknown
+		columns = cmp.Or(columns, 80)
+		if !drawn.Swap(true) {
+			// A command's last line may lack its newline. A line of spaces wraps only
+			// then, and so leaves that text standing.
+			fmt.Fprintf(t.stderr, "%*s", columns, "")
 		}
+		line := slices.DeleteFunc([]rune(what+": "+status), func(r rune) bool { return !unicode.IsPrint(r) })
+		fmt.Fprintf(t.stderr, "\r%.*s\x1b[K", columns-1, string(line))
+	}))
+	if drawn.Load() {
+		fmt.Fprint(t.stderr, "\r\x1b[K")
 	}
-}
-
-// step shows one slow call as a flow of its own.
-func step(ctx context.Context, observer func(flow.Event), name string, run func(context.Context) error) error {
-	g := flow.New("gardenboot")
-	g.Add(flow.Task{Name: name, Run: run})
-	_, err := g.Run(ctx, flow.Options{Observer: observer})
 	return err
 }
 
@@ -80,6 +86,7 @@ func (e panelEraser) Write(p []byte) (int, error) {
 type bar struct {
 	w            io.Writer
 	began, drawn time.Time
+	done, total  int64
 }
 
 func (t *tool) newBar() *bar {
@@ -91,14 +98,17 @@ func (t *tool) newBar() *bar {
 
 // update takes a negative total for an unknown one.
 func (b *bar) update(done, total int64) {
-	const width, mebibyte = 30, 1 << 20
-	if time.Since(b.drawn) < 100*time.Millisecond && done != total {
-		return
+	if b.done, b.total = done, total; time.Since(b.drawn) >= 100*time.Millisecond {
+		b.draw()
 	}
+}
+
+func (b *bar) draw() {
+	const width = 30
 	b.drawn = time.Now()
-	line := fmt.Sprintf("%.1f MiB, %.1f MiB/s", float64(done)/mebibyte, float64(done)/mebibyte/time.Since(b.began).Seconds())
-	if total > 0 {
-		percent := int(min(done, total) * 100 / total)
+	line := fmt.Sprintf("%s, %s/s", size(float64(b.done)), size(float64(b.done)/time.Since(b.began).Seconds()))
+	if b.total > 0 {
+		percent := int(min(b.done, b.total) * 100 / b.total)
 		line = fmt.Sprintf("[%-*s] %3d%% %s", width, strings.Repeat("#", percent*width/100), percent, line)
 	}
 	fmt.Fprintf(b.w, "\r%s\x1b[K", line)
@@ -106,6 +116,18 @@ func (b *bar) update(done, total int64) {
 
 func (b *bar) finish() {
 	if !b.drawn.IsZero() {
+		b.draw()
 		fmt.Fprintln(b.w)
+	}
+}
+
+func size(bytes float64) string {
+	switch {
+	case bytes < 1<<10:
+		return fmt.Sprintf("%.0f B", bytes)
+	case bytes < 1<<20:
+		return fmt.Sprintf("%.1f KiB", bytes/(1<<10))
+	default:
+		return fmt.Sprintf("%.1f MiB", bytes/(1<<20))
 	}
 }

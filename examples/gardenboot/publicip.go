@@ -15,6 +15,8 @@ import (
 
 const lookupTimeout = 10 * time.Second
 
+func ipify() []string { return []string{"https://api4.ipify.org/", "https://api6.ipify.org/"} }
+
 // publicAddresses asks each service. One answer is enough, since a client often
 // has only one address family.
 func publicAddresses(ctx context.Context, urls []string) ([]netip.Addr, error) {

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
+	"runtime/debug"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -55,7 +58,7 @@ func (t *tool) execute(ctx context.Context, args []string) int {
 	} else if err == nil {
 		return 0
 	}
-	fmt.Fprintf(t.stderr, "%s: %v\n", cmd.CommandPath(), err)
+	fmt.Fprintf(t.stderr, "%s: %v\n%s", cmd.CommandPath(), err, flagAdvice(err))
 	switch {
 	case ctx.Err() != nil:
 		return exitInterrupted
@@ -63,6 +66,25 @@ func (t *tool) execute(ctx context.Context, args []string) int {
 		return exitNotRemote
 	default:
 		return exitFailure
+	}
+}
+
+// flagAdvice names the flag for an error in which the library names its own API.
+func flagAdvice(err error) string {
+	mentions := func(name string) bool { return strings.Contains(err.Error(), name) }
+	switch {
+	case errors.Is(err, handover.ErrInitFailed):
+		return "To start init again, add --retry-init\n"
+	case errors.Is(err, bootstrap.ErrWorkerDiffers), errors.Is(err, handover.ErrInfrastructureDiffers):
+		return "To change it, add --update\n"
+	case mentions("AllowManaged"):
+		return "If this is the right cluster, add --allow-managed\n"
+	case mentions("Config.Internal"):
+		return "Leave --no-bastion out or, if the internal addresses can be reached from here, add --internal\n"
+	case mentions("use Sudo"):
+		return "To act as root, add --sudo\n"
+	default:
+		return ""
 	}
 }
 
@@ -75,6 +97,7 @@ func (t *tool) rootCommand() *cobra.Command {
 The Worker is the one in --config-dir, or else the only one in the namespace. A MACHINE is a
 name or a number from "gardenboot status"; without one, it is the machine that init ran on,
 or else the first.`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
@@ -85,8 +108,12 @@ or else the first.`,
 	root.SetOut(t.stdout)
 	root.SetErr(t.stderr)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if cmd.Annotations[passesExitCode] != "" {
+			err = fmt.Errorf("%w (a remote command and its flags follow --)", err)
+		}
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
 	t.cluster.register(root)
 	addChoice(root, root.PersistentFlags(), &t.logLevel, "log-level", "", "least severity to log", "error", "info", "debug")
 	addChoice(root, root.PersistentFlags(), &t.logFormat, "log-format", "", "format of logs and progress", "text", "json")
@@ -115,10 +142,19 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (t *tool) logger() logr.Logger {
-	o := &slog.HandlerOptions{Level: map[string]slog.Level{"error": slog.LevelError, "info": slog.LevelInfo, "debug": slog.LevelDebug}[t.logLevel]}
-	if t.logFormat == "json" {
-		return logr.FromSlogHandler(slog.NewJSONHandler(t.stderr, o))
+// exactly is cobra.ExactArgs with an error that says which are wanted.
+func exactly(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != n {
+			return fmt.Errorf("wrong number of arguments; usage: %s", cmd.UseLine())
+		}
+		return nil
 	}
-	return logr.FromSlogHandler(slog.NewTextHandler(t.abovePanel(), o))
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }

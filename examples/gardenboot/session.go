@@ -1,128 +1,144 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // session is a login to machines that exist.
 type session struct {
 	*bootstrap.Connector
-	config bootstrap.Config
-	key    []byte // if it came from the bootstrap cluster
+	config  bootstrap.Config
+	machine string           // the MACHINE argument
+	key     []byte           // the one in the bootstrap cluster, if any
+	bastion *bastion.Bastion // unless the Connector holds it
 }
 
-// attached logs in, calls use and hangs up. It shares a Bastion that is there,
-// and removes only one that it made.
-func (t *tool) attached(ctx context.Context, use func(*session) error) error {
+// onAll logs in to every machine, calls use and hangs up. It shares a Bastion
+// that is there, and removes only one that it made.
+func (t *tool) onAll(ctx context.Context, machine string, use func(*session) error) error {
+	return t.inSession(ctx, machine, (*session).attach, use)
+}
+
+// onOne is onAll for one machine, which another that is down must not hold up.
+func (t *tool) onOne(ctx context.Context, machine string, use func(*session) error) error {
+	return t.inSession(ctx, machine, (*session).attachOne, use)
+}
+
+func (t *tool) inSession(ctx context.Context, machine string, logIn func(*session, context.Context) error, use func(*session) error) error {
 	config, err := t.knownMachines(ctx)
 	if err != nil {
 		return err
 	}
-	s := &session{config: config}
+	s := &session{config: config, machine: machine}
 	if err := t.applyLogin(ctx, &s.config); err != nil {
 		return err
 	}
-	if len(s.config.SSH.Signers) == 0 {
-		if err := s.takeClusterKey(ctx); err != nil {
-			return fmt.Errorf("%w: name a key with --ssh-key or --ssh-agent", err)
-		}
-	}
-	s.config.Observer = t.quietObserver()
-	if s.Connector, err = bootstrap.Attach(ctx, s.config); err != nil {
+	if err := s.addClusterKey(ctx); err != nil {
 		return err
 	}
-	err = use(s)
-	closeErr := t.hangUp(ctx, s.config, s.Connector)
+	if err = t.waiting(ctx, "Logging in", func(ctx context.Context) error { return logIn(s, ctx) }); err == nil {
+		err = use(s)
+	}
+	closeErr := t.waiting(context.WithoutCancel(ctx), "Removing the Bastion", s.close) // also after Ctrl-C
 	if code, ok := errors.AsType[remoteExit](err); ok && closeErr != nil {
 		return fmt.Errorf("the command ended with %s, and then: %w", code.Error(), closeErr)
 	}
 	return errors.Join(err, closeErr)
 }
 
-func (s *session) takeClusterKey(ctx context.Context) (err error) {
-	if s.config.Worker == nil {
-		return errors.New("self-managed machines have no key in a cluster")
+func (s *session) attach(ctx context.Context) (err error) {
+	s.config.Observer = func(e flow.Event) {
+		if e.Kind == flow.TaskStatus {
+			flow.Status(ctx, e.Status)
+		}
 	}
-	if s.key, err = handover.SSHKey(ctx, s.config.Client, s.config.Worker.Namespace); err != nil {
-		return err
-	}
-	signer, err := sshtarget.ParseKey(s.key, nil)
-	s.config.SSH.Signers = []ssh.Signer{signer}
+	s.Connector, err = bootstrap.Attach(ctx, s.config)
 	return err
 }
 
-// hangUp waits for the Bastion's removal, also after Ctrl-C.
-func (t *tool) hangUp(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector) error {
-	ctx = context.WithoutCancel(ctx)
-	if c.Bastion == nil || c.Bastion.Keep {
-		return conn.Close(ctx)
+// attachOne takes the single steps of bootstrap.Attach. It finds the machine
+// first, since on a cloud a Bastion takes minutes.
+func (s *session) attachOne(ctx context.Context) error {
+	c := s.config
+	if err := bootstrap.Preflight(ctx, c); err != nil {
+		return err
 	}
-	return step(ctx, c.Observer, "Release the Bastion", conn.Close)
+	machines, err := bootstrap.ListMachines(ctx, c)
+	if err != nil {
+		return err
+	}
+	m, err := findMachine(ctx, c, machines, s.machine)
+	if err != nil {
+		return err
+	}
+	s.machine = m.Name
+	if c.Bastion != nil && m.Via == nil {
+		o := *c.Bastion
+		o.Name, o.Namespace, o.Type, o.Via, o.Guest = c.Worker.Name, c.Worker.Namespace, c.Worker.Spec.Type, c.SSH.Via, true
+		if s.bastion, err = bastion.Open(ctx, c.Client, o); err != nil {
+			return err
+		}
+		c.SSH.Via = s.bastion
+	}
+	c.Bastion = nil
+	s.Connector, err = bootstrap.Connect(ctx, c, []bootstrap.Machine{m})
+	return err
 }
 
-// machine resolves a MACHINE argument, which may be empty.
-func (s *session) machine(ctx context.Context, arg string) (string, error) {
-	machines := s.Machines()
-	if arg == "" {
-		record, err := findRecord(ctx, s.config)
-		return cmp.Or(record.Machine, machines[0].Name), err
+func (s *session) close(ctx context.Context) (err error) {
+	if s.Connector != nil {
+		err = s.Close(ctx)
 	}
-	named := slices.ContainsFunc(machines, func(m bootstrap.Machine) bool { return m.Name == arg })
-	if number, err := strconv.Atoi(arg); !named && err == nil && number >= 0 && number < len(machines) {
-		return machines[number].Name, nil
+	if s.bastion != nil {
+		err = errors.Join(err, s.bastion.Close(ctx))
 	}
-	return arg, nil
+	return err
 }
 
-func (s *session) connect(ctx context.Context, arg string, sudo bool) (*sshtarget.Conn, error) {
-	name, err := s.machine(ctx, arg)
+// addClusterKey offers the key that up keeps, before those that are named: a
+// self-managed machine seldom has the key of the Worker's machines.
+func (s *session) addClusterKey(ctx context.Context) error {
+	c := &s.config
+	named := len(c.SSH.Signers) > 0
+	if c.Worker == nil {
+		if !named {
+			return errors.New("self-managed machines have no key in a cluster: name a key with --ssh-key or --ssh-agent")
+		}
+		return nil
+	}
+	var signer ssh.Signer
+	key, err := handover.SSHKey(ctx, c.Client, c.Worker.Namespace)
+	if err == nil {
+		signer, err = sshtarget.ParseKey(key, nil)
+	}
+	if err != nil && named {
+		return nil // up keeps none if it is given one
+	} else if err != nil {
+		return fmt.Errorf("%w: name a key with --ssh-key or --ssh-agent", err)
+	}
+	s.key, c.SSH.Signers = key, append([]ssh.Signer{signer}, c.SSH.Signers...)
+	return nil
+}
+
+// connect returns the session's MACHINE.
+func (s *session) connect(ctx context.Context, sudo bool) (*sshtarget.Conn, error) {
+	m, err := findMachine(ctx, s.config, s.Machines(), s.machine)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := s.Connect(ctx, name)
+	conn, err := s.Connect(ctx, m.Name)
 	if err != nil || !sudo {
 		return conn, err
 	}
 	return conn.Sudo(), nil
-}
-
-// completeMachine offers the Worker's machines for the first argument.
-func (t *tool) completeMachine(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
-	defer cancel()
-	var names []cobra.Completion
-	if len(args) == 0 {
-		if c, err := t.deployed(ctx); err == nil {
-			machines, _ := bootstrap.ListMachines(ctx, c) // a completion has no place for an error
-			for _, m := range machines {
-				names = append(names, m.Name)
-			}
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-// splitAtDash returns the MACHINE before "--", and the command after it.
-func splitAtDash(cmd *cobra.Command, args []string) (machine string, command []string, err error) {
-	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-		args, command = args[:dash], args[dash:]
-	}
-	if len(args) > 1 {
-		return "", nil, fmt.Errorf("%q is more than one machine: put -- before the command", args)
-	}
-	return strings.Join(args, ""), command, nil
 }

@@ -31,7 +31,7 @@ The keys that it needs are written to --key-dir. The Bastion stays until "garden
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			t.login.keepBastion = true
-			return t.attached(cmd.Context(), func(s *session) error { return t.printSSHConfig(cmd.Context(), s, dir) })
+			return t.onAll(cmd.Context(), "", func(s *session) error { return t.printSSHConfig(cmd.Context(), s, dir) })
 		},
 	}
 	cmd.Flags().StringVar(&dir, "key-dir", "", "directory for keys and known_hosts (default: a new one in your cache directory)")
@@ -53,7 +53,7 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error
 	}
 	keys := t.login.keys
 	if s.key != nil {
-		keys = []string{filepath.Join(dir, "machine-key")}
+		keys = append([]string{filepath.Join(dir, "machine-key")}, keys...)
 		if err := atomicfile.Write(keys[0], s.key); err != nil {
 			return err
 		}

@@ -50,7 +50,9 @@ func printMachines(w io.Writer, machines []machineInfo) {
 	for i, m := range machines {
 		var addresses []string
 		for _, a := range m.Addresses {
-			addresses = append(addresses, a.Address)
+			if !slices.Contains(addresses, a.Address) { // a name often stands under two types
+				addresses = append(addresses, a.Address)
+			}
 		}
 		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", i, m.Name, cmp.Or(m.Pool, "-"), cmp.Or(m.Zone, "-"), strings.Join(addresses, ", "))
 	}
@@ -118,7 +120,7 @@ func (t *tool) inventoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inventory FILE",
 		Short: "Check a file of self-managed machines and list them; other commands take it as --inventory",
-		Args:  cobra.ExactArgs(1),
+		Args:  exactly(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			machines, err := inventory.Read(args[0])
 			if err != nil {

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"crypto/ed25519"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,11 +12,17 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	"golang.org/x/crypto/ssh"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -97,6 +105,21 @@ var _ = Describe("On a fake cloud, the tool", func() {
 		}
 	})
 
+	It("prints a forward command that takes the way in that up took", func(ctx context.Context) {
+		Expect(up(ctx, "--bastion-ingress-cidr", caller+"/32,192.0.2.0/24", "--known-hosts", dir+"/it's", "--allow-managed", "--skip-migration")).To(succeedWith(HaveSuffix(
+			"gardenboot forward -n " + namespace + " --allow-managed --bastion-ingress-cidr " + caller + "/32 --bastion-ingress-cidr 192.0.2.0/24" +
+				" --known-hosts '" + dir + `/it'\''s' --kubeconfig-output tunnel.conf` + "\n")))
+	})
+
+	It("lists an address once", func(ctx context.Context) {
+		file := writeFile(dir+"/inventory.yaml", "{version: 1, machines: [{name: a, addresses: [{type: Hostname, address: b}, {type: InternalDNS, address: b}]}]}")
+		Expect(run(ctx, "inventory", file)).To(succeedWith(HaveSuffix("   b\n")))
+	})
+
+	It("prints its version", func(ctx context.Context) {
+		Expect(run(ctx, "--version")).To(succeedWith(MatchRegexp(`^gardenboot version \S+\n$`)))
+	})
+
 	It("plans without a cluster or a look-up", func(ctx context.Context) {
 		lookup.Close()
 		Expect(run(ctx, "plan", "-d", manifests, "--skip-migration")).To(succeedWith(And(
@@ -140,6 +163,9 @@ var _ = Describe("On a fake cloud, the tool", func() {
 		Entry(nil, "status -o xml", 1, "want one of text, json, yaml"),
 		Entry(nil, "exec 0 uname -- -a", 255, "put -- before the command"),
 		Entry(nil, "exec 0", 255, "name the program"),
+		Entry(nil, "exec uname -a", 255, "its flags follow --"),
+		Entry(nil, "plan -d nowhere", 1, "--config-dir: stat nowhere"),
+		Entry(nil, "cp a", 1, "usage: gardenboot cp SOURCE TARGET"),
 		Entry(nil, "cp a b", 1, "exactly one of"),
 		Entry(nil, "cp --dry-run main.go :a", 1, "upload of a directory"),
 		Entry(nil, "node initt", 1, "unknown command"),
@@ -176,6 +202,48 @@ var _ = Describe("On a fake cloud, the tool", func() {
 			Expect(result).To(failWith(7, b))
 			Expect(slices.Collect(strings.Lines(result.Stdout))).To(ConsistOf("["+a+"] seen\n", "["+b+"] seen\n"))
 			Expect(run(ctx, "__complete", "exec", "")).To(succeedWith(HavePrefix(a + "\n" + b + "\n")))
+		})
+
+		It("reaches a machine while another is down", func(ctx context.Context) {
+			env.Handle("true", bootstraptest.Reply(""))
+			env.Machines()[0].Down()
+			Expect(run(ctx, "exec", "1", "--", "true")).To(succeed())
+		}, SpecTimeout(time.Minute))
+
+		It("makes no Bastion for an unknown machine, and removes one that it made", func(ctx context.Context) {
+			env.Handle("true", bootstraptest.Reply(""))
+			Expect(run(ctx, "down")).To(succeed())
+			heal := env.Fail(bootstraptest.Bastions, "made", gardencorev1beta1.ErrorInfraQuotaExceeded)
+			Expect(run(ctx, "ssh", "2")).To(failWith(255, "\n  1  "+env.Machines()[1].Name))
+			heal()
+			Expect(run(ctx, "exec", "--", "true")).To(succeed())
+			Expect(bastions(ctx)).To(BeEmpty())
+		}, SpecTimeout(time.Minute))
+
+		It("offers the cluster's key beside a named one", func(ctx context.Context) {
+			env.Handle("true", bootstraptest.Reply(""))
+			_, private, err := ed25519.GenerateKey(nil)
+			Expect(err).NotTo(HaveOccurred())
+			block, err := ssh.MarshalPrivateKey(private, "")
+			Expect(err).NotTo(HaveOccurred())
+			key := writeFile(dir+"/other-key", string(pem.EncodeToMemory(block)))
+			Expect(run(ctx, "exec", "--ssh-key", key, "--", "true")).To(succeed())
+			Expect(run(ctx, "ssh-config", "--ssh-key", key, "--key-dir", dir)).To(succeedWith(ContainSubstring(`/machine-key"` + "\n" + `  IdentityFile "` + key)))
+		}, SpecTimeout(time.Minute))
+
+		DescribeTable("enters a cluster that Gardener manages only with the flag", func(ctx context.Context, which string) {
+			env.Handle("true", bootstraptest.Reply(""))
+			Expect(env.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "garden"}})).To(Succeed())
+			Expect(env.Client.Create(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "garden", Name: "gardenlet"}})).To(Succeed())
+			Expect(run(ctx, "exec", which, "--", "true")).To(failWith(255, "add --allow-managed"))
+			Expect(run(ctx, "exec", which, "--allow-managed", "--", "true")).To(succeed())
+		}, Entry("for one machine", "0"), Entry("for all", "--all"))
+
+		It("takes ~ for the login's home, and names the flag for a path of root's", func(ctx context.Context) {
+			file := writeFile(dir+"/a", "content")
+			Expect(run(ctx, "cp", file, ":~/b")).To(succeed())
+			Expect(env.Machines()[0].Files()).To(HaveKey("/home/gardener/b"))
+			Expect(run(ctx, "cp", file, ":/etc/b")).To(failWith(1, "add --sudo"))
 		})
 
 		It("copies files and trees both ways", func(ctx context.Context) {

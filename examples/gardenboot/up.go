@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
@@ -18,18 +19,17 @@ import (
 
 // upFlags are those that up and plan share.
 type upFlags struct {
-	kubeconfigOutput                               string
-	before                                         []string
-	update, allowManaged, skipMigration, retryInit bool
+	kubeconfigOutput                 string
+	before                           []string
+	update, skipMigration, retryInit bool
 }
 
 func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
 	t.addLoginFlags(cmd)
 	f, flags := &upFlags{}, cmd.Flags()
 	flags.StringVar(&f.kubeconfigOutput, "kubeconfig-output", "", "file for the new cluster's kubeconfig, replaced only on success; - is stdout")
-	flags.StringArrayVar(&f.before, "before-init", nil, "shell script to run as root before init, such as one that installs gardenadm; may be repeated")
+	flags.StringArrayVar(&f.before, "before-init", nil, "shell `script` to run as root before init, such as one that installs gardenadm; may be repeated")
 	flags.BoolVar(&f.update, "update", false, "change an existing Worker or Infrastructure, which can replace machines")
-	flags.BoolVar(&f.allowManaged, "allow-managed", false, "accept a bootstrap cluster that runs gardenlet or gardener-operator")
 	flags.BoolVar(&f.skipMigration, "skip-migration", false, "leave the machines in the bootstrap cluster's care")
 	flags.BoolVar(&f.retryInit, "retry-init", false, "start init again if it has failed")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -50,7 +50,7 @@ func (t *tool) handoverConfig(f *upFlags, initCommand []string) (handover.Config
 	if err := t.chooseMachines(&c.Bootstrap); err != nil {
 		return c, err
 	}
-	c.Bootstrap.Update, c.Bootstrap.AllowManaged, c.SkipMigration = f.update, f.allowManaged, f.skipMigration
+	c.Bootstrap.Update, c.SkipMigration = f.update, f.skipMigration
 	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, t.abovePanel()
 	if f.kubeconfigOutput != "-" {
 		c.KubeconfigFile = f.kubeconfigOutput
@@ -78,11 +78,11 @@ with the same machine, and init runs once. The default init command is
 	}
 	f := t.addUpFlags(cmd)
 	t.addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return t.up(cmd.Context(), f, args) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return t.up(cmd.Context(), cmd.Flags(), f, args) }
 	return cmd
 }
 
-func (t *tool) up(ctx context.Context, f *upFlags, initCommand []string) error {
+func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCommand []string) error {
 	if f.kubeconfigOutput == "-" && t.output != "text" {
 		return errors.New("--kubeconfig-output - and --output both want standard output: leave one out")
 	}
@@ -99,9 +99,9 @@ func (t *tool) up(ctx context.Context, f *upFlags, initCommand []string) error {
 	c.Bootstrap.Observer = t.observer()
 	result, err := handover.Run(ctx, c)
 	if err != nil {
-		return withFlagAdvice(err)
+		return err
 	}
-	closeErr := t.hangUp(ctx, c.Bootstrap, result.Connector)
+	closeErr := hangUp(ctx, c.Bootstrap, result.Connector)
 	if f.kubeconfigOutput == "-" {
 		_, err := t.stdout.Write(result.Kubeconfig)
 		return errors.Join(err, closeErr)
@@ -112,60 +112,55 @@ func (t *tool) up(ctx context.Context, f *upFlags, initCommand []string) error {
 		Kubeconfig string `json:"kubeconfigFile,omitempty"`
 	}{c.Bootstrap.Worker.Namespace, result.Machine.Name, c.KubeconfigFile}
 	return errors.Join(closeErr, show(t, summary, func(w io.Writer) {
-		fmt.Fprintf(w, "The control plane runs on %s. To reach it from here:\n  gardenboot forward -n %s --kubeconfig-output FILE\n", summary.Machine, summary.Namespace)
+		fmt.Fprintf(w, "The control plane runs on %s. To reach it from here:\n  gardenboot forward %s --kubeconfig-output tunnel.conf\n",
+			summary.Machine, wayIn(flags, summary.Namespace))
 	}))
 }
 
-// withFlagAdvice names the flag for an error in which the library names a field.
-func withFlagAdvice(err error) error {
-	switch {
-	case errors.Is(err, handover.ErrInitFailed):
-		return fmt.Errorf("%w\nTo start init again, add --retry-init", err)
-	case errors.Is(err, bootstrap.ErrWorkerDiffers), errors.Is(err, handover.ErrInfrastructureDiffers):
-		return fmt.Errorf("%w\nTo change it, add --update", err)
-	default:
-		return err
+// hangUp waits for the Bastion's removal, also after Ctrl-C.
+func hangUp(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector) error {
+	ctx = context.WithoutCancel(ctx)
+	if c.Bastion == nil || c.Bastion.Keep {
+		return conn.Close(ctx)
 	}
+	g := flow.New("clean-up")
+	g.Add(flow.Task{Name: "Remove Bastion", Run: conn.Close})
+	_, err := g.Run(ctx, flow.Options{Observer: c.Observer})
+	return err
 }
 
-type planStep struct {
-	Name  string   `json:"name"`
-	After []string `json:"after,omitempty"`
-	Stage int      `json:"stage"`
-	Skip  bool     `json:"skip,omitempty"`
-}
-
-func (t *tool) planCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "plan -d DIR",
-		Short: "Check the manifests and list the steps of up, without a cluster",
-	}
-	f := t.addUpFlags(cmd)
-	t.addOutputFlag(cmd, "mermaid")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		c, err := t.handoverConfig(f, args)
-		if err != nil {
-			return err
+// wayIn returns those of up's flags that any command needs to reach the same
+// machines, as words for a shell.
+func wayIn(flags *pflag.FlagSet, namespace string) string {
+	words := []string{"-n", namespace}
+	for _, name := range []string{
+		"kubeconfig", "context", "allow-managed", "bastion-ingress-cidr", "public-ip-url", "no-bastion", "internal",
+		"ssh-key", "ssh-agent", "ssh-user", "known-hosts",
+	} {
+		if !flags.Changed(name) {
+			continue
 		}
-		if t.login.wantsBastion() {
-			c.Bootstrap.Bastion = &bastion.Options{}
+		value := flags.Lookup(name).Value
+		values := []string{value.String()}
+		if list, ok := value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
 		}
-		g := flow.New("handover")
-		handover.AddTo(g, c)
-		if t.output == "mermaid" {
-			_, err := io.WriteString(t.stdout, g.Mermaid())
-			return err
-		}
-		var steps []planStep
-		for _, s := range g.Plan() {
-			steps = append(steps, planStep(s))
-		}
-		return show(t, steps, func(w io.Writer) {
-			fmt.Fprintln(w, "STAGE\tSTEP\tAFTER")
-			for _, s := range steps {
-				fmt.Fprintf(w, "%d\t%s%s\t%s\n", s.Stage, s.Name, map[bool]string{true: " (skipped)"}[s.Skip], strings.Join(s.After, ", "))
+		for _, text := range values {
+			if value.Type() != "bool" {
+				words = append(words, "--"+name, shellWord(text))
+			} else if text == "true" {
+				words = append(words, "--"+name)
 			}
-		})
+		}
 	}
-	return cmd
+	return strings.Join(words, " ")
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@,=+-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
