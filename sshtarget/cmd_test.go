@@ -33,7 +33,7 @@ func heapInUse() uint64 {
 	return stats.HeapAlloc
 }
 
-var _ = Describe("Cmd", Label("real", "root"), func() {
+var _ = Describe("Cmd", Label("real", "namespaces"), func() {
 	var (
 		host  *sandbox.Host
 		proxy *faultproxy.Proxy

@@ -26,7 +26,7 @@ func runUntilStarted(ctx context.Context, cmd *sshtarget.Cmd) (*gbytes.Buffer, <
 	return out, result
 }
 
-var _ = Describe("Cancelling and signals", Label("real", "root"), func() {
+var _ = Describe("Cancelling and signals", Label("real", "namespaces"), func() {
 	// Background children ignore INT, and this parent does too.
 	const stubborn = `trap '' INT; sleep 600 & echo started; sleep 600`
 
@@ -44,8 +44,8 @@ var _ = Describe("Cancelling and signals", Label("real", "root"), func() {
 		Expect(conn.Command("true").Run(ctx)).To(Succeed())
 	},
 		Entry("of the login", patience, "gardener", false),
-		Entry("under sudo", patience, "gardener", true),
-		Entry("of a root login", patience, "root", false),
+		Entry("under sudo", Label("root"), patience, "gardener", true),
+		Entry("of a root login", Label("root"), patience, "root", false),
 		Entry("when all sessions are taken", patience, "gardener", true, "MaxSessions 2"),
 		Entry("when there is only one session", patience, "gardener", true, "MaxSessions 1"),
 	)
@@ -79,7 +79,7 @@ var _ = Describe("Cancelling and signals", Label("real", "root"), func() {
 		Expect(cmd.Run(running)).To(MatchError(context.Canceled))
 	})
 
-	It("pass each signal on once, under sudo too", patience, func(ctx context.Context) {
+	It("pass each signal on once, under sudo too", Label("root"), patience, func(ctx context.Context) {
 		signals := make(chan ssh.Signal, 1)
 		cmd := connect(ctx, startHost(ctx, sandbox.HostOptions{})).Sudo().Shell(
 			`trap 'echo usr1' USR1; trap 'exit 9' TERM; echo started; while :; do sleep 0.01; done 2>/dev/null`)
@@ -93,7 +93,7 @@ var _ = Describe("Cancelling and signals", Label("real", "root"), func() {
 	})
 })
 
-var _ = Describe("Sessions", Label("real", "root"), func() {
+var _ = Describe("Sessions", Label("real", "namespaces"), func() {
 	DescribeTable("queue for 100 commands and some transfers", func(ctx context.Context, limit int) {
 		proxy := newProxy()
 		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{fmt.Sprint("MaxSessions ", limit)}}), via(proxy))

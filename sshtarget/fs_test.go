@@ -16,7 +16,7 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-var _ = Describe("Reading", Label("real", "root"), func() {
+var _ = Describe("Reading", Label("real", "namespaces"), func() {
 	var (
 		host  *sandbox.Host
 		proxy *faultproxy.Proxy
@@ -79,7 +79,7 @@ var _ = Describe("Reading", Label("real", "root"), func() {
 		Expect(want).To(HavePrefix(string(cut)))
 	})
 
-	It("says why a file cannot be read", patience, func(ctx context.Context) {
+	It("says why a file cannot be read", Label("root"), patience, func(ctx context.Context) {
 		start(ctx, sandbox.HostOptions{})
 		inspect(ctx, host, "truncate -s 65M huge")
 		viaFS := func(ctx context.Context, name string) ([]byte, error) {

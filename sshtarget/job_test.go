@@ -45,7 +45,7 @@ func TestJobClient(t *testing.T) {
 	g.Expect(job.Wait(t.Context())).To(Succeed())
 }
 
-var _ = Describe("Job", Label("real", "root"), func() {
+var _ = Describe("Job", Label("real", "namespaces"), func() {
 	var (
 		host  *sandbox.Host
 		proxy *faultproxy.Proxy

@@ -27,36 +27,43 @@ func expectEverythingWorks(ctx context.Context, conn *sshtarget.Conn, dir string
 	Expect(exitOf(job.Wait(ctx)).Code).To(Equal(5))
 }
 
-var _ = Describe("Shells", Label("real", "root"), func() {
-	DescribeTable("return any arguments, Env and paths unchanged, plain and under sudo", func(ctx context.Context, shell, preparation string) {
-		host := startHost(ctx, sandbox.HostOptions{Shell: shell})
-		inspect(ctx, host, preparation)
-		login, r := connect(ctx, host), seeded()
-		for round := range 24 {
-			conn := []*sshtarget.Conn{login, login.Sudo()}[round%2]
-			args := make([]string, 1+r.IntN(30))
-			for i := range args {
-				args[i] = hostileWord(r)
+var _ = Describe("Shells", Label("real", "namespaces"), func() {
+	DescribeTableSubtree("return any arguments, Env and paths unchanged", func(shell, preparation string) {
+		DescribeTable("run", func(ctx context.Context, sudo bool) {
+			host := startHost(ctx, sandbox.HostOptions{Shell: shell})
+			inspect(ctx, host, preparation)
+			conn, r := connect(ctx, host), seeded()
+			if sudo {
+				conn = conn.Sudo()
 			}
-			cmd := conn.Command("sh", append([]string{"-c", `printf '%s\0' "$V" "$@"`, "sh"}, args...)...)
-			value := ""
-			if round%4 >= 2 { // with Env, the arguments travel on standard input
-				value = hostileWord(r)
-				cmd.Env = []string{"V=" + value}
-			}
-			Expect(cmd.Output(ctx)).To(BeEquivalentTo(value+"\x00"+strings.Join(args, "\x00")+"\x00"), "%q", args)
+			for round := range 12 {
+				args := make([]string, 1+r.IntN(30))
+				for i := range args {
+					args[i] = hostileWord(r)
+				}
+				cmd := conn.Command("sh", append([]string{"-c", `printf '%s\0' "$V" "$@"`, "sh"}, args...)...)
+				value := ""
+				if round%2 == 1 { // with Env, the arguments travel on standard input
+					value = hostileWord(r)
+					cmd.Env = []string{"V=" + value}
+				}
+				Expect(cmd.Output(ctx)).To(BeEquivalentTo(value+"\x00"+strings.Join(args, "\x00")+"\x00"), "%q", args)
 
-			name := args[0] + "d" + string(rune('A'+round)) + "/" + hostileWord(r) + "f" + hostileWord(r)
-			Expect(conn.WriteFile(ctx, name, strings.NewReader(name), 0o644)).To(Succeed())
-			Expect(host.ReadFile(home + "/" + name)).To(BeEquivalentTo(name))
-		}
-		Expect(inspect(ctx, host, "find . -name pwned")).To(BeEmpty())
-		expectEverythingWorks(ctx, login, "dir")
+				name := args[0] + "d" + string(rune('A'+round)) + "/" + hostileWord(r) + "f" + hostileWord(r)
+				Expect(conn.WriteFile(ctx, name, strings.NewReader(name), 0o644)).To(Succeed())
+				Expect(host.ReadFile(home + "/" + name)).To(BeEquivalentTo(name))
+			}
+			Expect(inspect(ctx, host, "find . -name pwned")).To(BeEmpty())
+			expectEverythingWorks(ctx, conn, "dir")
+		},
+			Entry("by the login", patience, false),
+			Entry("under sudo", Label("root"), patience, true),
+		)
 	},
-		Entry("bash", patience, "bash", ""),
-		Entry("fish", patience, "fish", ""),
-		Entry("tcsh", patience, "tcsh", ""),
-		Entry("with bash as sh, in a UTF-8 locale", patience, "bash",
+		Entry("bash", "bash", ""),
+		Entry("fish", "fish", ""),
+		Entry("tcsh", "tcsh", ""),
+		Entry("with bash as sh, in a UTF-8 locale", "bash",
 			`ln -sf bash /usr/bin/sh && ln -sf /usr/bin/bash /bin/sh; echo 'export LANG=C.UTF-8' >.bashrc`),
 	)
 
@@ -68,7 +75,7 @@ var _ = Describe("Shells", Label("real", "root"), func() {
 		expectEverythingWorks(ctx, conn.Sudo(), "/root/sudo")
 	})
 
-	It("run all of a script as root", patience, func(ctx context.Context) {
+	It("run all of a script as root", Label("root"), patience, func(ctx context.Context) {
 		host := startHost(ctx, sandbox.HostOptions{})
 		Expect(connect(ctx, host).Sudo().Shell("true && id -u >/root/f").Run(ctx)).To(Succeed())
 		Expect(host.ReadFile("/root/f")).To(BeEquivalentTo("0\n"))
@@ -79,13 +86,13 @@ var _ = Describe("Shells", Label("real", "root"), func() {
 		Expect(root.Command("true").Run(ctx)).To(MatchError(ContainSubstring(text)))
 		Expect(root.WriteFile(ctx, "f", strings.NewReader("x"), 0o600)).To(MatchError(ContainSubstring(text)))
 	},
-		Entry("a password", patience, sandbox.HostOptions{Sudoers: "gardener ALL=(ALL) ALL\n"}, "sudo wants a password"),
-		Entry("requiretty", patience, sandbox.HostOptions{Sudoers: "Defaults requiretty\ngardener ALL=(ALL) NOPASSWD:ALL\n"}, "turn requiretty off"),
+		Entry("a password", Label("root"), patience, sandbox.HostOptions{Sudoers: "gardener ALL=(ALL) ALL\n"}, "sudo wants a password"),
+		Entry("requiretty", Label("root"), patience, sandbox.HostOptions{Sudoers: "Defaults requiretty\ngardener ALL=(ALL) NOPASSWD:ALL\n"}, "turn requiretty off"),
 		Entry("no sudo", patience, sandbox.HostOptions{NoSudo: true}, "sudo is missing"),
 		Entry("a forced command", patience, sandbox.HostOptions{Settings: []string{"ForceCommand echo Log in as ubuntu"}}, "not started: Log in as ubuntu"),
 	)
 
-	It("need no sudo for a root login", patience, func(ctx context.Context) {
+	It("need no sudo for a root login", Label("root"), patience, func(ctx context.Context) {
 		expectEverythingWorks(ctx, connect(ctx, startHost(ctx, sandbox.HostOptions{NoSudo: true, RootLogin: true}), asUser("root")).Sudo(), "/root/d")
 	})
 

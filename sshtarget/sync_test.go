@@ -74,7 +74,7 @@ func describeTree(tree fs.FS) []string {
 	return lines
 }
 
-var _ = Describe("Sync", Label("real", "root"), func() {
+var _ = Describe("Sync", Label("real", "namespaces"), func() {
 	var (
 		host  *sandbox.Host
 		proxy *faultproxy.Proxy
@@ -120,7 +120,7 @@ var _ = Describe("Sync", Label("real", "root"), func() {
 		Expect([]int64{done, total}).To(Equal([]int64{5, 5}))
 	})
 
-	It("sends what differs in content, mode or owner, whatever its size and time", patience, func(ctx context.Context) {
+	It("sends what differs in content, mode or owner, whatever its size and time", Label("root"), patience, func(ctx context.Context) {
 		tree := fstest.MapFS{"same": textFile("1"), "content": textFile("1"), "mode": textFile("1"), "owner": textFile("1"), "large": {Data: noise(1, 2<<20)}}
 		o := sshtarget.SyncOptions{Mode: 0o640, Owner: "gardener", Group: "0"}
 		Expect(root.Sync(ctx, tree, "d", o)).To(HaveField("Written", 5))

@@ -19,7 +19,7 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-var _ = Describe("Interact", Label("real", "root"), func() {
+var _ = Describe("Interact", Label("real", "namespaces"), func() {
 	var (
 		proxy     *faultproxy.Proxy
 		conn      *sshtarget.Conn
@@ -49,7 +49,7 @@ var _ = Describe("Interact", Label("real", "root"), func() {
 		return result
 	}
 
-	It("gives root's shell, follows the size, and hands the terminal back", patience, func(ctx context.Context) {
+	It("gives root's shell, follows the size, and hands the terminal back", Label("root"), patience, func(ctx context.Context) {
 		result := open(ctx, conn.Sudo())
 		enter("echo $(id -u) $(stty size)")
 		Eventually(screen).Should(gbytes.Say("0 30 100"))

@@ -37,7 +37,7 @@ func (d *onlyOnce) DialContext(ctx context.Context, network, addr string) (net.C
 	return d.Dialer.DialContext(ctx, network, addr)
 }
 
-var _ = Describe("WriteFile", Label("real", "root"), func() {
+var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 	var (
 		host  *sandbox.Host
 		proxy *faultproxy.Proxy
@@ -79,7 +79,7 @@ var _ = Describe("WriteFile", Label("real", "root"), func() {
 		Entry("a frame and whole blocks", patience, 3<<20),
 	)
 
-	It("makes missing parents, leaves others, and sets owner and mode", patience, func(ctx context.Context) {
+	It("makes missing parents, leaves others, and sets owner and mode", Label("root"), patience, func(ctx context.Context) {
 		inspect(ctx, host, "mkdir -m 711 /opt/a")
 		var done, total int64
 		o := sshtarget.UploadOptions{Mode: 0o750 | fs.ModeSetuid, Owner: "gardener", Group: "0", Progress: func(d, t int64) { done, total = d, t }}
@@ -114,8 +114,8 @@ var _ = Describe("WriteFile", Label("real", "root"), func() {
 		Entry("no path", patience, "", sshtarget.UploadOptions{}, MatchError(fs.ErrInvalid)),
 		Entry("a directory", patience, "/etc", sshtarget.UploadOptions{}, MatchError(ContainSubstring("not a regular file"))),
 		Entry("a device", patience, "/dev/null", sshtarget.UploadOptions{}, MatchError(ContainSubstring("not a regular file"))),
-		Entry("root's directory", patience, "/etc/f", sshtarget.UploadOptions{}, MatchError(fs.ErrPermission)),
-		Entry("an unknown owner", patience, "f", sshtarget.UploadOptions{Owner: "nobody-here"}, MatchError(ContainSubstring("nobody-here"))),
+		Entry("root's directory", Label("root"), patience, "/etc/f", sshtarget.UploadOptions{}, MatchError(fs.ErrPermission)),
+		Entry("an unknown owner", Label("root"), patience, "f", sshtarget.UploadOptions{Owner: "nobody-here"}, MatchError(ContainSubstring("nobody-here"))),
 	)
 
 	DescribeTable("keeps the old file when the source fails", func(ctx context.Context, size int, failure error) {
