@@ -113,6 +113,23 @@ var _ = Describe("Dial", func() {
 			Expect(timesLogged(host, "Accepted publickey")).To(Equal(1))
 		})
 
+		DescribeTable("agrees with a server that allows one algorithm",
+			func(ctx SpecContext, settings ...string) {
+				host := startHost(ctx, sandbox.HostOptions{Settings: settings})
+				Expect(tryLogin(ctx, targetOf(host), configFor(host))).To(Succeed())
+			},
+			Entry("a 4096-bit group", "KexAlgorithms diffie-hellman-group16-sha512"),
+			Entry("a group of its choice", "KexAlgorithms diffie-hellman-group-exchange-sha256"),
+			Entry("Curve25519 by its old name", "KexAlgorithms curve25519-sha256@libssh.org"),
+			Entry("a cipher that needs a MAC", "Ciphers aes256-ctr", "MACs hmac-sha2-512-etm@openssh.com"),
+		)
+
+		It("refuses a key exchange with SHA-1, and says what each side offers", func(ctx SpecContext) {
+			host := startHost(ctx, sandbox.HostOptions{Settings: []string{"KexAlgorithms diffie-hellman-group14-sha1"}})
+			Expect(tryLogin(ctx, targetOf(host), configFor(host))).To(saying(
+				`no key exchange algorithm in common: the server offers "diffie-hellman-group14-sha1`, "sshd_config", "curve25519-sha256"))
+		})
+
 		It("names the user and the key that were refused", func(ctx SpecContext) {
 			host, key := startHost(ctx, sandbox.HostOptions{}), freshSigner()
 			Expect(tryLogin(ctx, targetOf(host), configFor(host, offering(key)))).

@@ -66,11 +66,11 @@ func (lg *login) run(ctx context.Context) (*link, error) {
 }
 
 func (lg *login) clientConfig(ctx context.Context, knownTypes []string) *ssh.ClientConfig {
+	// The library's defaults lack the large groups that hardened servers insist
+	// on, and hold a key exchange with SHA-1.
+	sound := ssh.SupportedAlgorithms()
 	return &ssh.ClientConfig{
-		Config: ssh.Config{Ciphers: []string{
-			ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305,
-			ssh.CipherAES128CTR, ssh.CipherAES192CTR, ssh.CipherAES256CTR,
-		}},
+		Config:            ssh.Config{KeyExchanges: sound.KeyExchanges, Ciphers: sound.Ciphers, MACs: sound.MACs},
 		User:              lg.config.User,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(bindSigners(ctx, lg.config.Signers)...)},
 		HostKeyAlgorithms: hostKeyAlgorithms(knownTypes),
@@ -124,8 +124,12 @@ func (lg *login) explain(err error) error {
 	if lg.keyErr != nil {
 		return lg.keyErr
 	}
-	// x/crypto exports no types for the first two.
+	disagreement, disagreed := errors.AsType[*ssh.AlgorithmNegotiationError](err)
 	switch text := strings.ToLower(err.Error()); {
+	case disagreed:
+		err = fmt.Errorf("no %s algorithm in common: the server offers %q; let its sshd_config allow one of %s",
+			disagreement.What, clipRemote(strings.Join(disagreement.RequestedAlgorithms, ",")), strings.Join(disagreement.SupportedAlgorithms, ","))
+	// x/crypto exports no types for the next two.
 	case strings.Contains(text, "too many authentication failures"):
 		err = fmt.Errorf("%w for user %q: the server hung up after too many wrong keys (MaxAuthTries), and we have %d; "+
 			"put the right key first in Config.Signers, or choose it with IdentityFile and IdentitiesOnly in ssh_config",
