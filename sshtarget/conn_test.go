@@ -3,6 +3,7 @@ package sshtarget_test
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -132,3 +133,17 @@ var _ = Describe("A Conn", Label("real", "namespaces"), func() {
 		expectEcho(ours)
 	})
 })
+
+var _ = It("A caller's loop does not hammer a server whose PAM refuses the redial", func(ctx SpecContext) {
+	var logins atomic.Int32
+	addr, config := serveWithPAM(func() bool { return logins.Add(1) > 1 })
+	proxy := newProxy()
+	config.Via = proxy
+	conn := orFail(sshtarget.Dial(ctx, targetAt(addr), config))
+	defer conn.Close()
+	proxy.Cut()
+	for range 20 {
+		Expect(conn.DialContext(ctx, "tcp", "localhost:1")).Error().To(And(MatchError(sshtarget.ErrAuth), saying("System is booting up")))
+	}
+	Expect(logins.Load()).To(BeNumerically("<=", 4))
+}, patience)

@@ -88,6 +88,16 @@ var _ = Describe("Dial", func() {
 			"connect to cp-0: "+closed.Addr().String()+": ", "refused", web+`: the server hung up before the login; the server said "HTTP/1.1 400 \x1b[2J"`))
 	})
 
+	It("does not take a hang-up after an ordinary banner for a refusal", func(ctx SpecContext) {
+		accepted := make(chan net.Conn, 1)
+		serve, config := scriptedLogin(func(s *ssh.ServerConfig) {
+			s.BannerCallback = func(ssh.ConnMetadata) string { return "Welcome" }
+			s.PublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) { return nil, (<-accepted).Close() }
+		})
+		addr := serveEach(onLoopback(), func(conn net.Conn) { accepted <- conn; serve(conn) })
+		Expect(tryLogin(ctx, targetAt(addr), config)).To(And(saying("hung up before the login"), Not(MatchError(sshtarget.ErrAuth))))
+	}, patience)
+
 	It("stops reading a banner that never ends, and keeps little of it", func(ctx SpecContext) {
 		serve, config := scriptedLogin(func(s *ssh.ServerConfig) {
 			s.PreAuthConnCallback = func(conn ssh.ServerPreAuthConn) {

@@ -14,7 +14,8 @@ var (
 	// that [Config.HostKeys] trusts. No login was tried.
 	ErrHostKeyMismatch = errors.New("host key mismatch")
 
-	// ErrAuth means that the server accepted none of [Config.Signers].
+	// ErrAuth means that the server accepted none of [Config.Signers], or turned
+	// the account away, as PAM does while a machine boots.
 	ErrAuth = errors.New("login refused")
 )
 

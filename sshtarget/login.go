@@ -27,6 +27,7 @@ type login struct {
 	hostKey ssh.PublicKey // once trusted
 	keyErr  error
 	banner  string
+	verdict bool // the banner answered a key, as those of PAM's account check do
 	methods []string
 }
 
@@ -78,7 +79,7 @@ func (lg *login) clientConfig(ctx context.Context, knownTypes []string) *ssh.Cli
 		BannerCallback: func(message string) error {
 			lg.mu.Lock()
 			defer lg.mu.Unlock()
-			lg.banner = clipRemote(message) // the last one is where PAM gives its reason
+			lg.banner, lg.verdict = clipRemote(message), lg.methods != nil
 			return nil
 		},
 		AuthCallback: func(auth *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
@@ -125,6 +126,7 @@ func (lg *login) explain(err error) error {
 		return lg.keyErr
 	}
 	disagreement, disagreed := errors.AsType[*ssh.AlgorithmNegotiationError](err)
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 	switch text := strings.ToLower(err.Error()); {
 	case disagreed:
 		err = fmt.Errorf("no %s algorithm in common: the server offers %q; let its sshd_config allow one of %s",
@@ -136,7 +138,9 @@ func (lg *login) explain(err error) error {
 			ErrAuth, lg.config.User, len(lg.config.Signers))
 	case strings.Contains(text, "unable to authenticate"):
 		err = fmt.Errorf("%w for user %q: %s", ErrAuth, lg.config.User, lg.whyRefused())
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case hungUp && lg.verdict:
+		err = fmt.Errorf("%w for user %q: the account may not log in now", ErrAuth, lg.config.User)
+	case hungUp:
 		err = errors.New("the server hung up before the login")
 	default:
 		err = clippedError{err}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -205,6 +206,28 @@ func scriptedLogin(change func(*ssh.ServerConfig)) (serve func(net.Conn), config
 			ssh.DiscardRequests(requests)
 		}
 	}, sshtarget.Config{User: "gardener", Signers: []ssh.Signer{freshSigner()}, HostKeys: sshtarget.Pinned(hostKey.PublicKey())}
+}
+
+// serveWithPAM plays an sshd with PAM, which the OpenSSH of these tests lacks.
+// Asked once a key has been verified, denied makes it send the reason as a
+// banner and hang up, without a failure message.
+func serveWithPAM(denied func() bool) (addr string, config sshtarget.Config) {
+	var server ssh.ServerConfig
+	_, config = scriptedLogin(func(s *ssh.ServerConfig) { server = *s })
+	return serveEach(onLoopback(), func(conn net.Conn) {
+		var early ssh.ServerPreAuthConn
+		own := server
+		own.PreAuthConnCallback = func(c ssh.ServerPreAuthConn) { early = c }
+		own.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
+			if denied() {
+				return nil, errors.Join(early.SendAuthBanner("System is booting up.\n"), conn.Close(), errors.New("denied"))
+			}
+			return nil, nil
+		}
+		if _, _, requests, err := ssh.NewServerConn(conn, &own); err == nil {
+			ssh.DiscardRequests(requests)
+		}
+	}), config
 }
 
 func targetAt(addrs ...string) sshtarget.Target { return sshtarget.Target{Name: "cp-0", Addrs: addrs} }

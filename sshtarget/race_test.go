@@ -40,20 +40,13 @@ var _ = Describe("Wait", func() {
 		}, patience),
 	)
 
-	// Only PAM reads /run/nologin, and the OpenSSH of these tests has none.
 	It("retries while pam_nologin turns us away, and shows its words", func(ctx SpecContext) {
-		var booted atomic.Bool
-		serve, config := scriptedLogin(func(s *ssh.ServerConfig) {
-			s.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
-				if booted.Load() {
-					return nil, nil
-				}
-				return nil, &ssh.BannerError{Err: errors.New("denied"), Message: "System is booting up.\n"}
-			}
-		})
-		result, status := startWait(ctx, targetAt(serveEach(onLoopback(), serve)), config)
-		Eventually(status).Should(ContainSubstring(`the server said "System is booting up."`))
-		booted.Store(true)
+		var booting atomic.Bool
+		booting.Store(true)
+		addr, config := serveWithPAM(booting.Load)
+		result, status := startWait(ctx, targetAt(addr), config)
+		Eventually(status).Should(And(ContainSubstring("login refused"), ContainSubstring(`the server said "System is booting up."`)))
+		booting.Store(false)
 		Eventually(result).Should(Receive(Succeed()))
 	})
 
