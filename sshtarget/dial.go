@@ -14,8 +14,9 @@ import (
 
 // Dial logs in to t. It tries each address once, in order, and starts the next
 // when one fails or is slow to answer. The first to log in wins; if none does,
-// the error lists each address with its cause. The context bounds only the
-// dial: the caller closes the Conn.
+// the error lists each address with its cause, and is marked with
+// [flow.Permanent] only if all of these are. The context bounds only the dial:
+// the caller closes the Conn.
 func Dial(ctx context.Context, t Target, c Config) (*Conn, error) {
 	return openConn(ctx, t, c, false)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -87,6 +89,20 @@ var _ = Describe("Dial", func() {
 		Expect(tryLogin(ctx, targetAt(closed.Addr().String(), web), config)).To(saying(
 			"connect to cp-0: "+closed.Addr().String()+": ", "refused", web+`: the server hung up before the login; the server said "HTTP/1.1 400 \x1b[2J"`))
 	})
+
+	DescribeTable("is beyond a retry only if every address is",
+		func(ctx SpecContext, second error, permanent bool) {
+			_, config := scriptedLogin(nil)
+			config.Via = dialerFunc(func(_ context.Context, _, addr string) (net.Conn, error) {
+				return nil, map[string]error{"a:22": flow.Permanent(os.ErrPermission), "b:22": second}[addr]
+			})
+			err := tryLogin(ctx, targetAt("a", "b"), config)
+			Expect(err).To(And(MatchError(os.ErrPermission), MatchError("connect to cp-0: a:22: permission denied; b:22: EOF")))
+			Expect(flow.IsPermanent(err)).To(Equal(permanent))
+		},
+		Entry("not while one may come up", io.EOF, false),
+		Entry("when none will", flow.Permanent(io.EOF), true),
+	)
 
 	It("does not take a hang-up after an ordinary banner for a refusal", func(ctx SpecContext) {
 		accepted := make(chan net.Conn, 1)

@@ -37,3 +37,22 @@ type clippedError struct{ error }
 
 func (e clippedError) Error() string { return clipRemote(e.error.Error()) }
 func (e clippedError) Unwrap() error { return e.error }
+
+// unmarkedError hides the mark of flow.Permanent. It has no Unwrap, through
+// which the mark would show, and still answers errors.Is.
+type unmarkedError struct{ error }
+
+func (e unmarkedError) Is(target error) bool { return errors.Is(e.error, target) }
+
+// causeErrors is errors.Join on one line, to fit a status line.
+type causeErrors []error
+
+func (c causeErrors) Unwrap() []error { return c }
+
+func (c causeErrors) Error() string {
+	texts := make([]string, len(c))
+	for i, err := range c {
+		texts[i] = err.Error()
+	}
+	return strings.Join(texts, "; ")
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -193,13 +192,17 @@ func (r *race) failed(ctx context.Context, l *lane, err error) {
 }
 
 // failure lists each address with its last cause, after ended if there is one.
+// It is permanent only if every address is hopeless.
 func (r *race) failure(ended error) error {
+	hope := slices.ContainsFunc(r.lanes, func(l *lane) bool { return !flow.IsPermanent(l.err) })
 	var causes causeErrors
 	if ended != nil {
 		causes = append(causes, ended)
 	}
 	for _, l := range r.lanes {
 		switch {
+		case hope && flow.IsPermanent(l.err):
+			causes = append(causes, fmt.Errorf("%s: %w", l.addr, unmarkedError{l.err}))
 		case l.err != nil:
 			causes = append(causes, fmt.Errorf("%s: %w", l.addr, l.err))
 		case l.running != nil && l.headStart() == stagger:
@@ -211,17 +214,4 @@ func (r *race) failure(ended error) error {
 		}
 	}
 	return causes
-}
-
-// causeErrors is errors.Join on one line, to fit a status line.
-type causeErrors []error
-
-func (c causeErrors) Unwrap() []error { return c }
-
-func (c causeErrors) Error() string {
-	texts := make([]string, len(c))
-	for i, err := range c {
-		texts[i] = err.Error()
-	}
-	return strings.Join(texts, "; ")
 }
