@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -24,8 +25,9 @@ import (
 //
 // It has working deadlines and a CloseWrite method, and its Close never
 // blocks. If the link drops, it fails with [ErrConnectionLost], not io.EOF. If
-// the server forbids forwarding or c is closed, the error is marked with
-// [flow.Permanent]. A tunnel runs as the login user, also under [Conn.Sudo].
+// the server says that it forbids forwarding, as OpenSSH does for TCP only, or c
+// is closed, the error is marked with [flow.Permanent]. A tunnel runs as the
+// login user, also under [Conn.Sudo].
 func (c *Conn) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := c.dialTunnel(ctx, tunnelAddr{network, addr})
 	if err != nil {
@@ -63,6 +65,8 @@ func (c *Conn) dialTunnel(ctx context.Context, to tunnelAddr) (net.Conn, error) 
 	}
 }
 
+const socketChannel = "direct-streamlocal@openssh.com"
+
 // tunnelAddr is an address as the machine sees it.
 type tunnelAddr struct{ network, addr string }
 
@@ -91,7 +95,7 @@ func (a tunnelAddr) openRequest() (channelType string, payload []byte, err error
 		if strings.ContainsRune(a.addr, 0) {
 			return "", nil, errors.New("the path holds a NUL byte")
 		}
-		return "direct-streamlocal@openssh.com", ssh.Marshal(struct {
+		return socketChannel, ssh.Marshal(struct {
 			Path, Reserved string
 			ReservedNumber uint32
 		}{Path: a.addr}), nil
@@ -104,7 +108,7 @@ func (l *link) openTunnel(ctx context.Context, channelType string, payload []byt
 	l.spawn(func() {
 		channel, requests, err := l.client.OpenChannel(channelType, payload)
 		if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
-			failed <- explainRefusal(refusal)
+			failed <- explainRefusal(refusal, channelType, l.client.ServerVersion())
 			return
 		} else if err != nil {
 			l.end(l.lostTo(io.EOF)) // nothing else makes an open fail
@@ -130,12 +134,22 @@ func (l *link) openTunnel(ctx context.Context, channelType string, payload []byt
 	}
 }
 
-func explainRefusal(refusal *ssh.OpenChannelError) error {
-	if refusal.Reason == ssh.Prohibited {
-		return flow.Permanent(fmt.Errorf("the server forbids it; check AllowTcpForwarding, DisableForwarding and PermitOpen "+
-			"in its sshd_config, and the key's options in authorized_keys: %w", clippedError{refusal}))
+// vagueServer matches the releases of OpenSSH that also say "prohibited" when a
+// name does not resolve.
+var vagueServer = regexp.MustCompile(`-OpenSSH_([1-6]\.|7\.[0-4])`)
+
+func explainRefusal(refusal *ssh.OpenChannelError, channelType string, serverVersion []byte) error {
+	const settings = "check AllowTcpForwarding, DisableForwarding and PermitOpen in its sshd_config, and the key's options in authorized_keys"
+	switch cause := (clippedError{refusal}); {
+	case channelType == socketChannel: // sshd gives one answer to all of these
+		return fmt.Errorf("nothing listens there, the login user may not open it, or AllowStreamLocalForwarding forbids it: %w", cause)
+	case refusal.Reason != ssh.Prohibited:
+		return cause
+	case vagueServer.Match(serverVersion):
+		return fmt.Errorf("the server cannot resolve the name, or forbids it; %s: %w", settings, cause)
+	default:
+		return flow.Permanent(fmt.Errorf("the server forbids it; %s: %w", settings, cause))
 	}
-	return clippedError{refusal}
 }
 
 // tunnelLinger is how long a closed tunnel may take to send its last write.

@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/faultproxy"
@@ -89,6 +90,14 @@ var _ = Describe("A tunnel", Label("real"), func() {
 		Expect(io.ReadAll(io.LimitReader(tunnel, 9))).To(Equal([]byte{0, 0, 0, 5, 12, 0, 0, 0, 0}))
 	}, patience)
 
+	It("names the causes of a refused Unix socket, which sshd does not tell apart", func(ctx SpecContext) {
+		strict := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"AllowStreamLocalForwarding no"}}))
+		for _, conn := range []*sshtarget.Conn{conn, strict} {
+			Expect(conn.DialContext(ctx, "unix", "/nonexistent")).Error().To(And(
+				saying("nothing listens", "AllowStreamLocalForwarding", "connect failed"), Not(Satisfy(flow.IsPermanent))))
+		}
+	}, patience)
+
 	It("reports a refusal or a bad address, and keeps the link", func(ctx SpecContext) {
 		closed := orFail(host.Listen("127.0.0.1:0"))
 		Expect(closed.Close()).To(Succeed())
@@ -101,3 +110,24 @@ var _ = Describe("A tunnel", Label("real"), func() {
 		Expect(proxy.Connections()).To(Equal(1))
 	})
 })
+
+var _ = DescribeTable("A prohibited tunnel is final only where the server means it",
+	func(ctx SpecContext, version string, permanent bool) {
+		var server *ssh.ServerConfig
+		_, config := scriptedLogin(func(s *ssh.ServerConfig) { s.ServerVersion, server = version, s })
+		conn := orFail(sshtarget.Dial(ctx, targetAt(serveEach(onLoopback(), func(conn net.Conn) {
+			if _, offers, _, err := ssh.NewServerConn(conn, server); err == nil {
+				for offer := range offers {
+					_ = offer.Reject(ssh.Prohibited, "open failed")
+				}
+			}
+		})), config))
+		defer conn.Close()
+		_, err := conn.DialContext(ctx, "tcp", "machine-x7:22")
+		Expect(err).To(saying("AllowTcpForwarding"))
+		Expect(flow.IsPermanent(err)).To(Equal(permanent))
+	},
+	Entry(nil, "SSH-2.0-OpenSSH_7.4", false),
+	Entry(nil, "SSH-2.0-OpenSSH_7.6p1 Ubuntu-4", true),
+	Entry(nil, "SSH-2.0-OpenSSH_10.0p2", true),
+)
