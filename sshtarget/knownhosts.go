@@ -31,6 +31,7 @@ func KnownHostsFile(path string) HostKeys { return KnownHosts{Files: []string{pa
 // names, wildcards, [host]:port, @cert-authority and @revoked, and passes over
 // a broken line as OpenSSH does. Keys are looked up by [Target.Name] alone, as
 // with HostKeyAlias, so that a new machine may take over an old one's address.
+// A [host]:port without a key of its own is also trusted by the lines for host.
 type KnownHosts struct {
 	// Files are read at each login; a missing one counts as empty. New keys are
 	// appended to the first, which is made if need be. One is required.
@@ -42,11 +43,16 @@ type KnownHosts struct {
 // Algorithms implements [HostKeys].
 func (k KnownHosts) Algorithms(_ context.Context, target string) ([]string, error) {
 	known, err := k.lookUp(target)
+	if err == nil && len(known.keys)+len(known.authorities) == 0 && hasOwnPort(target) {
+		known, err = k.lookUp(hostOf(target))
+	}
 	if len(known.authorities) > 0 {
 		return append(certificateTypes(), keyTypes(known.keys)...), err
 	}
 	return keyTypes(known.keys), err
 }
+
+func hasOwnPort(target string) bool { return storedName(target) != storedName(hostOf(target)) }
 
 // Check implements [HostKeys].
 func (k KnownHosts) Check(_ context.Context, target, _ string, key ssh.PublicKey) error {
@@ -92,11 +98,19 @@ func (k KnownHosts) judge(target string, key ssh.PublicKey) (isNew bool, err err
 			ErrHostKeyMismatch, fingerprints(key), known.file, known.line, fingerprints(known.keys...), storedName(target), known.file)
 	case isCert && containsKey(known.authorities, cert.SignatureKey):
 		return false, fmt.Errorf("%w: %w", ErrHostKeyMismatch, certErr)
+	case hasOwnPort(target) && k.trusts(hostOf(target), key):
+		return false, nil
 	case k.Strict:
 		return false, fmt.Errorf("%w: the server shows %s, and checking is strict; verify that key and add it for %s to %s",
 			ErrHostKeyMismatch, fingerprints(key), storedName(target), k.Files[0])
 	}
 	return true, nil
+}
+
+// trusts reports whether the files vouch for key under name.
+func (k KnownHosts) trusts(name string, key ssh.PublicKey) bool {
+	isNew, err := k.judge(name, key)
+	return err == nil && !isNew
 }
 
 // knownHost is what the files say about one name.

@@ -2,6 +2,7 @@ package sshtarget_test
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -55,6 +56,36 @@ var _ = Describe("KnownHosts", func() {
 			out, _ := openSSHCommand(ctx, "ssh-keygen", "-F", name, "-f", savedAs("known_hosts", fill(lines))).Output()
 			Expect(strings.Contains(string(out), keyLine(key))).To(Equal(found))
 		}, lookUps)
+
+	DescribeTable("agrees with ssh about a server on another port", Label("real"),
+		func(ctx SpecContext, lines string, trusted bool) {
+			host := startHost(ctx, sandbox.HostOptions{})
+			addr := orFail(newProxy().Listen(host.Addr()))
+			ip, port, _ := net.SplitHostPort(addr)
+			key = host.HostKeys[0]
+			path := savedAs("known_hosts", fill(strings.NewReplacer("<ip>", ip, "<port>", port).Replace(lines)))
+			theirs := openSSHCommand(ctx, "ssh", "-F", "none", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes", "-o", "IdentityAgent=none",
+				"-o", "UserKnownHostsFile="+path, "-i", savedAs("id", string(host.PrivateKey)), "-p", port, "-l", host.User, ip, "true").Run()
+			ours := tryLogin(ctx, sshtarget.Target{Addrs: []string{addr}}, configFor(host, trusting(sshtarget.KnownHosts{Files: []string{path}, Strict: true})))
+			Expect([]bool{theirs == nil, ours == nil}).To(Equal([]bool{trusted, trusted}), "ssh: %v; Dial: %v", theirs, ours)
+		},
+		Entry("the host's key counts", "<ip> KEY", true),
+		Entry("another key of the host does not", "<ip> OTHER", false),
+		Entry("nor one that is revoked", "<ip> KEY\n@revoked <ip> KEY", false),
+		Entry("the port's own key comes first", "<ip> KEY\n[<ip>]:<port> OTHER", false),
+	)
+
+	It("lets a host's authority vouch for another port, and adds a key that only the port has", func(ctx SpecContext) {
+		ca := freshSigner()
+		other = ca.PublicKey()
+		keys := strictly(fill("@cert-authority *.example OTHER"))
+		Expect(keys.Algorithms(ctx, "[a.example]:2222")).To(ContainElement(ssh.CertAlgoED25519v01))
+		Expect(keys.Check(ctx, "[a.example]:2222", "", certify(ca, key, ssh.HostCert, ssh.CertTimeInfinity, "a.example"))).To(Succeed())
+
+		path := savedAs("known_hosts", fill("cp-0 OTHER"))
+		Expect(sshtarget.KnownHostsFile(path).Remember(ctx, "[cp-0]:2222", key)).To(Succeed())
+		Expect(os.ReadFile(path)).To(BeEquivalentTo(fill("cp-0 OTHER\n[cp-0]:2222 KEY")))
+	})
 
 	It("refuses a revoked key, and a certificate by a revoked authority", func(ctx SpecContext) {
 		Expect(strictly(fill("cp-0 KEY\n@revoked * KEY")).Check(ctx, "cp-0", "", key)).To(And(MatchError(sshtarget.ErrHostKeyMismatch), saying("@revoked")))
