@@ -68,6 +68,8 @@ type JobStatus struct {
 // ErrJobLost is returned by [Job.Wait] for a job in the state [JobLost].
 var ErrJobLost = errors.New("it ended without an exit code: it was killed, or the machine has restarted")
 
+var errJobDamaged = errors.New("its files on the machine are damaged")
+
 // Detach starts the command as the job of that name and returns at once. If the
 // name has been used, by anyone and for any command, nothing is started and the
 // job is that one; so Detach is safe to repeat, after any error too.
@@ -225,9 +227,12 @@ func (j *Job) tell(ctx context.Context, call func(group int) remote.Call) error 
 }
 
 // Remove deletes the job's output and exit code, so that its name starts a
-// command again. It refuses a running job, and accepts a missing one.
+// command again. It refuses a running job, and accepts a missing or damaged one.
 func (j *Job) Remove(ctx context.Context) error {
 	status, _, err := j.ask(ctx, "remove")
+	if errors.Is(err, errJobDamaged) { // they were, and are gone now
+		return nil
+	}
 	if err == nil && status.State == JobRunning {
 		err = errors.New("it is running: call Wait or Stop first")
 	}
@@ -252,10 +257,12 @@ func (j *Job) ask(ctx context.Context, call string) (status JobStatus, group int
 		return JobStatus{State: state}, 0, nil
 	case state == JobRunning && number > 1:
 		return JobStatus{State: state}, number, nil
+	case state == JobRunning:
+		return JobStatus{}, 0, fmt.Errorf("the machine reports its process as %.80q, which no job can be", detail)
 	case state == JobExited && err == nil:
 		return JobStatus{State: state, Code: number}, 0, nil
 	default:
-		return JobStatus{}, 0, fmt.Errorf("its files on the machine are damaged (state %.80q): call Remove", text)
+		return JobStatus{}, 0, fmt.Errorf("%w (state %.80q): call Remove", errJobDamaged, text)
 	}
 }
 

@@ -160,17 +160,31 @@ var _ = Describe("Job", Label("real", "namespaces"), func() {
 	})
 
 	DescribeTable("opens the stored format 1", func(ctx context.Context, sample string, want sshtarget.JobStatus, end OmegaMatcher) {
-		Expect(root.Sync(ctx, os.DirFS("testdata/jobs/v1"), "/var/lib/gardenboot/jobs/v1", sshtarget.SyncOptions{})).Error().NotTo(HaveOccurred())
-		var out strings.Builder
-		job := root.Job(sample)
-		job.Stdout = &out
-		Expect(job.Status(ctx)).To(Equal(want))
-		Expect(job.Wait(ctx)).To(end)
-		Expect(out.String()).To(Equal("hello\n"))
+		for dir, conn := range map[string]*sshtarget.Conn{"/var/lib": root, home + "/.local/state": connect(ctx, host)} {
+			Expect(conn.Sync(ctx, os.DirFS("testdata/jobs/v1"), dir+"/gardenboot/jobs/v1", sshtarget.SyncOptions{})).Error().NotTo(HaveOccurred())
+			var out strings.Builder
+			job := conn.Job(sample)
+			job.Stdout = &out
+			Expect(job.Status(ctx)).To(Equal(want), dir)
+			Expect(job.Wait(ctx)).To(end, dir)
+			Expect(out.String()).To(Equal("hello\n"), dir)
+			Expect(job.Remove(ctx)).To(Succeed())
+		}
 	},
 		Entry("of a job that failed", patience, "failed", sshtarget.JobStatus{State: sshtarget.JobExited, Code: 7},
 			MatchError(`wait for job "failed" on host: exit status 7: why`)),
 		Entry("of one that a restart ended", patience, "restarted", sshtarget.JobStatus{State: sshtarget.JobLost}, MatchError(sshtarget.ErrJobLost)),
+	)
+
+	DescribeTable("is removed although its files are damaged", func(ctx context.Context, exit string) {
+		job, _ := detach(ctx, "true")
+		Expect(job.Wait(ctx)).To(Succeed())
+		inspect(ctx, host, `printf "$1" >/var/lib/gardenboot/jobs/v1/init/exit`, exit)
+		Expect(job.Remove(ctx)).To(Succeed())
+		Expect(job.Status(ctx)).To(Equal(sshtarget.JobStatus{State: sshtarget.JobMissing}))
+	},
+		Entry("by a power cut", patience, ""),
+		Entry("by an edit", patience, `oops\n`),
 	)
 
 	It("refuses a name that is no plain word", patience, func(ctx context.Context) {
