@@ -1,6 +1,7 @@
 package sshtarget
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,9 @@ func signalCall(group int, signal ssh.Signal) (remote.Call, error) {
 	}
 	return remote.Do("signal", strconv.Itoa(group), string(signal)), nil
 }
+
+// gracePeriod is what the Grace of a Cmd or Job stands for.
+func gracePeriod(grace time.Duration) time.Duration { return max(0, cmp.Or(grace, defaultGrace)) }
 
 func stopCall(group int, grace time.Duration) remote.Call {
 	return remote.Do("stop", strconv.Itoa(group), strconv.FormatInt(int64((grace+stopTick-1)/stopTick), 10))

@@ -150,26 +150,6 @@ func (c *Conn) startSFTP(ctx context.Context, start func(*session) (*bufio.Reade
 	return s, err
 }
 
-// inBackground returns when do does or ctx ends. do must end with its session.
-func inBackground[T any](ctx context.Context, do func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := do()
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		var none T
-		return none, contextError(ctx)
-	}
-}
-
 // listingMeter ends an SFTP stream in which one listing goes on for too long,
 // which the library would gather in memory.
 type listingMeter struct {

@@ -1,7 +1,6 @@
 package sshtarget
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -197,7 +196,7 @@ func (j *Job) forwardSignals(ctx context.Context) error {
 // the job [JobLost]. It does nothing to a job that is not running.
 func (j *Job) Stop(ctx context.Context) error {
 	return j.describe("stop", j.tell(ctx, func(group int) remote.Call {
-		return stopCall(group, cmp.Or(j.Grace, defaultGrace))
+		return stopCall(group, gracePeriod(j.Grace))
 	}))
 }
 

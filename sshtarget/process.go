@@ -211,7 +211,7 @@ func (p *process) drain() error {
 
 // cancel ends the process group, and returns cause with what is left of it.
 func (p *process) cancel(cause error) error {
-	grace := max(0, cmp.Or(p.cmd.Grace, defaultGrace))
+	grace := gracePeriod(p.cmd.Grace)
 	stopped := make(chan error, 1)
 	go func() {
 		defer p.release()
