@@ -54,7 +54,8 @@ func (c *Conn) Command(name string, args ...string) *Cmd {
 }
 
 // Shell returns the command that runs script with sh, whatever the login shell.
-// On a [Conn.Sudo] view all of it runs as root, its redirections too.
+// On a [Conn.Sudo] view all of it runs as root, its redirections too. The script
+// is an argument of sh, which Linux usually limits to 128 KiB.
 func (c *Conn) Shell(script string) *Cmd {
 	return &Cmd{conn: c, label: "a shell script", argv: []string{"sh", "-c", "--", script}}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"runtime"
 	"strings"
 	"testing/iotest"
@@ -70,6 +71,8 @@ var _ = Describe("Cmd", Label("real", "namespaces"), func() {
 	},
 		Entry("by exit code", patience, `printf 'a\nb\033\n' >&2; exit 3`, sshtarget.ExitError{Code: 3, Stderr: []byte("a\nb\x1b\n")}, "exit status 3: a; b "),
 		Entry("by signal", patience, `kill -KILL $$`, sshtarget.ExitError{Code: 137, Signal: "KILL"}, "ended by signal KILL"),
+		Entry("by a signal that SSH has no name for", patience, `kill -VTALRM $$`,
+			sshtarget.ExitError{Code: 255, Signal: "SIG@openssh.com"}, "ended by signal SIG@openssh.com"),
 	)
 
 	It("gives 127 for a missing program, also one that looks like an option", patience, func(ctx context.Context) {
@@ -108,6 +111,12 @@ var _ = Describe("Cmd", Label("real", "namespaces"), func() {
 		cmd := conn.Sudo().Command("sh", "-c", `printf %s "$0$1"; cat`, long, long)
 		cmd.Stdin = strings.NewReader("input")
 		Expect(cmd.Output(ctx)).To(BeEquivalentTo(long + long + "input"))
+	})
+
+	It("runs a script as long as Linux takes an argument, and says why not a longer one", patience, func(ctx context.Context) {
+		longest := 32*os.Getpagesize() - 1
+		Expect(conn.Shell(strings.Repeat("#", longest)).Run(ctx)).To(Succeed())
+		Expect(conn.Shell(strings.Repeat("#", longest+1)).Run(ctx)).To(MatchError(ContainSubstring("Argument list too long")))
 	})
 
 	It("returns the exit code when a daemon keeps stdout open", patience, func(ctx context.Context) {

@@ -132,6 +132,11 @@ var _ = Describe("Sessions", Label("real", "namespaces"), func() {
 		Expect(proxy.Connections()).To(Equal(1))
 	})
 
+	It("answer the server's own keepalives", patience, func(ctx context.Context) {
+		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"ClientAliveInterval 1", "ClientAliveCountMax 2"}}))
+		Expect(conn.Shell("sleep 5; echo done").Output(ctx)).To(BeEquivalentTo("done\n"))
+	})
+
 	It("fail at once where there are none", patience, func(ctx context.Context) {
 		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"MaxSessions 0"}}))
 		Expect(conn.Command("true").Run(ctx)).To(MatchError(ContainSubstring("MaxSessions 0")))

@@ -25,7 +25,8 @@ type ExitError struct {
 	// as in a shell, or 255 if the server does not say which.
 	Code int
 	// Signal names the signal that ended the process, such as "KILL"; empty if
-	// it exited by itself.
+	// it exited by itself. For one that package ssh has no constant for, OpenSSH
+	// says "SIG@openssh.com". It is always empty for a [Job], whose Code tells.
 	Signal string
 	// Stderr is the last 32 KiB of standard error, whether or not [Cmd.Stderr]
 	// was set. Values of [Cmd.Env] that are five bytes or longer are masked.

@@ -92,6 +92,12 @@ var _ = Describe("Shells", Label("real", "namespaces"), func() {
 		Entry("a forced command", patience, sandbox.HostOptions{Settings: []string{"ForceCommand echo Log in as ubuntu"}}, "not started: Log in as ubuntu"),
 	)
 
+	It("quote a nologin file that sshd enforces only when a command starts", patience, func(ctx context.Context) {
+		host := startHost(ctx, sandbox.HostOptions{})
+		inspect(ctx, host, "echo still booting >/run/nologin")
+		Expect(connect(ctx, host).Command("true").Run(ctx)).To(MatchError(ContainSubstring("not started: still booting")))
+	})
+
 	It("need no sudo for a root login", Label("root"), patience, func(ctx context.Context) {
 		expectEverythingWorks(ctx, connect(ctx, startHost(ctx, sandbox.HostOptions{NoSudo: true, RootLogin: true}), asUser("root")).Sudo(), "/root/d")
 	})
