@@ -137,6 +137,11 @@ var _ = Describe("Sessions", Label("real", "namespaces"), func() {
 		Expect(conn.Shell("sleep 5; echo done").Output(ctx)).To(BeEquivalentTo("done\n"))
 	})
 
+	It("leave the outcome unknown when the server closes a silent one", patience, func(ctx context.Context) {
+		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"ChannelTimeout session*=2s"}}))
+		Expect(conn.Command("sleep", "600").Run(ctx)).To(And(MatchError(sshtarget.ErrConnectionLost), saying("ChannelTimeout")))
+	})
+
 	It("fail at once where there are none", patience, func(ctx context.Context) {
 		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"MaxSessions 0"}}))
 		Expect(conn.Command("true").Run(ctx)).To(MatchError(ContainSubstring("MaxSessions 0")))

@@ -6,8 +6,9 @@ import (
 )
 
 var (
-	// ErrConnectionLost means that the link broke or fell silent. Whether an
-	// operation that was in flight took effect is unknown. The next one redials.
+	// ErrConnectionLost means that the link broke or fell silent, or that the
+	// server closed a running command's session. Whether an operation that was in
+	// flight took effect is unknown. The next one redials if it must.
 	ErrConnectionLost = errors.New("connection lost")
 
 	// ErrHostKeyMismatch means that the server did not prove to be the machine

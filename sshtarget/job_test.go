@@ -99,6 +99,13 @@ var _ = Describe("Job", Label("real", "namespaces"), func() {
 		Expect(proxy.Connections()).To(BeNumerically(">", 2))
 	})
 
+	It("is followed past a ChannelTimeout that closes the silent session", patience, func(ctx context.Context) {
+		root = connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"ChannelTimeout session*=2s"}})).Sudo()
+		job, out := detach(ctx, `echo before; sleep 4; echo after; exit 7`)
+		Expect(exitOf(job.Wait(ctx)).Code).To(Equal(7))
+		Expect(string(out.Contents())).To(Equal("before\nafter\n"))
+	})
+
 	It("goes on when the wait is cancelled, and is followed from where that stopped", patience, func(ctx context.Context) {
 		job, out := detach(ctx, gated)
 		waiting, cancel := context.WithCancel(ctx)

@@ -169,6 +169,10 @@ func (p *process) finish() error {
 	exit, failed := errors.AsType[*ExitError](err)
 	if err != nil && !failed {
 		<-p.drained
+		// The link is up, and the outcome is as unknown as if it were not.
+		if p.link.err() == nil {
+			return fmt.Errorf("%w: %w (if sshd's ChannelTimeout ends silent sessions, use Cmd.Detach)", ErrConnectionLost, err)
+		}
 		return err
 	}
 	if err := p.drain(); err != nil {
