@@ -17,7 +17,7 @@ func Permanent(err error) error {
 }
 
 // IsPermanent reports whether err, or an error that it wraps, was marked by
-// [Permanent].
+// [Permanent]. Of joined errors, one is enough.
 func IsPermanent(err error) bool {
 	_, ok := errors.AsType[*permanentError](err)
 	return ok

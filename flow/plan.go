@@ -22,7 +22,8 @@ type Step struct {
 }
 
 // Plan lists what would run, by stage and then in the order of [Graph.Add], so
-// that every step comes after those it waits for. It runs nothing.
+// that every step comes after those it waits for. It runs nothing, and does not
+// report a malformed graph: [Graph.Run] does.
 func (g *Graph) Plan() []Step {
 	steps := make([]Step, len(g.nodes))
 	for i, n := range g.nodes {

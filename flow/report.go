@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// State says how far a task got. The zero value is Pending.
+// State says how far a task got. The zero value is Pending. The numbers have no
+// order: compare states for equality only.
 type State int
 
 // The states of a task.
@@ -56,7 +57,8 @@ type TaskReport struct {
 	State State
 	// Attempts counts the calls of Run.
 	Attempts int
-	// Start and End enclose all attempts. They are zero for a pending task.
+	// Start and End enclose all attempts. They are zero for a pending task, and
+	// equal for a skipped one.
 	Start, End time.Time
 	// Err is why the task failed or was cancelled.
 	Err error

@@ -32,7 +32,8 @@ type Cmd struct {
 	// are the same, their writes take turns. If one fails, the command is
 	// cancelled. After a cancellation, one Write may still be under way.
 	Stdout, Stderr io.Writer
-	// Signals are passed on to the command's process group while it runs.
+	// Signals are passed on to the command's process group while it runs. Nil
+	// means none. A value that is no constant of package ssh cancels the command.
 	Signals <-chan ssh.Signal
 	// Grace is the time between INT and KILL when the command is cancelled. Zero
 	// means 500 ms.

@@ -12,9 +12,11 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Conn is a login to one machine, made by [Dial] or [Wait]. It is safe for
-// concurrent use. When the link drops, the operations in flight return
-// [ErrConnectionLost] and are never repeated; the next one logs in again.
+// Conn is a login to one machine, made by [Dial] or [Wait]; the zero value is of
+// no use. It is safe for concurrent use.
+//
+// When the link drops, the operations in flight return [ErrConnectionLost] and
+// are never repeated; the next one logs in again.
 type Conn struct {
 	*machine
 	handle *handle
@@ -105,6 +107,8 @@ func (c *Conn) Borrow() *Conn {
 // Close ends all operations and tunnels, and hangs up unless c is borrowed. It
 // never waits for the server. It is final: later operations give
 // [net.ErrClosed]. Closing again does nothing, and the error is always nil.
+//
+// A command may go on running on the machine: to end it, cancel it first.
 func (c *Conn) Close() error {
 	c.handle.end(net.ErrClosed)
 	if !c.handle.owner {

@@ -29,6 +29,9 @@ type DownloadOptions struct {
 // Files keep their permission bits, and each appears whole. Nothing is written
 // outside dst, whatever the machine sends: a link that leads out of the tree is
 // refused, as is a special file, unless Filter rejects it.
+//
+// What dst already holds is replaced or left alone, never deleted. After an
+// error it may have some of the files. Errors are [*fs.PathError]s.
 func (c *Conn) DownloadTree(ctx context.Context, dir, dst string, o DownloadOptions) error {
 	return c.pathError("download", dir, c.downloadTree(ctx, dir, dst, o))
 }

@@ -14,6 +14,7 @@ import (
 // FS returns a read-only view of dir on the machine, over SFTP, which works until
 // ctx ends. It implements [fs.ReadDirFS], [fs.ReadFileFS], [fs.StatFS] and
 // [fs.ReadLinkFS]. Like [os.DirFS] it follows symbolic links, also out of dir.
+// An empty dir means the login's home, to which a relative one is relative too.
 //
 // While any of its files is open, the view takes one of the link's sessions. A
 // file read whole or a directory's listing may be 64 MiB long ([ErrTooLarge]).

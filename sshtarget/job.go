@@ -24,8 +24,12 @@ const (
 
 // Job is a named command that runs on a machine without us: it outlives the
 // link and this process. Its output and exit code stay on the machine until
-// [Job.Remove]. Names belong to the user that runs the job, so look for one that
-// was started on [Conn.Sudo] there too.
+// [Job.Remove]. Names belong to the user that runs the job, so one that was
+// started on [Conn.Sudo] is found only there.
+//
+// A Job is made by [Cmd.Detach] or [Conn.Job]. It is not safe for concurrent
+// use, since Wait changes Offset: to stop a job that is being waited for, get
+// another Job of its name.
 type Job struct {
 	// Stdout and Stderr receive the output during [Job.Wait]; nil discards it.
 	// Each is in order, but the order between the two is not kept.
@@ -33,7 +37,7 @@ type Job struct {
 	// Offset is where Wait goes on from, and Wait advances it by what the writers
 	// took. Zero means the beginning. Store it to go on in another process.
 	Offset JobOffset
-	// Signals are passed on to the job's process group during Wait.
+	// Signals are passed on to the job's process group during Wait. Nil means none.
 	Signals <-chan ssh.Signal
 	// Grace is the time between INT and KILL in [Job.Stop]. Zero means 500 ms.
 	Grace time.Duration
@@ -43,10 +47,10 @@ type Job struct {
 	env  []string // to mask in errors
 }
 
-// JobOffset counts bytes of a job's output.
+// JobOffset counts bytes of a job's output. The zero value is its beginning.
 type JobOffset struct{ Stdout, Stderr int64 }
 
-// JobState says how far a [Job] has come.
+// JobState says how far a [Job] has come. The zero value comes only with an error.
 type JobState string
 
 // The states of a [Job].
@@ -59,8 +63,10 @@ const (
 
 // JobStatus is what a machine knows about a [Job].
 type JobStatus struct {
+	// State says how far it has come.
 	State JobState
-	// Code is the exit code, if State is [JobExited].
+	// Code is the exit code, if State is [JobExited]. After a signal it is 128
+	// plus the signal's number.
 	Code int
 }
 
@@ -111,9 +117,10 @@ func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 
 // Wait copies the job's output from Offset on, and returns when the job has
 // ended: nil, an [*ExitError], [ErrJobLost], or for a missing job an error that
-// matches [fs.ErrNotExist]. If the link drops, Wait logs in again for as long as
-// [Wait] would, and no byte is missed or repeated. The end of ctx only ends the
-// waiting; see [Job.Stop].
+// matches [fs.ErrNotExist]. If the link drops, Wait keeps logging in again,
+// unless the host key has changed or the error is marked with [flow.Permanent],
+// and no byte is missed or repeated. The end of ctx only ends the waiting; see
+// [Job.Stop].
 func (j *Job) Wait(ctx context.Context) error {
 	if err := j.check(); err != nil {
 		return j.describe("wait for", err)

@@ -11,7 +11,8 @@ import (
 const maxLine = 64 << 10
 
 // Prefixer merges the output of several machines into one writer, in whole lines
-// that each start with "[machine] ". It is safe for concurrent use.
+// that each start with "[machine] ". It is made by [NewPrefixer], and is safe for
+// concurrent use.
 type Prefixer struct {
 	mu sync.Mutex
 	w  io.Writer

@@ -46,6 +46,7 @@ type SyncOptions struct {
 
 // SyncReport counts files and symbolic links, not directories.
 type SyncReport struct {
+	// Written, Unchanged and Deleted say what was done, or with DryRun would be.
 	Written, Unchanged, Deleted int
 	// Bytes is the size of the files written.
 	Bytes int64
@@ -53,6 +54,7 @@ type SyncReport struct {
 
 // Change is one thing that [Conn.Sync] does.
 type Change struct {
+	// Kind says what happens to Path.
 	Kind ChangeKind
 	// Path is slash-separated and relative to the directory, which is ".".
 	Path string
@@ -60,7 +62,7 @@ type Change struct {
 	Mode fs.FileMode
 }
 
-// ChangeKind says what happens to a path.
+// ChangeKind says what happens to a path. Sync never reports the zero value.
 type ChangeKind string
 
 // The kinds of [Change].

@@ -29,13 +29,15 @@ type UploadOptions struct {
 // after any other error it is the old one. WriteFile is safe to repeat, and does
 // not close r.
 //
-// A relative path is relative to the login's home. A symbolic link at path is
+// The file gets mode exactly, whatever the umask, and zero means no rights. A
+// relative path is relative to the login's home. A symbolic link at path is
 // replaced, not followed. Errors are [*fs.PathError]s.
 func (c *Conn) WriteFile(ctx context.Context, path string, r io.Reader, mode fs.FileMode) error {
 	return c.pathError("write", path, c.write(ctx, path, r, UploadOptions{Mode: mode}))
 }
 
-// Upload is [Conn.WriteFile] with an owner and progress.
+// Upload is [Conn.WriteFile] with an owner and progress. With zero options it
+// writes a private file.
 func (c *Conn) Upload(ctx context.Context, path string, r io.Reader, o UploadOptions) error {
 	if o.Mode == 0 {
 		o.Mode = privateFile
