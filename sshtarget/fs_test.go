@@ -179,7 +179,8 @@ var _ = Describe("Reading", Label("real", "namespaces"), func() {
 			Entry("for a missing directory", patience, "rm -r d", "on host"),
 			Entry("for a link that leaves", patience, "ln -s .. d/out", "leads out of the tree"),
 			Entry("for a name that leaves", patience,
-				`tar -cPf /opt/evil.tar d/a --transform 's,.*,../escaped,'; printf '#!/bin/sh\ncat /opt/evil.tar' >/usr/bin/tar`, "cannot be stored"),
+				`tar -cPf /opt/evil.tar d/a --transform 's,.*,../escaped,'; rm /usr/bin/tar
+				printf '#!/bin/sh\ncat /opt/evil.tar' >/usr/bin/tar; chmod 755 /usr/bin/tar`, "cannot be stored"),
 		)
 	})
 })

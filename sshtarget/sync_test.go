@@ -210,8 +210,9 @@ var _ = Describe("Sync", Label("real", "namespaces"), func() {
 		Eventually(func() string { return inspect(ctx, host, "ls -A d; cat d/0") }).Should(Equal("0\nold"))
 	},
 		Entry("when the link is cut", patience, func(context.Context) { proxy.CutAfter(faultproxy.Up, 2900<<10) }, MatchError(sshtarget.ErrConnectionLost)),
-		Entry("when the disk fills", patience, func(ctx context.Context) { inspect(ctx, host, "mount -o remount,size=2950k d") },
-			MatchError(Or(ContainSubstring("No space left"), ContainSubstring("Wrote only")))),
+		Entry("when the disk fills", patience, func(ctx context.Context) {
+			inspect(ctx, host, "umount d && mount -t tmpfs -o size=2950k d d && printf old >d/0")
+		}, MatchError(Or(ContainSubstring("No space left"), ContainSubstring("Wrote only")))),
 	)
 
 	It("keeps what is to be replaced by another type until all has arrived", patience, func(ctx context.Context) {
