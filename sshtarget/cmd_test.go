@@ -234,6 +234,11 @@ var _ = Describe("Cmd", Label("real", "namespaces"), func() {
 			proxy.Silence()
 			return conn.Command("true").Run(ctx)
 		}),
+		Entry("while opening a later one, which takes another path", patience, func(ctx context.Context, conn *sshtarget.Conn) error {
+			Expect(conn.Command("true").Run(ctx)).To(Succeed())
+			proxy.Silence()
+			return conn.Command("true").Run(ctx)
+		}),
 		Entry("in a command", patience, func(ctx context.Context, conn *sshtarget.Conn) error {
 			cmd := conn.Shell("echo started; sleep 600")
 			cmd.Stdout = writerFunc(func(p []byte) (int, error) { proxy.Silence(); return len(p), nil })
