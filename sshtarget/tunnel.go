@@ -138,7 +138,7 @@ var vagueServer = regexp.MustCompile(`-OpenSSH_([1-6]\.|7\.[0-4])`)
 func explainRefusal(refusal *ssh.OpenChannelError, channelType string, serverVersion []byte) error {
 	const settings = "check AllowTcpForwarding, DisableForwarding and PermitOpen in its sshd_config, and the key's options in authorized_keys"
 	switch cause := (clippedError{refusal}); {
-	case channelType == socketChannel: // sshd gives one answer to all of these
+	case refusal.Reason != ssh.Prohibited && channelType == socketChannel: // sshd gives one answer to all of these
 		return fmt.Errorf("nothing listens there, the login user may not open it, or AllowStreamLocalForwarding forbids it: %w", cause)
 	case refusal.Reason != ssh.Prohibited:
 		return cause

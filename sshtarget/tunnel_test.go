@@ -123,9 +123,11 @@ var _ = DescribeTable("A prohibited tunnel is final only where the server means 
 			}
 		})), config))
 		defer conn.Close()
-		_, err := conn.DialContext(ctx, "tcp", "machine-x7:22")
-		Expect(err).To(saying("AllowTcpForwarding"))
-		Expect(flow.IsPermanent(err)).To(Equal(permanent))
+		for network, addr := range map[string]string{"tcp": "machine-x7:22", "unix": "/run/socket"} {
+			_, err := conn.DialContext(ctx, network, addr)
+			Expect(err).To(saying("forbids it", "AllowTcpForwarding"))
+			Expect(flow.IsPermanent(err)).To(Equal(permanent), network)
+		}
 	},
 	Entry(nil, "SSH-2.0-OpenSSH_7.4", false),
 	Entry(nil, "SSH-2.0-OpenSSH_7.6p1 Ubuntu-4", true),
