@@ -129,7 +129,9 @@ func renewal(d *draft) {
 }
 
 func from(user string, groups ...string) change {
-	return func(d *draft) { d.spec.Username, d.spec.Groups = user, slices.Concat(groups, []string{"system:authenticated"}) }
+	return func(d *draft) {
+		d.spec.Username, d.spec.Groups = user, slices.Concat(groups, []string{"system:authenticated"})
+	}
 }
 
 func byToken(d *draft) { from("system:bootstrap:abcdef", "system:bootstrappers")(d) }

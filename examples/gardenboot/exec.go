@@ -123,7 +123,7 @@ func (t *tool) execEverywhere(ctx context.Context, s *session, command func(*ssh
 	err := s.Each(ctx, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
 		return passExit(runPrefixed(ctx, command(conn), m.Name, stdout, stderr))
 	})
-	if _, exited := errors.AsType[remoteExit](err); exited { // else it is printed as our own failure
+	if _, exited := errors.AsType[remoteExitError](err); exited { // else it is printed as our own failure
 		fmt.Fprintln(t.stderr, err)
 	}
 	return err
@@ -139,7 +139,7 @@ func runPrefixed(ctx context.Context, cmd *sshtarget.Cmd, machine string, stdout
 // passExit turns the failure of a command, whose output was shown, into its code.
 func passExit(err error) error {
 	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok {
-		return remoteExit(exit.Code)
+		return remoteExitError(exit.Code)
 	}
 	return err
 }

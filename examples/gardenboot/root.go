@@ -44,16 +44,16 @@ type tool struct {
 	logLevel, logFormat string
 }
 
-// remoteExit is an exit code to pass on, whose cause has been shown.
-type remoteExit int
+// remoteExitError is an exit code to pass on, whose cause has been shown.
+type remoteExitError int
 
-func (e remoteExit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+func (e remoteExitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 func (t *tool) execute(ctx context.Context, args []string) int {
 	root := t.rootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	if code, ok := errors.AsType[remoteExit](err); ok {
+	if code, ok := errors.AsType[remoteExitError](err); ok {
 		return int(code)
 	} else if err == nil {
 		return 0

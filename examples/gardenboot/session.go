@@ -50,7 +50,7 @@ func (t *tool) inSession(ctx context.Context, machine string, logIn func(*sessio
 		err = use(s)
 	}
 	closeErr := t.waiting(context.WithoutCancel(ctx), "Removing the Bastion", s.close) // also after Ctrl-C
-	if code, ok := errors.AsType[remoteExit](err); ok && closeErr != nil {
+	if code, ok := errors.AsType[remoteExitError](err); ok && closeErr != nil {
 		return fmt.Errorf("the command ended with %s, and then: %w", code.Error(), closeErr)
 	}
 	return errors.Join(err, closeErr)
