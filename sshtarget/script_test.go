@@ -27,6 +27,17 @@ func expectEverythingWorks(ctx context.Context, conn *sshtarget.Conn, dir string
 	Expect(exitOf(job.Wait(ctx)).Code).To(Equal(5))
 }
 
+// cutCharacters puts each byte that a shell treats apart behind the start of a
+// character, where one that reads UTF-8 might take it for the rest.
+func cutCharacters() (words []string) {
+	for _, start := range []string{"\xc3", "\xe2\x82", "\xf0", "\xf0\x9f\x98"} {
+		for _, next := range []string{"", "\x01", "\x7f", "\x01\x01", "\n", "'", `\`, " "} {
+			words = append(words, start+next, start+next+"z")
+		}
+	}
+	return words
+}
+
 var _ = Describe("Shells", Label("real", "namespaces"), func() {
 	DescribeTableSubtree("return any arguments, Env and paths unchanged", func(shell, preparation string) {
 		DescribeTable("run", func(ctx context.Context, sudo bool) {
@@ -40,6 +51,9 @@ var _ = Describe("Shells", Label("real", "namespaces"), func() {
 				args := make([]string, 1+r.IntN(30))
 				for i := range args {
 					args[i] = hostileWord(r)
+				}
+				if round < 2 {
+					args = append(args, cutCharacters()...)
 				}
 				cmd := conn.Command("sh", append([]string{"-c", `printf '%s\0' "$V" "$@"`, "sh"}, args...)...)
 				value := ""

@@ -42,7 +42,9 @@ const (
 
 	callsMarker = "\n#calls\n"
 	callSuffix  = " || exit\n"
-	readCalls   = `while IFS= read -r _l; do eval "$_l" || exit; done`
+
+	// In a UTF-8 locale, bash's read mangles the byte after a cut-off character.
+	readCalls = `while IFS= LC_ALL=C read -r _l; do eval "$_l" || exit; done`
 
 	// maxCommand stays under the 32 KiB packet that every SSH server must take.
 	maxCommand = 31 << 10
