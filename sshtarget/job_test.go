@@ -183,6 +183,17 @@ var _ = Describe("Job", Label("real", "namespaces"), func() {
 		Entry("of one that a restart ended", patience, "restarted", sshtarget.JobStatus{State: sshtarget.JobLost}, MatchError(sshtarget.ErrJobLost)),
 	)
 
+	DescribeTable("is lost if a power cut has emptied", func(ctx context.Context, damage string) {
+		job, _ := detach(ctx, "true")
+		Expect(job.Wait(ctx)).To(Succeed())
+		inspect(ctx, host, "cd /var/lib/gardenboot/jobs/v1/init && "+damage)
+		Expect(job.Status(ctx)).To(Equal(sshtarget.JobStatus{State: sshtarget.JobLost}))
+		Expect(job.Wait(ctx)).To(MatchError(sshtarget.ErrJobLost))
+	},
+		Entry("its exit code", patience, "echo old-boot 1 1 >process && true >exit"),
+		Entry("all its files", patience, "true >process >exit"),
+	)
+
 	DescribeTable("is removed although its files are damaged", func(ctx context.Context, exit string) {
 		job, _ := detach(ctx, "true")
 		Expect(job.Wait(ctx)).To(Succeed())

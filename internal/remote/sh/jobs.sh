@@ -47,7 +47,8 @@ state() {
 	read -r _ob _op _ot <"$_j/process"
 	_x=lost
 	if [ "$_ob" = "$_b" ] && process "$_op" && [ "$_t" = "$_ot" ]; then _x="running $_op"; fi
-	if [ -e "$_j/exit" ]; then read -r _x <"$_j/exit" && _x="exited $_x"; fi
+	# A power cut can leave the file empty.
+	if [ -s "$_j/exit" ]; then read -r _x <"$_j/exit" && _x="exited $_x"; fi
 }
 
 # status: prints the state.
