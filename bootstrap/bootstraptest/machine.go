@@ -53,7 +53,7 @@ func (e *Env) AddStatic(name string) bootstrap.Machine {
 	_, m.internalIP, m.externalIP = e.newHost()
 	e.boot(m, []ssh.PublicKey{e.key})
 	return bootstrap.Machine{
-		Name: name, HostKey: m.host.HostKey(), Via: internet{e},
+		Name: name, SelfManaged: true, HostKey: m.host.HostKey(), Via: internet{e},
 		Addresses: []corev1.NodeAddress{{Type: corev1.NodeExternalIP, Address: m.externalIP.String()}},
 	}
 }

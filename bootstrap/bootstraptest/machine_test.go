@@ -107,3 +107,7 @@ var _ = Describe("A Machine", func() {
 		Expect(env.Machines()[1].Files()).To(HaveKey("/tmp/a"))
 	})
 })
+
+var _ = It("marks a static machine as self-managed, as an inventory does", func() {
+	Expect(bootstraptest.New(GinkgoT(), bootstraptest.Options{}).AddStatic("metal-1")).To(HaveField("SelfManaged", true))
+})
