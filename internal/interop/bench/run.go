@@ -23,18 +23,25 @@ import (
 
 const controlPlane = 3
 
+func (b *bench) wholeRuns(ctx context.Context) error {
+	// Boots of several lengths end at several points between our retries.
+	staggered := func(round int) time.Duration { return time.Second + time.Duration(round)*730*time.Millisecond }
+	if err := b.wholeRun(ctx, newRow("From the slowest boot to Run's return", far), staggered); err != nil {
+		return err
+	}
+	return b.wholeRun(ctx, newRow("The same, if a boot takes no time", far), func(int) time.Duration { return 0 })
+}
+
 // wholeRun measures how long after the slowest boot Run returns. An Attach to
 // the same machines, once they are up, stands for the logins.
-func (b *bench) wholeRun(ctx context.Context) error {
-	r := newRow("From the slowest boot to Run's return", far)
+func (b *bench) wholeRun(ctx context.Context, r *row, bootDelay func(round int) time.Duration) error {
 	if !b.wants(r) {
 		return nil
 	}
 	var afterBoot, logins []time.Duration
 	err := withLandscape(ctx, landscape.Options{}, func(l *landscape.Landscape) error {
 		for round := range b.rounds {
-			// Boots of several lengths end at several points between our retries.
-			o := landscape.ShootOptions{RoundTrip: far, BootDelay: time.Second + time.Duration(round)*730*time.Millisecond}
+			o := landscape.ShootOptions{RoundTrip: far, BootDelay: bootDelay(round)}
 			err := withShoot(ctx, l, o, func(shoot *landscape.Shoot) error {
 				late, login, err := runOnce(ctx, shoot)
 				afterBoot, logins = append(afterBoot, late), append(logins, login)
