@@ -61,14 +61,12 @@ type ID struct {
 // without a name. Once built, it may be run many times, also at once; Add must
 // not be called at the same time as any other method.
 type Graph struct {
-	name   string
-	nodes  []*node // in the order of Add, which is a valid order to run them in
-	names  map[string]struct{}
-	faults []error
+	name  string
+	nodes []*node // in the order of Add, which is a valid order to run them in
 }
 
 type node struct {
-	Task
+	Task  // with After only if it holds a foreign ID, for validate to name
 	after []int
 }
 
@@ -81,45 +79,48 @@ func New(name string) *Graph {
 // After takes only IDs that Add returned, so no cycle can be written. What is
 // wrong with t is reported by [Graph.Run], before anything starts.
 func (g *Graph) Add(t Task) ID {
-	id := ID{graph: g, index: len(g.nodes)}
-	fault := func(problem string) {
-		g.faults = append(g.faults, fmt.Errorf("flow %q: task %d (%q) %s", g.name, id.index+1, t.Name, problem))
-	}
-
-	if g.names == nil {
-		g.names = map[string]struct{}{}
-	}
-	known := len(g.names)
-	g.names[t.Name] = struct{}{}
-	if t.Name == "" {
-		fault("has no Name")
-	} else if len(g.names) == known {
-		fault("repeats the Name of an earlier task")
-	}
-	if t.Run == nil {
-		fault("has no Run")
-	}
-	if t.Timeout < 0 || t.Retry.Delay < 0 || t.Retry.MaxDelay < 0 {
-		fault("has a negative Timeout, Retry.Delay or Retry.MaxDelay")
-	}
-
 	n := &node{Task: t, after: make([]int, 0, len(t.After))}
 	n.After = nil
-	for i, dep := range t.After {
-		if dep.graph != g {
-			fault(fmt.Sprintf("has an ID in After[%d] that this graph's Add did not return", i))
-			continue
+	for _, dep := range t.After {
+		if dep.graph == g {
+			n.after = append(n.after, dep.index)
 		}
-		n.after = append(n.after, dep.index)
+	}
+	if len(n.after) < len(t.After) {
+		n.After = slices.Clone(t.After)
 	}
 	slices.Sort(n.after)
 	n.after = slices.Compact(n.after)
 	g.nodes = append(g.nodes, n)
-	return id
+	return ID{graph: g, index: len(g.nodes) - 1}
 }
 
 func (g *Graph) validate(o Options) error {
-	faults := slices.Clone(g.faults)
+	var faults []error
+	names := make(map[string]struct{}, len(g.nodes))
+	for index, n := range g.nodes {
+		fault := func(problem string) {
+			faults = append(faults, fmt.Errorf("flow %q: task %d (%q) %s", g.name, index+1, n.Name, problem))
+		}
+		known := len(names)
+		names[n.Name] = struct{}{}
+		if n.Name == "" {
+			fault("has no Name")
+		} else if len(names) == known {
+			fault("repeats the Name of an earlier task")
+		}
+		if n.Run == nil {
+			fault("has no Run")
+		}
+		if n.Timeout < 0 || n.Retry.Delay < 0 || n.Retry.MaxDelay < 0 {
+			fault("has a negative Timeout, Retry.Delay or Retry.MaxDelay")
+		}
+		for i, dep := range n.After {
+			if dep.graph != g {
+				fault(fmt.Sprintf("has an ID in After[%d] that this graph's Add did not return", i))
+			}
+		}
+	}
 	if o.Parallelism < 0 {
 		faults = append(faults, fmt.Errorf("flow %q: Options.Parallelism is %d; use zero for no limit", g.name, o.Parallelism))
 	}

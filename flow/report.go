@@ -68,7 +68,11 @@ type TaskReport struct {
 }
 
 func (r *run) criticalPath() []string {
-	var path []string
+	length := 0
+	for t := r.lastEnded; t != nil; t = t.releasedBy {
+		length++
+	}
+	path := slices.Grow([]string(nil), length)
 	for t := r.lastEnded; t != nil; t = t.releasedBy {
 		path = append(path, t.node.Name)
 	}

@@ -130,6 +130,7 @@ type undoCall struct {
 // drain runs the tasks that wait for nothing, and all that they release.
 func (r *run) drain() {
 	r.mu.Lock()
+	r.ready, r.started = make([]*task, 0, len(r.tasks)), make([]*task, 0, len(r.tasks))
 	for i := range r.tasks {
 		if t := &r.tasks[i]; t.waitsFor == 0 {
 			r.ready = append(r.ready, t)
@@ -148,7 +149,7 @@ func (r *run) startReady(now time.Time) {
 		if !idle && r.options.Parallelism > 0 && r.running >= r.options.Parallelism {
 			return
 		}
-		r.ready = shift(r.ready)
+		r.ready = r.ready[1:]
 		switch {
 		case idle && r.undoing:
 			r.release(t)
@@ -168,14 +169,6 @@ func (r *run) startReady(now time.Time) {
 		r.running++
 		r.started = append(r.started, t)
 	}
-}
-
-// shift drops the head of a queue, and keeps the array of one that it empties.
-func shift(queue []*task) []*task {
-	if len(queue) == 1 {
-		return queue[:0]
-	}
-	return queue[1:]
 }
 
 // summon makes sure that started tasks get a goroutine. Each new goroutine
@@ -203,7 +196,7 @@ func (r *run) work() {
 	r.summoned = false
 	for len(r.started) > 0 {
 		t := r.started[0]
-		r.started = shift(r.started)
+		r.started = r.started[1:]
 		r.summon()
 		r.mu.Unlock()
 
@@ -301,7 +294,7 @@ func (r *run) noteInterruption() {
 func (r *run) undoAll() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.caller), cmp.Or(r.options.UndoTimeout, defaultUndoTimeout))
 	defer cancel()
-	r.ctx, r.undoing, r.ready = ctx, true, nil
+	r.ctx, r.undoing = ctx, true
 	for i := range r.tasks {
 		r.tasks[i].waitsFor = len(r.dependants[i])
 	}
