@@ -59,7 +59,7 @@ var _ = It("keeps keys, passphrases, Env values and kubeconfigs out of errors, l
 	Expect(err).NotTo(HaveOccurred())
 	key := pem.EncodeToMemory(block)
 	addKeys(key)
-	secrets = append(secrets, base64.StdEncoding.EncodeToString(private.Seed()), fmt.Sprint([]byte(private[:8]))[1:20])
+	secrets = append(secrets, base64.StdEncoding.EncodeToString(private.Seed()), fmt.Sprintf("%d", private[:8])[1:20])
 	for name, input := range map[string][2][]byte{
 		"no passphrase": {key, nil}, "a wrong one": {key, []byte(passphrase + "!")},
 		"a cut key": {key[:len(key)-60], []byte(passphrase)}, "swapped arguments": {[]byte(passphrase), key},
@@ -72,7 +72,7 @@ var _ = It("keeps keys, passphrases, Env values and kubeconfigs out of errors, l
 	env.Config.Observer = observe
 	conn, err := bootstrap.Run(ctx, env.Config)
 	Expect(err).NotTo(HaveOccurred())
-	defer conn.Disconnect()
+	DeferCleanup(conn.Disconnect)
 	var stored corev1.SecretList
 	Expect(env.Client.List(ctx, &stored)).To(Succeed())
 	before := len(secrets)
