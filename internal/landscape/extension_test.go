@@ -139,6 +139,7 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 		Consistently(state(ctx, record), "300ms").Should(Equal("no status"))
 		annotate(ctx, record, constants.GardenerOperation, constants.GardenerOperationRestore)
 		Eventually(state(ctx, record)).Should(Equal("Restore Succeeded"))
+		Consistently(state(ctx, record), "300ms").Should(Equal("Restore Succeeded"))
 	})
 
 	DescribeTable("writes no status",

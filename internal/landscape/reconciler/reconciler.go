@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,7 +74,8 @@ func statusOf(obj client.Object) extensionsv1alpha1.Status {
 	return obj.(extensionsv1alpha1.Object).GetExtensionStatus()
 }
 
-// triggers lets neither a changed spec nor our own status writes start an operation.
+// triggers lets neither a changed spec nor our own writes, of the status or the
+// finalizer, start an operation.
 func triggers() predicate.Predicate {
 	return predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool {
@@ -82,7 +84,8 @@ func triggers() predicate.Predicate {
 		},
 		UpdateFunc: func(e event.UpdateEvent) bool {
 			return (requested(e.ObjectNew) || e.ObjectNew.GetDeletionTimestamp() != nil) &&
-				equality.Semantic.DeepEqual(statusOf(e.ObjectOld), statusOf(e.ObjectNew))
+				equality.Semantic.DeepEqual(statusOf(e.ObjectOld), statusOf(e.ObjectNew)) &&
+				slices.Equal(e.ObjectOld.GetFinalizers(), e.ObjectNew.GetFinalizers())
 		},
 		DeleteFunc: func(event.DeleteEvent) bool { return false },
 	}
