@@ -66,7 +66,7 @@ linters:
     presets:
       - std-error-handling
     rules:
-      - path: (^examples/|/cmd/|_test\.go$)
+      - path: (^examples/|/cmd/|/bench/|_test\.go$)
         linters: [forbidigo]
 
 formatters:

@@ -81,7 +81,7 @@ func bootstrapControlPlane(ctx context.Context, config bootstrap.Config, options
 				if err != nil {
 					return err
 				}
-				defer conn.Disconnect()
+				defer func() { _ = conn.Disconnect() }()
 				host, err := conn.Connect(ctx, machines[0].Name)
 				if err != nil {
 					return err

@@ -51,10 +51,10 @@ var _ = Describe("the verdict on an extension resource", func() {
 		return s
 	}
 	var (
-		noStatus step = func(s *scene) { s.Status = extensionsv1alpha1.WorkerStatus{} }
-		newSpec  step = func(s *scene) { s.Generation++ }
-		weWrote  step = func(s *scene) { s.since = extension.BaselineOf(s.Worker) }
-		deleting step = func(s *scene) { s.DeletionTimestamp = new(metav1.NewTime(asked)) }
+		noStatus = func(s *scene) { s.Status = extensionsv1alpha1.WorkerStatus{} }
+		newSpec  = func(s *scene) { s.Generation++ }
+		weWrote  = func(s *scene) { s.since = extension.BaselineOf(s.Worker) }
+		deleting = func(s *scene) { s.DeletionTimestamp = new(metav1.NewTime(asked)) }
 	)
 	state := func(state core.LastOperationState) step {
 		return func(s *scene) { s.Status.LastOperation.State = state }
