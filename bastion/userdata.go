@@ -4,6 +4,8 @@ import (
 	_ "embed"
 	"fmt"
 	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
 // keyOptions leave the client key good for port forwarding, which is all that
@@ -21,8 +23,6 @@ func userData(user string, k *keys, withHostKey bool) []byte {
 		hostKey, hostPublicKey = string(k.host.private), k.host.public()
 	}
 	return fmt.Appendf(nil, "#!/bin/sh\nuser=%s\nauthorized_key=%s\nhost_public_key=%s\nhost_key=%s\n\n%s",
-		quote(user), quote(keyOptions+" "+k.client.public()+" gardenboot"), quote(hostPublicKey), quote(hostKey),
+		remote.Quote(user), remote.Quote(keyOptions+" "+k.client.public()+" gardenboot"), remote.Quote(hostPublicKey), remote.Quote(hostKey),
 		strings.ReplaceAll(userDataScript, "\r\n", "\n")) // a checkout on Windows may have changed them
 }
-
-func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

@@ -17,11 +17,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 // What we write on the Deployment. Later releases must read it.
 const (
-	annotationFormat = "gardenboot/format"
+	annotationFormat = stamp.Annotation
 	currentFormat    = "1"
 	// annotationImages holds the images that we deployed. Annotations outlast an
 	// upgrade, and a rerun must not undo one.

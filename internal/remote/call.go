@@ -34,18 +34,21 @@ func (c Call) Line() (string, error) {
 			return "", ErrNUL
 		}
 		line.WriteByte(' ')
-		line.WriteString(quote(arg))
+		line.WriteString(callWord(arg))
 	}
 	line.WriteByte('\n')
 	return line.String(), nil
 }
 
-func quote(word string) string {
+// Quote returns text as one word of a POSIX shell, in single quotes.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// callWord is Quote without line breaks, and only where it is needed.
+func callWord(word string) string {
 	if word != "" && strings.IndexFunc(word, needsQuotes) < 0 {
 		return word
 	}
-	word = strings.ReplaceAll(word, `'`, `'\''`)
-	return "'" + strings.ReplaceAll(word, "\n", newline) + "'"
+	return strings.ReplaceAll(Quote(word), "\n", newline)
 }
 
 func needsQuotes(r rune) bool {

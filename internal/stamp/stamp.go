@@ -17,7 +17,8 @@ const (
 	Owner = "gardenboot"
 )
 
-const annotationFormat = "gardenboot/format"
+// Annotation holds the version of an object's format.
+const Annotation = "gardenboot/format"
 
 // Format is the version of one kind of stored object; each kind counts its own.
 type Format string
@@ -25,12 +26,12 @@ type Format string
 // Put marks an object as ours, and as having this format.
 func (f Format) Put(meta *metav1.ObjectMeta) {
 	metav1.SetMetaDataLabel(meta, Label, Owner)
-	metav1.SetMetaDataAnnotation(meta, annotationFormat, string(f))
+	metav1.SetMetaDataAnnotation(meta, Annotation, string(f))
 }
 
 // Check returns an error unless obj has this format.
 func (f Format) Check(obj client.Object) error {
-	if found := obj.GetAnnotations()[annotationFormat]; found != string(f) {
+	if found := obj.GetAnnotations()[Annotation]; found != string(f) {
 		return fmt.Errorf("%s has the format %q, and this release reads only %q: use the release of gardenboot that made it, or a newer one",
 			await.Name(obj), found, f)
 	}

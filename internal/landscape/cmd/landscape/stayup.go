@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
 )
@@ -30,13 +31,12 @@ func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
 	if err != nil {
 		return err
 	}
-	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 	// Of the Kubernetes programs only kubectl goes on the PATH: a kubelet lies beside it.
 	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
 	script := fill.Replace(`#!/bin/sh
 export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} MANIFESTS={manifests} INVENTORY={inventory} INGRESS={ingress} NAMESPACE={namespace}
-`) + `export PATH=` + bin + `:` + quote(filepath.Join(toolsDir, "bin")) + `:"$PATH" SCRATCH=` + dir + ` KUBECACHEDIR=` + dir + `/cache
-cd ` + quote(checkout) + ` || exit
+`) + `export PATH=` + bin + `:` + remote.Quote(filepath.Join(toolsDir, "bin")) + `:"$PATH" SCRATCH=` + dir + ` KUBECACHEDIR=` + dir + `/cache
+cd ` + remote.Quote(checkout) + ` || exit
 [ $# -gt 0 ] || set -- "${SHELL:-sh}"
 exec "$@"
 `
