@@ -60,7 +60,7 @@ func (c *Conn) interact(ctx context.Context, in, out *os.File) (err error) {
 	keys := &keyboard{file: in}
 	defer keys.detach()
 	go func() { _ = feed(s, keys) }() // a terminal that is gone fails the output too
-	go followSize(ctx, s, size, in, out)
+	defer followSize(ctx, s, size, in, out)()
 
 	screen, _ := newSinks(out, nil, make(chan error, 1))
 	defer screen.detach()
@@ -96,19 +96,38 @@ func (c *Conn) startShell(s *session, size windowSize) error {
 	return s.request("shell", nil)
 }
 
-func followSize(ctx context.Context, s *session, size windowSize, files ...*os.File) {
-	ticker := time.NewTicker(terminalPoll)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+// followSize passes changes of the size on. stop returns when the files are no
+// longer looked at; it does not wait for a request that a silent link holds up.
+func followSize(ctx context.Context, s *session, size windowSize, files ...*os.File) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var looking sync.Mutex
+	look := func() (windowSize, bool) {
+		looking.Lock()
+		defer looking.Unlock()
+		if ctx.Err() != nil {
+			return windowSize{}, false
 		}
-		if now := sizeOfTerminal(files...); now != size {
-			size = now
-			_, _ = s.SendRequest("window-change", false, ssh.Marshal(size)) // the output shows a lost link
+		return sizeOfTerminal(files...), true
+	}
+	go func() {
+		ticker := time.NewTicker(terminalPoll)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+			}
+			if now, ok := look(); ok && now != size {
+				size = now
+				_, _ = s.SendRequest("window-change", false, ssh.Marshal(size)) // the output shows a lost link
+			}
 		}
+	}()
+	return func() {
+		looking.Lock()
+		defer looking.Unlock()
+		cancel()
 	}
 }
 

@@ -74,6 +74,15 @@ var _ = Describe("Interact", Label("real", "namespaces"), func() {
 		Expect(state()).To(Equal(cooked))
 	})
 
+	It("leaves the terminal alone once it has returned", patience, func(specCtx context.Context) {
+		ctx, cancel := context.WithCancel(specCtx)
+		result := open(ctx, conn)
+		Consistently(result, "350ms").ShouldNot(Receive()) // the size is looked at meanwhile
+		cancel()
+		Expect(<-result).To(MatchError(context.Canceled))
+		// The race detector holds those looks against the closing of the terminal.
+	})
+
 	It("refuses input that is no terminal", patience, func(ctx context.Context) {
 		null, err := os.Open(os.DevNull)
 		Expect(err).NotTo(HaveOccurred())
