@@ -9,6 +9,9 @@ INTEROP_PKGS = $(strip $(if $(filter ./... ./internal/...,$(PKGS)),./...) \
 
 override TOOLS_DIR := $(abspath $(TOOLS_DIR))
 export GARDENBOOT_TOOLS := $(TOOLS_DIR)
+# The linter finds cached results by file content, but they hold absolute paths. Those of
+# another checkout would escape the path rules in .golangci.yml.
+export GOLANGCI_LINT_CACHE := $(TOOLS_DIR)/cache/golangci-lint$(CURDIR)
 
 .DEFAULT_GOAL := help
 .PHONY: help demo landscape test soak bench bench-quick lint api check-release tools

@@ -15,7 +15,7 @@ micromamba_version=2.9.0-0
 
 tools=${GARDENBOOT_TOOLS:-$(cd "$(dirname "$0")/.." && pwd)/.tools}
 mkdir -p "$tools"
-tools=$(cd "$tools" && pwd)
+tools=$(cd "$tools" && pwd -P)
 
 say() { echo "install-tools: $*" >&2; }
 die() { say "$*"; exit 1; }
@@ -47,15 +47,17 @@ find_micromamba() {
 from_conda() {
   local dir=$tools/$1
   shift
-  # The stamp is written last, so that an interrupted install is done again.
-  [ "$(cat "$dir/.installed" 2>/dev/null)" = "$*" ] && return
+  # The stamp is written last, so that an interrupted install is done again. It names the
+  # directory because conda writes that path into the programs, which a move breaks.
+  local stamp="$* in $dir"
+  [ "$(cat "$dir/.installed" 2>/dev/null)" = "$stamp" ] && return
   find_micromamba
   say "installing $* from conda-forge to $dir"
   rm -rf "$dir"
   mkdir -p "$tools/cache"
   MAMBA_ROOT_PREFIX=$tools/cache XDG_CACHE_HOME=$tools/cache \
     "$micromamba" create --quiet --yes --override-channels --channel conda-forge --prefix "$dir" "$@"
-  echo "$*" >"$dir/.installed"
+  echo "$stamp" >"$dir/.installed"
 }
 
 install_apidiff() {

@@ -1,0 +1,58 @@
+package promises_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+var _ = Describe("What a checkout keeps between runs", Label("real"), func() {
+	var dir string
+	BeforeEach(func() { dir = GinkgoT().TempDir() })
+
+	write := func(name, text string) {
+		GinkgoHelper()
+		path := filepath.Join(dir, name)
+		Expect(os.MkdirAll(filepath.Dir(path), 0o755)).To(Succeed())
+		Expect(os.WriteFile(path, []byte(text), 0o755)).To(Succeed())
+	}
+	standIn := func(name, script string) { GinkgoHelper(); write(name, "#!/bin/sh\n"+script+"\n") }
+	run := func(ctx context.Context, clone string, command ...string) string {
+		GinkgoHelper()
+		cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+		// The variables of the make that runs this test must not reach the one under test.
+		cmd.Env = []string{"PATH=" + filepath.Join(dir, "bin") + ":" + os.Getenv("PATH")}
+		cmd.Dir = filepath.Join(dir, clone)
+		output, err := cmd.CombinedOutput()
+		Expect(err).NotTo(HaveOccurred(), "%s", output)
+		return string(output)
+	}
+
+	It("has a lint cache of its own, even with a shared tool directory", func(ctx context.Context) {
+		standIn("tools/lint/bin/golangci-lint", `echo "$GOLANGCI_LINT_CACHE"`)
+		cacheOf := func(clone string) string {
+			write(clone+"/Makefile", read("Makefile"))
+			standIn(clone+"/hack/install-tools.sh", "")
+			standIn(clone+"/hack/api.sh", "")
+			return run(ctx, clone, "make", "--silent", "lint", "PKGS=./flow", "TOOLS_DIR=../tools")
+		}
+		first := cacheOf("first")
+		Expect(cacheOf("second")).NotTo(Equal(first))
+		Expect(cacheOf("first")).To(Equal(first))
+	})
+
+	It("has its programs installed once, and again after a move", func(ctx context.Context) {
+		standIn("bin/micromamba", `while [ "$1" != --prefix ]; do shift; done; mkdir -p "$2"`)
+		write("before/hack/install-tools.sh", read("hack/install-tools.sh"))
+		install := func(clone string) string { return run(ctx, clone, "bash", "hack/install-tools.sh", "ssh") }
+		Expect(install("before")).To(ContainSubstring("installing openssh"))
+		Expect(install("before")).To(BeEmpty())
+
+		Expect(os.Rename(filepath.Join(dir, "before"), filepath.Join(dir, "after"))).To(Succeed())
+		Expect(install("after")).To(ContainSubstring("installing openssh"))
+	})
+})
