@@ -204,7 +204,7 @@ func (m *machine) runRedial(ctx context.Context, addrs []string, pending *redial
 		// A caller that retries in a loop must not get us locked out. A link that
 		// merely broke again is redialled at once.
 		if errors.Is(err, ErrAuth) || errors.Is(err, ErrHostKeyMismatch) {
-			pending.expires = m.pacer.notBefore
+			pending.expires = m.pacer.notBefore(0)
 		}
 	default:
 		m.current, pending.link = l, l

@@ -176,7 +176,7 @@ var _ = Describe("Dial", func() {
 		It("fails one login on a machine with several addresses, not one for each", func(ctx SpecContext) {
 			host, proxy := startHost(ctx, sandbox.HostOptions{}), newProxy()
 			target := targetAt(host.Addr(), orFail(proxy.Listen(host.Addr())), orFail(proxy.Listen(host.Addr())))
-			Expect(tryLogin(ctx, target, configFor(host, offering(freshSigner())))).To(And(MatchError(sshtarget.ErrAuth), saying("the same server as "+host.Addr())))
+			Expect(tryLogin(ctx, target, configFor(host, offering(freshSigner())))).To(And(MatchError(sshtarget.ErrAuth), MatchError(refusedOnceOfThree())))
 			Eventually(func() int { return timesLogged(host, "authenticating user") }).Should(Equal(1))
 		})
 

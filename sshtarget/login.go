@@ -19,8 +19,8 @@ type login struct {
 	name, addr string
 	config     Config
 	routines   *routines
-	heard      func()                    // the server has sent its first byte
-	refusal    func(ssh.PublicKey) error // why a login to the server with this key would be in vain
+	heard      func()                                     // the server has sent its first byte
+	takeTurn   func(context.Context, ssh.PublicKey) error // before keys are offered to the server with this host key
 
 	mu      sync.Mutex // x/crypto calls back from its own goroutines
 	wire    *wire
@@ -101,7 +101,7 @@ func (lg *login) checkHostKey(ctx context.Context, key ssh.PublicKey) error {
 	}
 	err := lg.config.HostKeys.Check(ctx, lg.name, lg.addr, key)
 	if err == nil {
-		err = lg.refusal(key)
+		err = lg.takeTurn(ctx, key)
 	}
 	lg.mu.Lock()
 	defer lg.mu.Unlock()

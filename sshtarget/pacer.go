@@ -21,7 +21,14 @@ const (
 type pacer struct {
 	clearAt   time.Time // when our penalties will have worn off
 	pause     time.Duration
-	notBefore time.Time
+	pauseEnds time.Time
+}
+
+// notBefore returns when a login may start beside those under way. As they take
+// turns, one of them can be refused, and the others then give up.
+func (p *pacer) notBefore(underWay int) time.Time {
+	atStake := failedLoginPenalty + time.Duration(underWay)*noLoginPenalty
+	return later(p.pauseEnds, p.clearAt.Add(atStake-penaltyBudget))
 }
 
 func (p *pacer) failed(now time.Time, penalty time.Duration) {
@@ -29,11 +36,10 @@ func (p *pacer) failed(now time.Time, penalty time.Duration) {
 		return
 	}
 	p.clearAt = later(p.clearAt, now).Add(penalty)
-	p.notBefore = later(p.notBefore, p.clearAt.Add(failedLoginPenalty-penaltyBudget))
 	if penalty >= failedLoginPenalty {
 		// Log watchers such as sshguard count failures instead, so slow down further.
 		p.pause = min(max(2*p.pause, firstLoginPause), maxLoginPause)
-		p.notBefore = later(p.notBefore, now.Add(p.pause))
+		p.pauseEnds = later(p.pauseEnds, now.Add(p.pause))
 	}
 }
 

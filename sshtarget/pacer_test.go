@@ -14,13 +14,18 @@ var _ = ginkgo.It("A pacer keeps any run of failures below sshd's threshold, and
 		var p pacer
 		now, owed := time.Unix(1, 0), time.Duration(0)
 		for range 30 {
-			penalty := []time.Duration{0, time.Second, time.Second, 5 * time.Second}[random.IntN(4)]
-			owed += penalty
-			gomega.Expect(owed).To(gomega.BeNumerically("<", 15*time.Second))
-			p.failed(now, penalty)
-			wait := max(p.notBefore.Sub(now), 0)
-			gomega.Expect(wait).To(gomega.BeNumerically("<=", 10*time.Second))
+			gomega.Expect(p.notBefore(0).Sub(now)).To(gomega.BeNumerically("<=", 10*time.Second))
+			underWay := random.IntN(4)
+			wait := max(p.notBefore(underWay).Sub(now), 0)
 			now, owed = now.Add(wait), max(owed-wait, 0)
+
+			penalty := []time.Duration{0, time.Second, time.Second, 5 * time.Second}[random.IntN(4)]
+			for range 1 + underWay {
+				p.failed(now, penalty)
+				owed += penalty
+				penalty = time.Second // the others give up
+			}
+			gomega.Expect(owed).To(gomega.BeNumerically("<", 15*time.Second))
 		}
 	}
 })

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -35,6 +35,7 @@ type race struct {
 	pacer    *pacer
 	retry    bool
 	lanes    []*lane
+	turns    turns
 }
 
 // lane is the state of one address.
@@ -46,10 +47,7 @@ type lane struct {
 	backoff  time.Duration
 	finished bool
 	err      error
-
-	mu      sync.Mutex // guards what the logins touch
-	heard   bool
-	refused ssh.PublicKey // the host key of the server that refused the last login
+	heard    atomic.Bool // set by the running login
 }
 
 type laneResult struct {
@@ -98,12 +96,11 @@ func (r *race) run(ctx context.Context, addrs []string) (*link, error) {
 
 // next returns the address whose turn comes next, if any, and when.
 func (r *race) next() (next *lane, at time.Time) {
-	if r.retry {
-		at = r.pacer.notBefore
-	}
+	underWay := 0
 	for _, l := range r.lanes {
 		switch {
 		case l.running != nil:
+			underWay++
 			at = later(at, l.started.Add(l.headStart()))
 		case !l.finished && (next == nil || l.due.Before(next.due)):
 			next = l
@@ -112,32 +109,30 @@ func (r *race) next() (next *lane, at time.Time) {
 	if next != nil {
 		at = later(at, next.due)
 	}
+	if r.retry {
+		at = later(at, r.pacer.notBefore(underWay))
+	}
 	return next, at
 }
 
 func (l *lane) headStart() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.heard {
+	if l.heard.Load() {
 		return answeredStagger
 	}
 	return stagger
 }
 
-func (l *lane) note(heard bool, refused ssh.PublicKey) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.heard, l.refused = heard, refused
-}
-
 func (r *race) start(ctx context.Context, l *lane, logins *routines, results chan<- laneResult) {
-	l.note(false, nil)
+	// To Dial, every refusal is final. Wait tries again, as often as the pacer allows.
+	var since time.Time
+	if r.retry {
+		since = time.Now()
+	}
+	l.heard.Store(false)
 	lg := &login{
 		name: r.target.Name, addr: l.addr, config: r.config, routines: r.routines,
-		heard: func() { l.note(true, nil) }, refusal: r.refusal,
-	}
-	if r.retry {
-		lg.refusal = func(ssh.PublicKey) error { return nil } // the pacer guards the retries
+		heard:    func() { l.heard.Store(true) },
+		takeTurn: func(ctx context.Context, key ssh.PublicKey) error { return r.turns.take(ctx, l, key, since) },
 	}
 	l.running, l.started = lg, time.Now()
 	logins.spawn(func() {
@@ -152,26 +147,10 @@ func (r *race) start(ctx context.Context, l *lane, logins *routines, results cha
 	})
 }
 
-// refusal spares a single Dial further failed logins to a server that has just
-// refused one at another of its addresses.
-func (r *race) refusal(key ssh.PublicKey) error {
-	for _, l := range r.lanes {
-		l.mu.Lock()
-		same := sameKey(l.refused, key)
-		l.mu.Unlock()
-		if same {
-			return fmt.Errorf("the same server as %s", l.addr)
-		}
-	}
-	return nil
-}
-
 func (r *race) failed(ctx context.Context, l *lane, err error) {
 	now := time.Now()
 	r.pacer.failed(now, l.running.penalty())
-	if errors.Is(err, ErrAuth) {
-		l.note(false, l.running.trustedKey())
-	}
+	r.turns.end(l, errors.Is(err, ErrAuth))
 	l.running, l.err = nil, err
 	l.finished = !r.retry || flow.IsPermanent(err) || isSettledMismatch(err)
 	l.backoff = min(max(2*l.backoff, firstRetry), maxRetry)

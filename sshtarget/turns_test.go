@@ -1,0 +1,86 @@
+package sshtarget_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// refusedOnceOfThree matches the text of a failure at three addresses of one server.
+func refusedOnceOfThree() OmegaMatcher {
+	return WithTransform(func(text string) []int {
+		return []int{strings.Count(text, "login refused"), strings.Count(text, "the same server as")}
+	}, Equal([]int{1, 2}))
+}
+
+var _ = Describe("Logins that overlap at three addresses of one server", func() {
+	var offers atomic.Int32
+
+	// slowServer answers nobody until all three have connected, and later comers never.
+	slowServer := func(judge func(offer int32) error) (sshtarget.Target, sshtarget.Config) {
+		offers.Store(0)
+		serve, config := scriptedLogin(func(s *ssh.ServerConfig) {
+			s.PublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) {
+				return nil, judge(offers.Add(1))
+			}
+		})
+		var arrivals atomic.Int32
+		allHere := make(chan struct{})
+		handle := func(conn net.Conn) {
+			switch n := arrivals.Add(1); {
+			case n > 3:
+				neverSpeak(conn)
+				return
+			case n == 3:
+				close(allHere)
+			}
+			<-allHere
+			serve(conn)
+		}
+		config.DialTimeout = time.Hour
+		return targetAt(serveEach(onLoopback(), handle), serveEach(onLoopback(), handle), serveEach(onLoopback(), handle)), config
+	}
+	refuse := func(int32) error {
+		time.Sleep(100 * time.Millisecond) // the others get past the key exchange meanwhile
+		return errors.New("unknown key")
+	}
+
+	It("cost Dial one refusal", func(ctx SpecContext) {
+		target, config := slowServer(refuse)
+		Expect(tryLogin(ctx, target, config)).To(And(MatchError(sshtarget.ErrAuth), MatchError(refusedOnceOfThree())))
+		Expect(offers.Load()).To(BeEquivalentTo(1))
+	}, patience)
+
+	It("cost Wait one refusal", func(ctx SpecContext) {
+		target, config := slowServer(refuse)
+		waiting, cancel := context.WithCancel(ctx)
+		defer cancel()
+		result, status := startWait(waiting, target, config)
+		Eventually(status, soon).Should(refusedOnceOfThree())
+		cancel()
+		Eventually(result).Should(Receive(MatchError(sshtarget.ErrAuth)))
+		Expect(offers.Load()).To(BeEquivalentTo(1))
+	}, patience)
+
+	It("are not held up by one that stalls", func(ctx SpecContext) {
+		release := make(chan struct{})
+		defer close(release)
+		target, config := slowServer(func(offer int32) error {
+			if offer == 1 {
+				<-release
+			}
+			return nil
+		})
+		Expect(tryLogin(ctx, target, config)).To(Succeed())
+		Expect(offers.Load()).To(BeEquivalentTo(2))
+	}, patience)
+})
