@@ -25,7 +25,8 @@ type pacer struct {
 }
 
 // notBefore returns when a login may start beside those under way. As they take
-// turns, one of them can be refused, and the others then give up.
+// turns, one of them can be refused, and the others then give up, unless that
+// refusal takes longer than a turn lasts.
 func (p *pacer) notBefore(underWay int) time.Time {
 	atStake := failedLoginPenalty + time.Duration(underWay)*noLoginPenalty
 	return later(p.pauseEnds, p.clearAt.Add(atStake-penaltyBudget))

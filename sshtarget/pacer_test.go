@@ -29,3 +29,12 @@ var _ = ginkgo.It("A pacer keeps any run of failures below sshd's threshold, and
 		}
 	}
 })
+
+var _ = ginkgo.It("Wait leaves room for the logins under way before it starts another", func() {
+	now := time.Unix(100, 0)
+	idle := &lane{}
+	r := race{retry: true, pacer: &pacer{clearAt: now.Add(8 * time.Second)}, lanes: []*lane{{running: &login{}}, {running: &login{}}, idle}}
+	next, at := r.next()
+	gomega.Expect(next).To(gomega.BeIdenticalTo(idle))
+	gomega.Expect(at).To(gomega.Equal(now.Add(2 * time.Second)))
+})

@@ -47,7 +47,8 @@ type lane struct {
 	backoff  time.Duration
 	finished bool
 	err      error
-	heard    atomic.Bool // set by the running login
+	needed   time.Duration // by the last login, if it was refused or gave way to a refused one
+	heard    atomic.Bool   // set by the running login
 }
 
 type laneResult struct {
@@ -116,8 +117,10 @@ func (r *race) next() (next *lane, at time.Time) {
 }
 
 func (l *lane) headStart() time.Duration {
-	if l.heard.Load() {
-		return answeredStagger
+	// An address known to reach the server gets the time to finish alone. A slow
+	// one would otherwise give way to a quicker one's refusal for ever.
+	if l.needed > 0 || l.heard.Load() {
+		return l.needed + answeredStagger
 	}
 	return stagger
 }
@@ -150,8 +153,12 @@ func (r *race) start(ctx context.Context, l *lane, logins *routines, results cha
 func (r *race) failed(ctx context.Context, l *lane, err error) {
 	now := time.Now()
 	r.pacer.failed(now, l.running.penalty())
-	r.turns.end(l, errors.Is(err, ErrAuth))
-	l.running, l.err = nil, err
+	refused := errors.Is(err, ErrAuth)
+	r.turns.end(l, refused)
+	l.running, l.err, l.needed = nil, err, 0
+	if refused || errors.Is(err, errSameServer) {
+		l.needed = now.Sub(l.started)
+	}
 	l.finished = !r.retry || flow.IsPermanent(err) || isSettledMismatch(err)
 	l.backoff = min(max(2*l.backoff, firstRetry), maxRetry)
 	l.due = now.Add(l.backoff - rand.N(l.backoff/4)) // jitter, so that machines do not retry in step
@@ -184,7 +191,7 @@ func (r *race) failure(ended error) error {
 			causes = append(causes, fmt.Errorf("%s: %w", l.addr, unmarkedError{l.err}))
 		case l.err != nil:
 			causes = append(causes, fmt.Errorf("%s: %w", l.addr, l.err))
-		case l.running != nil && l.headStart() == stagger:
+		case l.running != nil && !l.heard.Load():
 			causes = append(causes, fmt.Errorf("%s: no answer", l.addr))
 		case l.running != nil:
 			causes = append(causes, fmt.Errorf("%s: the server answered, but the login did not finish", l.addr))

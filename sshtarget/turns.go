@@ -2,12 +2,15 @@ package sshtarget
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 )
+
+var errSameServer = errors.New("the same server")
 
 // turns lets the lanes of a race offer their keys to a server one at a time. A
 // slow server has logins under way at several of its addresses, and would count
@@ -51,7 +54,7 @@ func (ts *turns) tryTake(l *lane, hostKey ssh.PublicKey, since time.Time) (ahead
 		switch {
 		case other == l || !sameKey(t.hostKey, hostKey):
 		case t.refusedAt.After(since):
-			return nil, fmt.Errorf("the same server as %s", other.addr)
+			return nil, fmt.Errorf("%w as %s", errSameServer, other.addr)
 		case !t.ended && now.Before(t.expires):
 			ahead = t
 		}

@@ -84,3 +84,26 @@ var _ = Describe("Logins that overlap at three addresses of one server", func() 
 		Expect(offers.Load()).To(BeEquivalentTo(2))
 	}, patience)
 })
+
+var _ = DescribeTable("Wait gets in at a slow address of a server that refuses it at another",
+	func(ctx SpecContext, refuserDelay time.Duration) {
+		refuser, accepter := onLoopback(), onLoopback()
+		serve, config := scriptedLogin(func(s *ssh.ServerConfig) {
+			s.PublicKeyCallback = func(conn ssh.ConnMetadata, _ ssh.PublicKey) (*ssh.Permissions, error) {
+				if conn.LocalAddr().String() == refuser.Addr().String() {
+					return nil, errors.New("not from this network")
+				}
+				return nil, nil
+			}
+		})
+		var tries atomic.Int32
+		target := targetAt(
+			serveEach(refuser, func(conn net.Conn) { time.Sleep(refuserDelay); serve(conn) }),
+			serveEach(accepter, func(conn net.Conn) { tries.Add(1); time.Sleep(1500 * time.Millisecond); serve(conn) }),
+		)
+		Expect(hangUp(sshtarget.Wait(ctx, target, config))).To(Succeed())
+		Expect(tries.Load()).To(BeNumerically("<=", 2), "it gave way more than once")
+	},
+	Entry("at once", Label("slow"), patience, time.Duration(0)),
+	Entry("slowly", Label("slow"), patience, time.Second),
+)
