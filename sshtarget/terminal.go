@@ -66,7 +66,7 @@ func (c *Conn) interact(ctx context.Context, in, out *os.File) (err error) {
 	defer screen.detach()
 	_, err = inBackground(ctx, func() (struct{}, error) {
 		if _, err := io.Copy(screen, s); err != nil {
-			return struct{}{}, fmt.Errorf("write to the terminal: %w", err)
+			return struct{}{}, cmp.Or(s.link.intact(), fmt.Errorf("write to the terminal: %w", err))
 		}
 		return struct{}{}, s.result()
 	})

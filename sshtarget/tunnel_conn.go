@@ -34,21 +34,27 @@ func newTunnel(parent context.Context, l *link, channel ssh.Channel, remote tunn
 	t.in, inPump = net.Pipe()
 	t.out, outPump = net.Pipe()
 	sent := make(chan struct{})
+	// A channel may report a dead link as EOF, and before the link knows of it.
+	noteLoss := func(reason *atomic.Pointer[error]) {
+		if t.life.Err() != nil {
+			return
+		}
+		if err := l.intact(); err != nil {
+			reason.Store(&err)
+		}
+	}
 
 	l.spawn(func() {
 		_, _ = io.Copy(inPump, channel)
-		if err := l.err(); err != nil { // a channel reports a dead link as EOF
-			t.readErr.Store(&err)
-		}
+		noteLoss(&t.readErr)
 		_ = inPump.Close()
 	})
 	l.spawn(func() {
 		defer close(sent)
 		if _, err := io.Copy(channel, outPump); err == nil {
 			_ = channel.CloseWrite()
-		}
-		if err := l.err(); err != nil {
-			t.writeErr.Store(&err)
+		} else {
+			noteLoss(&t.writeErr)
 		}
 		_ = outPump.Close()
 	})
