@@ -141,6 +141,12 @@ func (in *installer) askVersion(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The server tells its version before it has made what the next steps need.
+	for _, path := range []string{"/readyz", "/api/v1/namespaces/kube-system"} {
+		if err := api.RESTClient().Get().AbsPath(path).Do(ctx).Error(); err != nil {
+			return fmt.Errorf("get %s: %w", path, err)
+		}
+	}
 	info, err := api.ServerVersionWithContext(ctx)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"testing"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -21,13 +22,19 @@ func TestMain(m *testing.M) { suite.Main(m) }
 func TestInstaller(t *testing.T) { suite.Run(t, "installer") }
 
 var _ = Describe("install", func() {
-	var env *bootstraptest.Env
+	var (
+		env     *bootstraptest.Env
+		lacking sync.Map // the paths that the API server fails once, as while it starts
+	)
 	manifests := os.DirFS("manifests")
 
 	BeforeEach(func() {
 		// Three machines, on each of which a fake API server stands ready.
 		env = bootstraptest.New(GinkgoT(), bootstraptest.Options{Machines: 3, Boot: func(m *bootstraptest.Machine) {
-			kubeconfig := m.ServeAPI(6443, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			kubeconfig := m.ServeAPI(6443, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if _, ok := lacking.LoadAndDelete(r.URL.Path); ok {
+					w.WriteHeader(http.StatusNotFound)
+				}
 				_, _ = io.WriteString(w, `{"gitVersion": "v1.99.0"}`)
 			}))
 			m.WriteFile("/etc/kubernetes/super-admin.conf", kubeconfig, 0o600)
@@ -66,6 +73,14 @@ var _ = Describe("install", func() {
 		Expect(env.Commands()).To(ContainElement(HaveField("Job", Not(BeEmpty())), &jobs))
 		Expect(jobs).To(HaveExactElements(HaveField("Job", "etcd"), HaveField("Job", "kube-apiserver")))
 		Expect(jobs).To(HaveEach(And(HaveField("Machine", env.Machines()[0].Name), HaveField("Sudo", true))))
+	})
+
+	It("waits until the server is ready and has made kube-system", func(ctx SpecContext) {
+		lacking.Store("/readyz", true)
+		lacking.Store("/api/v1/namespaces/kube-system", true)
+		out := gbytes.NewBuffer()
+		Expect(install(ctx, env.Config, manifests, out)).To(Succeed())
+		Expect(out).To(gbytes.Say(`(?s)retrying: get /readyz.*retrying: get /api/v1/namespaces/kube-system`))
 	})
 
 	It("says why a server has stopped", func(ctx SpecContext) {
