@@ -91,11 +91,17 @@ var _ = Describe("A tunnel", Label("real"), func() {
 	}, patience)
 
 	It("never passes a cut off as the end of the stream", func(ctx SpecContext) {
-		source := serviceOn(host, func(c net.Conn) { _, _ = c.Write(make([]byte, 1<<20)) })
+		// The source waits to be asked: a cut during the dial would only cause a second dial.
+		source := serviceOn(host, func(c net.Conn) {
+			_, _ = c.Read(make([]byte, 1))
+			_, _ = c.Write(make([]byte, 1<<20))
+		})
 		for range 5 {
+			tunnel := tunnelTo(ctx, conn, source)
 			proxy.CutAfter(faultproxy.Down, 100_000)
-			_, err := io.Copy(io.Discard, tunnelTo(ctx, conn, source))
-			Expect(err).To(MatchError(sshtarget.ErrConnectionLost))
+			Expect(io.WriteString(tunnel, "?")).To(Equal(1))
+			n, err := io.Copy(io.Discard, tunnel)
+			Expect(err).To(MatchError(sshtarget.ErrConnectionLost), "after %d bytes", n)
 		}
 	}, patience)
 
