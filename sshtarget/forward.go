@@ -15,7 +15,8 @@ import (
 
 // Forward is ssh -L: it carries each connection that local accepts to remote,
 // a host:port as the machine sees it. It goes on after a link has dropped, and
-// logs a connection that fails.
+// logs a connection that fails. A TCP client whose stream is cut short gets a
+// reset, not an orderly end.
 //
 // It returns when ctx ends, c or local is closed, or the server forbids
 // forwarding, and the error, never nil, says which. By then it has closed local
@@ -61,18 +62,35 @@ func (c *Conn) forward(ctx context.Context, local net.Listener, remote string) e
 }
 
 // spliceConns copies both ways until both have ended, one fails or ctx ends.
-func spliceConns(ctx context.Context, a, b net.Conn) {
-	hangUp := func() { _, _ = a.Close(), b.Close() }
+func spliceConns(ctx context.Context, near, far net.Conn) {
+	// An orderly close before far's stream has ended would pass a cut off as its end.
+	resetOnClose(near, true)
+	hangUp := func() { _, _ = near.Close(), far.Close() }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-	relay := func(dst, src net.Conn) {
-		_, err := io.Copy(dst, src)
+	passEnd := func(dst net.Conn, err error) {
 		if half, ok := dst.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
 			hangUp()
 		}
 	}
 	var back sync.WaitGroup
-	back.Go(func() { relay(a, b) })
-	relay(b, a)
+	back.Go(func() {
+		_, err := io.Copy(near, far)
+		resetOnClose(near, err != nil)
+		passEnd(near, err)
+	})
+	_, err := io.Copy(far, near)
+	passEnd(far, err)
 	back.Wait()
+}
+
+// resetOnClose chooses how Close ends a TCP connection. Other kinds have no choice.
+func resetOnClose(conn net.Conn, reset bool) {
+	linger := -1 // send what is queued, in the background
+	if reset {
+		linger = 0
+	}
+	if tcp, ok := conn.(interface{ SetLinger(seconds int) error }); ok {
+		_ = tcp.SetLinger(linger)
+	}
 }

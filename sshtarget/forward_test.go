@@ -2,7 +2,9 @@ package sshtarget_test
 
 import (
 	"context"
+	"io"
 	"net"
+	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -30,14 +32,24 @@ var _ = Describe("Forward", Label("real"), func() {
 		dropped := client()
 		expectEcho(dropped)
 		proxy.Cut()
-		Eventually(awaitByte(dropped)).Should(Receive(HaveOccurred()))
+		Eventually(awaitByte(dropped)).Should(Receive(MatchError(syscall.ECONNRESET)))
 
 		open := client()
 		expectEcho(open)
 		cancel()
 		Eventually(result, soon).Should(Receive(MatchError(context.Canceled)))
-		Eventually(awaitByte(open), soon).Should(Receive(HaveOccurred()))
+		Eventually(awaitByte(open), soon).Should(Receive(MatchError(syscall.ECONNRESET)))
 		Expect(local.Accept()).Error().To(MatchError(net.ErrClosed))
+	}, patience)
+
+	It("delivers a whole stream to a client that has finished writing", func(ctx SpecContext) {
+		const size = 8 << 20
+		host := startHost(ctx, sandbox.HostOptions{})
+		conn, source := connect(ctx, host), serviceOn(host, func(c net.Conn) { _, _ = c.Write(make([]byte, size)) })
+		inBackground(func() error { return conn.Forward(ctx, local, source) })
+		reader := client()
+		Expect(reader.(*net.TCPConn).CloseWrite()).To(Succeed())
+		Expect(io.Copy(io.Discard, reader)).To(BeEquivalentTo(size))
 	}, patience)
 
 	It("stops when the server forbids it", func(ctx SpecContext) {
