@@ -258,10 +258,23 @@ func (l *link) ping() error {
 	return l.probe(true)
 }
 
-// intact tells, without a round trip, that the end of a stream was the server's
-// doing. The SSH library reports a lost link to readers as io.EOF too.
+// listening tells, without sending, that an io.EOF just read was the server's
+// doing. The SSH library reports a lost link or a garbled packet as io.EOF too,
+// and before it says why; but then it never reads from the wire again.
+func (l *link) listening() error {
+	if nextRead := l.wire.idleUntil(); nextRead != nil {
+		select {
+		case <-nextRead:
+		case <-l.done:
+		}
+	}
+	return l.err()
+}
+
+// intact is listening for a stream that a failed write may have ended. It takes
+// no round trip.
 func (l *link) intact() error {
-	if err := l.err(); err != nil {
+	if err := l.listening(); err != nil {
 		return err
 	}
 	return l.probe(false)

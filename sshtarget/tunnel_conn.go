@@ -35,18 +35,21 @@ func newTunnel(parent context.Context, l *link, channel ssh.Channel, remote tunn
 	t.out, outPump = net.Pipe()
 	sent := make(chan struct{})
 	// A channel may report a dead link as EOF, and before the link knows of it.
-	noteLoss := func(reason *atomic.Pointer[error]) {
+	noteLoss := func(reason *atomic.Pointer[error], check func() error) {
 		if t.life.Err() != nil {
 			return
 		}
-		if err := l.intact(); err != nil {
+		if err := check(); err != nil {
 			reason.Store(&err)
 		}
 	}
 
 	l.spawn(func() {
-		_, _ = io.Copy(inPump, channel)
-		noteLoss(&t.readErr)
+		if _, err := io.Copy(inPump, channel); err == nil {
+			noteLoss(&t.readErr, l.listening)
+		} else {
+			noteLoss(&t.readErr, l.intact) // reading writes window updates
+		}
 		_ = inPump.Close()
 	})
 	l.spawn(func() {
@@ -54,7 +57,7 @@ func newTunnel(parent context.Context, l *link, channel ssh.Channel, remote tunn
 		if _, err := io.Copy(channel, outPump); err == nil {
 			_ = channel.CloseWrite()
 		} else {
-			noteLoss(&t.writeErr)
+			noteLoss(&t.writeErr, l.intact)
 		}
 		_ = outPump.Close()
 	})

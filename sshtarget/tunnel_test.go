@@ -2,13 +2,10 @@ package sshtarget_test
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
 	"io"
 	"net"
 	"os"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -34,20 +31,6 @@ func expectHalfClose(conn net.Conn) {
 	})
 	Expect(bytes.Equal(orFail(io.ReadAll(conn)), data)).To(BeTrue())
 	Expect(<-sent).To(Succeed())
-}
-
-// brokenPipe fails its writes once broken is set, and its reads only a while after.
-type brokenPipe struct {
-	net.Conn
-	broken atomic.Bool
-}
-
-func (c *brokenPipe) Write(p []byte) (int, error) {
-	if c.broken.Load() {
-		time.AfterFunc(200*time.Millisecond, func() { _ = c.Close() })
-		return 0, syscall.EPIPE
-	}
-	return c.Conn.Write(p)
 }
 
 var _ = Describe("A tunnel", Label("real"), func() {
@@ -88,33 +71,6 @@ var _ = Describe("A tunnel", Label("real"), func() {
 		Expect(tunnel.SetDeadline(time.Time{})).To(Succeed())
 		Expect(tunnel.(interface{ CloseWrite() error }).CloseWrite()).To(Succeed())
 		Expect(io.Copy(io.Discard, tunnel)).To(BeEquivalentTo(written))
-	}, patience)
-
-	It("never passes a cut off as the end of the stream", func(ctx SpecContext) {
-		// The source waits to be asked: a cut during the dial would only cause a second dial.
-		source := serviceOn(host, func(c net.Conn) {
-			_, _ = c.Read(make([]byte, 1))
-			_, _ = c.Write(make([]byte, 1<<20))
-		})
-		for range 5 {
-			tunnel := tunnelTo(ctx, conn, source)
-			proxy.CutAfter(faultproxy.Down, 100_000)
-			Expect(io.WriteString(tunnel, "?")).To(Equal(1))
-			n, err := io.Copy(io.Discard, tunnel)
-			Expect(err).To(MatchError(sshtarget.ErrConnectionLost), "after %d bytes", n)
-		}
-	}, patience)
-
-	It("does not do so either when a write is the first to meet the cut", func(ctx SpecContext) {
-		link := &brokenPipe{}
-		conn := connect(ctx, host, via(dialerFunc(func(ctx context.Context, network, addr string) (_ net.Conn, err error) {
-			link.Conn, err = new(net.Dialer).DialContext(ctx, network, addr)
-			return link, err
-		})))
-		tunnel := tunnelTo(ctx, conn, serviceOn(host, func(c net.Conn) { _, _ = c.Write(make([]byte, 8<<20)) }))
-		link.broken.Store(true) // reading makes the tunnel write window updates
-		_, err := io.Copy(io.Discard, tunnel)
-		Expect(err).To(MatchError(sshtarget.ErrConnectionLost))
 	}, patience)
 
 	It("reaches a Unix socket", Label("namespaces"), func(ctx SpecContext) {

@@ -29,10 +29,16 @@ type wire struct {
 	mu       sync.Mutex // guards what is kept until the login
 	received int
 	opening  []byte
+
+	readMu   sync.Mutex
+	reading  bool
+	nextRead chan struct{} // nil unless somebody waits for it
 }
 
 func (w *wire) Read(p []byte) (int, error) {
+	w.setReading(true)
 	n, err := w.Conn.Read(p)
+	w.setReading(false)
 	if n > 0 {
 		w.moved.Store(true)
 		if !w.loggedIn.Load() && w.record(p[:n]) > maxLoginBytes {
@@ -44,6 +50,26 @@ func (w *wire) Read(p []byte) (int, error) {
 		w.broken.CompareAndSwap(nil, &broken)
 	}
 	return n, err
+}
+
+func (w *wire) setReading(reading bool) {
+	w.readMu.Lock()
+	defer w.readMu.Unlock()
+	w.reading = reading
+	if w.nextRead != nil {
+		close(w.nextRead)
+		w.nextRead = nil
+	}
+}
+
+// idleUntil returns nil during a Read, and otherwise a channel that the next one closes.
+func (w *wire) idleUntil() <-chan struct{} {
+	w.readMu.Lock()
+	defer w.readMu.Unlock()
+	if !w.reading && w.nextRead == nil {
+		w.nextRead = make(chan struct{})
+	}
+	return w.nextRead
 }
 
 // Write counts it as life when data that had to wait gets through: on a slow
