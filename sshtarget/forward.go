@@ -15,8 +15,9 @@ import (
 
 // Forward is ssh -L: it carries each connection that local accepts to remote,
 // a host:port as the machine sees it. It goes on after a link has dropped, and
-// logs a connection that fails. A TCP client whose stream is cut short gets a
-// reset, not an orderly end.
+// logs a connection that fails. If local hands out plain TCP connections, one
+// that ends before the remote side has ended it is reset, also when Forward
+// returns, and loses what its client has not yet received.
 //
 // It returns when ctx ends, c or local is closed, or the server forbids
 // forwarding, and the error, never nil, says which. By then it has closed local
@@ -47,6 +48,8 @@ func (c *Conn) forward(ctx context.Context, local net.Listener, remote string) e
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		connections.Go(func() {
+			// Until the far stream has ended, an orderly close would feign its end.
+			resetOnClose(near, true)
 			defer func() { _ = near.Close() }()
 			far, err := c.DialContext(ctx, "tcp", remote)
 			switch {
@@ -63,8 +66,6 @@ func (c *Conn) forward(ctx context.Context, local net.Listener, remote string) e
 
 // spliceConns copies both ways until both have ended, one fails or ctx ends.
 func spliceConns(ctx context.Context, near, far net.Conn) {
-	// An orderly close before far's stream has ended would pass a cut off as its end.
-	resetOnClose(near, true)
 	hangUp := func() { _, _ = near.Close(), far.Close() }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
