@@ -261,6 +261,8 @@ func (l *link) ping() error {
 // listening tells, without sending, that an io.EOF just read was the server's
 // doing. The SSH library reports a lost link or a garbled packet as io.EOF too,
 // and before it says why; but then it never reads from the wire again.
+// A server's own breach of the channel protocol can still pass as an end: only
+// a round trip would tell, and that server could as well send a false end.
 func (l *link) listening() error {
 	if nextRead := l.wire.idleUntil(); nextRead != nil {
 		select {
