@@ -46,6 +46,13 @@ func (sh *shell) signal(args []string) error {
 	if p == nil {
 		return exit(1)
 	}
+	// The client knows the group before the program starts. A test's early
+	// signal must reach its handler every time, not kill the shell now and then.
+	select {
+	case <-p.playing:
+	case <-p.ended:
+	case <-sh.hungUp:
+	}
 	p.signal(ssh.Signal(args[1]))
 	return nil
 }

@@ -15,6 +15,7 @@ type process struct {
 	// interrupted ends with the first signal that asks the process to end.
 	interrupted context.Context
 	interrupt   context.CancelFunc
+	playing     chan struct{} // closed once it has become a program
 	ended       chan struct{}
 	forget      func()
 
@@ -27,7 +28,7 @@ type process struct {
 }
 
 func (m *Machine) spawn(user string) *process {
-	p := &process{user: user, ended: make(chan struct{})}
+	p := &process{user: user, playing: make(chan struct{}), ended: make(chan struct{})}
 	p.interrupted, p.interrupt = context.WithCancel(context.Background())
 	p.forget = func() {
 		m.mu.Lock()
@@ -63,6 +64,7 @@ func (p *process) become(hooks Hooks, program Program) func() int {
 		return slices.Clone(p.signals)
 	}
 	play := hooks.Start(program)
+	close(p.playing)
 	return func() int { return play(p.interrupted) & 0xff }
 }
 
