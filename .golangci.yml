@@ -29,7 +29,7 @@ linters:
       rules:
         no-gardener-root:
           list-mode: lax
-          files: ["!**/internal/interop/**"]
+          files: ["!**/test/interop/**"]
           allow:
             - github.com/gardener/gardener/pkg/apis
           deny:

@@ -2,10 +2,10 @@ TOOLS_DIR ?= $(or $(GARDENBOOT_TOOLS),$(CURDIR)/.tools)
 PKGS ?= ./...
 TESTFLAGS ?= -race -timeout 30m
 
-# internal/interop is a module of its own, so its share of PKGS runs from there.
-LIBRARY_PKGS = $(filter-out ./internal/interop%,$(PKGS))
-INTEROP_PKGS = $(strip $(if $(filter ./... ./internal/...,$(PKGS)),./...) \
-	$(patsubst ./internal/interop%,.%,$(filter ./internal/interop%,$(PKGS))))
+# test/interop is a module of its own, so its share of PKGS runs from there.
+LIBRARY_PKGS = $(filter-out ./test/interop%,$(PKGS))
+INTEROP_PKGS = $(strip $(if $(filter ./... ./test/...,$(PKGS)),./...) \
+	$(patsubst ./test/interop%,.%,$(filter ./test/interop%,$(PKGS))))
 
 override TOOLS_DIR := $(abspath $(TOOLS_DIR))
 export GARDENBOOT_TOOLS := $(TOOLS_DIR)
@@ -22,20 +22,20 @@ help: ## List the targets
 
 demo: ## Run the example installer against real components on this machine
 	@hack/install-tools.sh kubernetes ssh sudo
-	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape ./examples/installer
+	go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape ./examples/installer
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed -- "$(TOOLS_DIR)/bin/installer" \
 		--kubeconfig {kubeconfig} --worker {worker} --ssh-key {ssh-key} --ingress {ingress} \
 		--manifests examples/installer/manifests --inventory {inventory}
 
 landscape: ## Keep the demo's landscape up, to try commands against it
 	@hack/install-tools.sh kubernetes ssh sudo
-	go build -o "$(TOOLS_DIR)/bin/" ./internal/landscape/cmd/landscape ./examples/gardenboot
+	go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape ./examples/gardenboot
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
 test: ## Run all tests; go test -short ./... runs the quick ones that need no program
 	@hack/install-tools.sh kubernetes ssh sudo shells
 	$(if $(LIBRARY_PKGS),go test $(TESTFLAGS) $(LIBRARY_PKGS))
-	$(if $(INTEROP_PKGS),cd internal/interop && go test $(TESTFLAGS) $(INTEROP_PKGS))
+	$(if $(INTEROP_PKGS),cd test/interop && go test $(TESTFLAGS) $(INTEROP_PKGS))
 
 soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEED=1)
 	@hack/install-tools.sh ssh sudo
@@ -43,7 +43,7 @@ soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEE
 
 bench: ## Measure beside Gardener and the stock SSH tools; takes over ten minutes
 	@hack/install-tools.sh kubernetes ssh sudo shells
-	go build -C internal/interop -o "$(TOOLS_DIR)/bin/" ./bench
+	go build -C test/interop -o "$(TOOLS_DIR)/bin/" ./bench
 	"$(TOOLS_DIR)/bin/bench" -json "$(TOOLS_DIR)/bench.json" $(BENCHFLAGS)
 
 bench-quick: ## The same without the runs that take over 10 s
@@ -52,7 +52,7 @@ bench-quick: ## The same without the runs that take over 10 s
 lint: ## Run golangci-lint, and hold the exported API against its baseline
 	@hack/install-tools.sh lint
 	$(if $(LIBRARY_PKGS),"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(LIBRARY_PKGS))
-	$(if $(INTEROP_PKGS),cd internal/interop && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(INTEROP_PKGS))
+	$(if $(INTEROP_PKGS),cd test/interop && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(INTEROP_PKGS))
 	hack/api.sh check
 
 api: ## Add new exported names to the baseline in api/; refuses a breaking change

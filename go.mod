@@ -113,5 +113,5 @@ require (
 
 tool (
 	github.com/gardener/machine-controller-manager/cmd/machine-controller-manager
-	github.com/gardenboot/gardenboot/internal/landscape/cmd/machine-controller
+	github.com/gardenboot/gardenboot/test/rig/landscape/cmd/machine-controller
 )

@@ -23,11 +23,11 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/landscape"
-	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
-	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
 var _ = Describe("On a real API server", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {

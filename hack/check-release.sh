@@ -15,7 +15,7 @@ trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
 say() { printf '\ncheck-release: %s\n' "$*" >&2; }
 
 go mod download
-go build -o "$work/landscape" ./internal/landscape/cmd/landscape
+go build -o "$work/landscape" ./test/rig/landscape/cmd/landscape
 git init --quiet --bare "$work/origin.git"
 git push --quiet "$work/origin.git" "HEAD:refs/tags/$version"
 

@@ -10,9 +10,9 @@ import (
 	. "github.com/onsi/gomega"
 	"go.uber.org/goleak"
 
-	"github.com/gardenboot/gardenboot/internal/faultproxy"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/faultproxy"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 var _ = Describe("A Conn", Label("real", "namespaces"), func() {
@@ -93,9 +93,9 @@ var _ = Describe("A Conn", Label("real", "namespaces"), func() {
 			Eventually(goleak.Find, soon).WithArguments(before,
 				goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal.(*Suite).runNode"),
 				goleak.IgnoreAnyFunction(module+"sshtarget_test.echoBack"),
-				goleak.IgnoreAnyFunction(module+"internal/faultproxy.(*Proxy).carry.func1"),
-				goleak.IgnoreAnyFunction(module+"internal/faultproxy.(*relay).collect"),
-				goleak.IgnoreAnyFunction(module+"internal/faultproxy.(*relay).deliver"),
+				goleak.IgnoreAnyFunction(module+"test/rig/faultproxy.(*Proxy).carry.func1"),
+				goleak.IgnoreAnyFunction(module+"test/rig/faultproxy.(*relay).collect"),
+				goleak.IgnoreAnyFunction(module+"test/rig/faultproxy.(*relay).deliver"),
 			).Should(Succeed())
 		},
 		Entry("while opening a channel", func(ctx context.Context) <-chan error {

@@ -18,9 +18,9 @@ import (
 	"github.com/onsi/gomega/gbytes"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/faultproxy"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/faultproxy"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 // gated prints, and waits for the file "go" before it prints more and fails.

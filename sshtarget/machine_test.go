@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/gardenboot/gardenboot/internal/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 // home is where the relative paths of the sandbox's login lead.

@@ -19,9 +19,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
-	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
 // soon is "promptly" on a busy test machine, and far below every default timeout.

@@ -14,9 +14,9 @@ import (
 	"github.com/onsi/gomega/gbytes"
 	"golang.org/x/term"
 
-	"github.com/gardenboot/gardenboot/internal/faultproxy"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/faultproxy"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 var _ = Describe("Interact", Label("real", "namespaces"), func() {

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/faultproxy"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/faultproxy"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 // expectHalfClose sends much to an echo, ends the stream, and reads it all back.

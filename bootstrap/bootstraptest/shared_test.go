@@ -14,8 +14,8 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
-	"github.com/gardenboot/gardenboot/internal/landscape"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
 )
 
 // The shared specs run on the fake and on real components, and know nothing of

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/csr"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 var _ = Describe("The machines' own interfaces", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {

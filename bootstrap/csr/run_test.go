@@ -14,7 +14,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/csr"
 	"github.com/gardenboot/gardenboot/bootstrap/node"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
 )
 
 // firstLook returns a context that ends once a wait has looked and goes on.

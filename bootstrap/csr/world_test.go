@@ -25,7 +25,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/csr"
-	"github.com/gardenboot/gardenboot/internal/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
 )
 
 // world is a cluster's administrator, and the user that the package runs as.

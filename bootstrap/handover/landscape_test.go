@@ -28,9 +28,9 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/landscape"
-	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
-	"github.com/gardenboot/gardenboot/internal/rbactest"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
+	"github.com/gardenboot/gardenboot/test/rig/rbactest"
 )
 
 const victimEnv = "GARDENBOOT_TEST_VICTIM"

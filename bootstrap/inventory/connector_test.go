@@ -18,9 +18,9 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 	"github.com/gardenboot/gardenboot/bootstrap/node"
-	"github.com/gardenboot/gardenboot/internal/landscape"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 // entry returns the inventory's lines for a host, with further fields.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/node"
-	"github.com/gardenboot/gardenboot/internal/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
 )
 
 const uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"

@@ -8,8 +8,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity/identitytest"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
-	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func TestMain(m *testing.M) {

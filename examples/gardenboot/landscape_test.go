@@ -20,11 +20,11 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
-	"github.com/gardenboot/gardenboot/internal/landscape"
-	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
-	"github.com/gardenboot/gardenboot/internal/landscape/shootcluster"
-	"github.com/gardenboot/gardenboot/internal/sandbox"
-	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
 func start(path string, args ...string) *gexec.Session {

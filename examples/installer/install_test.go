@@ -14,7 +14,7 @@ import (
 	"github.com/onsi/gomega/gbytes"
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
-	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func TestMain(m *testing.M) { suite.Main(m) }

@@ -3,7 +3,7 @@ package sshfake
 import (
 	"testing"
 
-	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 // Most of this package is tested through bootstraptest, beside the real thing.

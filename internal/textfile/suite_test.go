@@ -3,7 +3,7 @@ package textfile_test
 import (
 	"testing"
 
-	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func TestMain(m *testing.M) { suite.Main(m) }

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/gardenboot/gardenboot/internal/sandbox"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/sshtarget/sshconfig"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
 func load(ctx context.Context, config, destination string) (sshtarget.Target, sshtarget.Config, error) {

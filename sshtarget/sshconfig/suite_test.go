@@ -10,9 +10,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/gardenboot/gardenboot/internal/sandbox"
-	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
-	"github.com/gardenboot/gardenboot/internal/sandbox/tools"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
 func TestMain(m *testing.M) {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/csr"
-	"github.com/gardenboot/gardenboot/internal/landscape"
-	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
 )
 
 func servingRequest(name, node string, ip netip.Addr) client.Object {

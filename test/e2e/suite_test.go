@@ -22,10 +22,10 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/landscape"
-	"github.com/gardenboot/gardenboot/internal/landscape/cloud"
-	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 const patience = SpecTimeout(4 * time.Minute)

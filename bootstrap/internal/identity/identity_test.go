@@ -11,7 +11,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
-	"github.com/gardenboot/gardenboot/internal/sandbox/suite"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func TestMain(m *testing.M) { suite.Main(m) }

@@ -1,0 +1,11 @@
+package faultproxy_test
+
+import (
+	"testing"
+
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
+)
+
+func TestMain(m *testing.M) { suite.Main(m) }
+
+func TestFaultProxy(t *testing.T) { suite.Run(t, "faultproxy") }
