@@ -3,34 +3,9 @@
 package main
 
 import (
-	"context"
 	"os"
-	"os/signal"
-	"syscall"
 
-	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"github.com/gardenboot/gardenboot/internal/cli"
 )
 
-func main() {
-	// Both would log what our errors already say.
-	klog.SetLogger(logr.Discard())
-	ctrllog.SetLogger(logr.Discard())
-
-	// The first signal starts the clean-up, and the second ends the process.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, func() {
-		stop()
-		signal.Ignore(syscall.SIGHUP) // a terminal that closes sends two
-	})
-	// A reader of our output that goes away must not cost the clean-up.
-	signal.Ignore(syscall.SIGPIPE)
-
-	t := &tool{
-		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr,
-		newClient:  newClient,
-		lookupURLs: ipify(),
-	}
-	os.Exit(t.execute(ctx, os.Args[1:]))
-}
+func main() { os.Exit(cli.Main()) }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"os"
@@ -19,7 +19,7 @@ const asTool = "GARDENBOOT_TEST_AS_TOOL"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asTool) != "" {
-		main()
+		os.Exit(Main())
 	}
 	landscape.EnterTest()
 	suite.Main(m)
