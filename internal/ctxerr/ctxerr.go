@@ -1,0 +1,22 @@
+// Package ctxerr builds the error of a call whose context has ended. Callers
+// test for context.Canceled and context.DeadlineExceeded, while people want to
+// read the cause, so the error carries both.
+package ctxerr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// Cause returns why ctx ended, as an error that matches both ctx.Err() and
+// context.Cause(ctx). It is nil if ctx has not ended.
+func Cause(ctx context.Context) error { return Wrap(ctx, context.Cause(ctx)) }
+
+// Wrap makes err match ctx.Err() too, if ctx has ended. Nil stays nil.
+func Wrap(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() == nil || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), err)
+}

@@ -1,0 +1,37 @@
+// Package printable makes text from a machine or a cluster safe to show on a
+// terminal: it cannot move the cursor, start a line, change the terminal's
+// settings or turn the writing direction.
+package printable
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Line returns text as one line. White space becomes a space, and any other
+// control character becomes U+FFFD, which shows that something was there.
+func Line(text string) string { return Replace(text, unicode.ReplacementChar) }
+
+// Replace is [Line] with mark in place of U+FFFD.
+func Replace(text string, mark rune) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case unicode.IsControl(r), unicode.Is(unicode.Bidi_Control, r):
+			return mark
+		}
+		return r
+	}, text)
+}
+
+// Word returns a name as it is if it is one word of visible ASCII, and else
+// quoted and cut short, so that it cannot pass for a part of the sentence around it.
+func Word(name string) string {
+	const longest = 253 // a DNS name
+	if name != "" && len(name) <= longest && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return name
+	}
+	return fmt.Sprintf("%.*q", longest, name)
+}

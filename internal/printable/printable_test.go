@@ -1,0 +1,31 @@
+package printable_test
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/gardenboot/gardenboot/internal/printable"
+)
+
+func TestPrintable(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "printable")
+}
+
+var _ = It("Line and Replace leave nothing that a terminal would obey", func() {
+	const hostile = "a\x1b[2J\r\nb\u009b\u202e界"
+	Expect(printable.Line(hostile)).To(Equal("a�[2J  b��界"))
+	Expect(printable.Replace(hostile, ' ')).To(Equal("a [2J  b  界"))
+})
+
+var _ = DescribeTable("Word",
+	func(name, want string) { Expect(printable.Word(name)).To(Equal(want)) },
+	Entry("keeps a plain word", "node-1.example", "node-1.example"),
+	Entry("quotes nothing", "", `""`),
+	Entry("quotes two words", "a b", `"a b"`),
+	Entry("escapes what a terminal would obey", "a\x1b[2J\u202e", `"a\x1b[2J\u202e"`),
+	Entry("cuts a long name", strings.Repeat("a", 300), `"`+strings.Repeat("a", 253)+`"`),
+)
