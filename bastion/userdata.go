@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/shellword"
 )
 
 // keyOptions leave the client key good for port forwarding, which is all that
@@ -23,6 +23,6 @@ func userData(user string, k *keys, withHostKey bool) []byte {
 		hostKey, hostPublicKey = string(k.host.private), k.host.public()
 	}
 	return fmt.Appendf(nil, "#!/bin/sh\nuser=%s\nauthorized_key=%s\nhost_public_key=%s\nhost_key=%s\n\n%s",
-		remote.Quote(user), remote.Quote(keyOptions+" "+k.client.public()+" gardenboot"), remote.Quote(hostPublicKey), remote.Quote(hostKey),
+		shellword.Quote(user), shellword.Quote(keyOptions+" "+k.client.public()+" gardenboot"), shellword.Quote(hostPublicKey), shellword.Quote(hostKey),
 		strings.ReplaceAll(userDataScript, "\r\n", "\n")) // a checkout on Windows may have changed them
 }

@@ -18,6 +18,11 @@ var (
 	// ErrAuth means that the server accepted none of [Config.Signers], or turned
 	// the account away, as PAM does while a machine boots.
 	ErrAuth = errors.New("login refused")
+
+	// ErrRemotePermission means that the machine denied a write, a sync, a download
+	// or a job the access to a path, which [Conn.Sudo] may cure. Such an error also
+	// matches fs.ErrPermission, but so does one about a local file.
+	ErrRemotePermission = errors.New("permission denied on the machine")
 )
 
 // maxRemoteText bounds what an error repeats of a server's words.

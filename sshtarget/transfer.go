@@ -175,7 +175,7 @@ func (e machineError) Is(target error) bool {
 	switch target {
 	case fs.ErrNotExist:
 		return has("No such file or directory")
-	case fs.ErrPermission:
+	case fs.ErrPermission, ErrRemotePermission:
 		return has("Permission denied") || has("Operation not permitted")
 	default:
 		return false

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/internal/extension"
-	"github.com/gardenboot/gardenboot/internal/sshfake"
 )
 
 // bastionHost is the VM of a Bastion. The Env's mu guards admits and gone.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 )
 
 // Command is the record of a program that was started on a machine. File

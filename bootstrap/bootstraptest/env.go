@@ -14,8 +14,8 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/internal/fakecluster"
-	"github.com/gardenboot/gardenboot/internal/sshfake"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 

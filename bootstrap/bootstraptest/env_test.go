@@ -15,7 +15,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
-	"github.com/gardenboot/gardenboot/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 

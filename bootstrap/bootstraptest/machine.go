@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 )
 
 // Machine is the inside of a fake machine. To replace one, delete its Machine

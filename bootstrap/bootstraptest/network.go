@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/sshfake"
 )
 
 const sshPort = 22

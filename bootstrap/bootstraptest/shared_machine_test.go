@@ -147,6 +147,8 @@ func fileSpecs(host **sshtarget.Conn) {
 	It("lets only root at root's files", Label("root"), func(ctx SpecContext) {
 		user, root := *host, (*host).Sudo()
 		Expect(user.WriteFile(ctx, "/etc/secret", strings.NewReader("s"), 0o600)).To(MatchError(fs.ErrPermission))
+		Expect(user.WriteFile(ctx, "/etc/secret", strings.NewReader("s"), 0o600)).To(MatchError(sshtarget.ErrRemotePermission))
+		Expect(user.WriteFile(ctx, "own", iotest.ErrReader(fs.ErrPermission), 0o600)).To(And(MatchError(fs.ErrPermission), Not(MatchError(sshtarget.ErrRemotePermission))))
 		Expect(user.Sync(ctx, tree(), "/var/lib/tree", sshtarget.SyncOptions{})).Error().To(MatchError(fs.ErrPermission))
 		Expect(user.Upload(ctx, "gift", strings.NewReader("s"), sshtarget.UploadOptions{Owner: "root"})).To(MatchError(fs.ErrPermission))
 

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 )
 
 var (

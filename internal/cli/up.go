@@ -14,7 +14,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/shellword"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -163,5 +163,5 @@ func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
-	return remote.Quote(text)
+	return shellword.Quote(text)
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/shellword"
 )
 
 // ErrNUL is returned for a word that no Unix program can be given.
@@ -40,15 +42,12 @@ func (c Call) Line() (string, error) {
 	return line.String(), nil
 }
 
-// Quote returns text as one word of a POSIX shell, in single quotes.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
 // callWord is Quote without line breaks, and only where it is needed.
 func callWord(word string) string {
 	if word != "" && strings.IndexFunc(word, needsQuotes) < 0 {
 		return word
 	}
-	return strings.ReplaceAll(Quote(word), "\n", newline)
+	return strings.ReplaceAll(shellword.Quote(word), "\n", newline)
 }
 
 func needsQuotes(r rune) bool {

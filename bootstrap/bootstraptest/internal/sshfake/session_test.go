@@ -29,12 +29,12 @@ var _ = Describe("A Machine", func() {
 			}
 			return names
 		}
-		files, _ := filepath.Glob("../remote/sh/*.sh")
+		files, _ := filepath.Glob("../../../../internal/remote/sh/*.sh")
 		Expect(files).NotTo(BeEmpty())
 		for _, file := range files {
 			if library := strings.TrimSuffix(filepath.Base(file), ".sh"); library != "base" {
 				known := slices.Collect(maps.Keys(callsOf(remote.Library(library))))
-				Expect(known).To(ConsistOf(append(functions("../remote/sh/base.sh"), functions(file)...)), library)
+				Expect(known).To(ConsistOf(append(functions("../../../../internal/remote/sh/base.sh"), functions(file)...)), library)
 			}
 		}
 	})
