@@ -6,9 +6,9 @@
 //	preflight -> deploy Worker -+-> Worker ready -> Machines have addresses -+-> log in to all
 //	                            +-> Bastion deployed -> bastion logged in ---+
 //
-// [Attach] does the same for a Worker that exists, and [AddTo] puts the steps
-// into a graph of your own. [NewWorker], [WaitMachines] and [Connect] are the
-// single steps.
+// [Attach] does the same for a Worker that exists, [AttachOne] for one of its
+// machines, and [AddTo] puts the steps into a graph of your own. [NewWorker],
+// [WaitMachines] and [Connect] are the single steps.
 //
 // The cluster is the only state: killed at any point, a rerun continues and
 // makes nothing twice. A failure removes the Bastion and never the Worker.

@@ -14,6 +14,13 @@ var (
 	// ErrWorkerDiffers says that the cluster holds another spec under the
 	// Worker's name. The error names the fields, and nothing was written.
 	ErrWorkerDiffers = errors.New("the existing Worker differs")
+	// ErrManagedCluster says that preflight refused the cluster because Gardener
+	// manages it, or because that could not be ruled out. [Config.AllowManaged]
+	// skips the check.
+	ErrManagedCluster = errors.New("set Config.AllowManaged to skip this check")
+	// ErrNeedsBastion says that a machine has only internal addresses, and that
+	// the [Config] names no way to reach those.
+	ErrNeedsBastion = errors.New("set Config.Bastion, or Config.Internal if these addresses can be reached from here")
 	// ErrNotReady says that the task which [AddTo] returned has not succeeded.
 	ErrNotReady = errors.New("the Connector is not ready: use it in tasks that come after the ID from AddTo")
 	// ErrMachineGone says that a Machine was deleted, has failed or was

@@ -38,6 +38,7 @@ func Connect(ctx context.Context, c Config, m []Machine) (*Connector, error) {
 		p.add("machines", "needs at least one")
 	}
 	p.machines(c, "machines", m)
+	p.signers(c)
 	p.login(c, m)
 	p.timeouts(c.Timeouts)
 	if err := p.err(); err != nil {

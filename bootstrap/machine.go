@@ -87,7 +87,7 @@ func (c Config) target(m Machine) (sshtarget.Target, error) {
 	target, err := sshtarget.FromAddresses(c.identity(m), m.Addresses, route)
 	if err != nil && route == sshtarget.Direct {
 		if _, other := sshtarget.FromAddresses(m.Name, m.Addresses, sshtarget.ViaBastion); other == nil {
-			err = fmt.Errorf("%w (set Config.Bastion, or Config.Internal if these addresses can be reached from here)", err)
+			err = fmt.Errorf("%w (%w)", err, ErrNeedsBastion)
 		}
 	}
 	target.Label = m.Name

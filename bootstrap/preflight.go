@@ -89,9 +89,9 @@ func (c Config) checkUnmanaged(ctx context.Context) error {
 		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: constants.GardenNamespace, Name: name}}
 		switch err := await.Get(ctx, c.Client, deployment); {
 		case err == nil:
-			return fmt.Errorf("the cluster runs %s, so Gardener manages it: check the kubeconfig, or set Config.AllowManaged", await.Name(deployment))
+			return fmt.Errorf("the cluster runs %s, so Gardener manages it: check the kubeconfig, or %w", await.Name(deployment), ErrManagedCluster)
 		case !await.Absent(err):
-			return fmt.Errorf("check that Gardener does not manage the cluster (Config.AllowManaged skips this): %w", err)
+			return fmt.Errorf("check that Gardener does not manage the cluster (%w): %w", ErrManagedCluster, err)
 		}
 	}
 	return nil

@@ -81,7 +81,7 @@ var _ = Describe("Preflight", func() {
 	DescribeTable("refuses, unless allowed, a cluster that runs",
 		func(name string) {
 			w.create(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "garden", Name: name}})
-			Expect(refusal("garden/" + name)).To(MatchError(ContainSubstring("Config.AllowManaged")))
+			Expect(refusal("garden/" + name)).To(And(MatchError(ContainSubstring("Config.AllowManaged")), MatchError(bootstrap.ErrManagedCluster)))
 			w.config.AllowManaged = true
 			w.run()
 			Eventually(w.get).WithArguments(theWorker()).Should(Succeed())
@@ -125,5 +125,16 @@ var _ = Describe("Preflight alone", func() {
 		Expect(bootstrap.Preflight(w.ctx, w.config)).To(MatchError(ContainSubstring("Gardener manages it")))
 		w.config.SSH.Signers = nil
 		Expect(bootstrap.Preflight(w.ctx, w.config)).To(MatchError(bootstrap.ErrInvalidConfig))
+	})
+})
+
+var _ = Describe("Config.Validate", func() {
+	It("needs no client and no key, and finds the rest", func() {
+		c := bootstrap.Config{Worker: newWorld().config.Worker}
+		Expect(c.Validate()).To(Succeed())
+
+		c.Pools, c.Static = []string{"etcd"}, []bootstrap.Machine{{Name: "a", Addresses: hostname("a")}}
+		Expect(c.Validate()).To(And(
+			MatchError(bootstrap.ErrInvalidConfig), MatchError(bootstrap.ErrNeedsBastion), MatchError(ContainSubstring("\n  Pools: "))))
 	})
 })

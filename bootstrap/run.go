@@ -20,7 +20,9 @@ import (
 //
 // After a failure or a cancellation, Run removes the Bastion unless it is to be
 // kept, which can outlast ctx by [Timeouts.Cleanup], and returns nil.
-func Run(ctx context.Context, c Config) (*Connector, error) { return runAlone(ctx, c, false) }
+func Run(ctx context.Context, c Config) (*Connector, error) {
+	return (&run{given: c.clone()}).alone(ctx)
+}
 
 // Attach is [Run] for a Worker that exists: it reads the Worker by name and
 // never writes it. It does not wait for the Worker to be ready, only for its
@@ -28,7 +30,20 @@ func Run(ctx context.Context, c Config) (*Connector, error) { return runAlone(ct
 //
 // Attach shares a Bastion that is already there, and its Connector deletes only
 // one that it created and that no Run has taken over since.
-func Attach(ctx context.Context, c Config) (*Connector, error) { return runAlone(ctx, c, true) }
+func Attach(ctx context.Context, c Config) (*Connector, error) {
+	return (&run{given: c.clone(), attach: true}).alone(ctx)
+}
+
+// AttachOne is [Attach] for a single machine, which others that are down or
+// missing do not hold up. choose picks it from what [ListMachines] returns, and
+// that may be nothing. The Bastion is opened only after the choice, and not at
+// all if choose fails or the machine has a Via of its own.
+func AttachOne(ctx context.Context, c Config, choose func(context.Context, []Machine) (Machine, error)) (*Connector, error) {
+	if choose == nil {
+		return nil, fmt.Errorf("%w: AttachOne needs a function that chooses the machine", ErrInvalidConfig)
+	}
+	return (&run{given: c.clone(), attach: true, choose: choose}).alone(ctx)
+}
 
 // AddTo adds the tasks of [Run] to g, behind after. The Connector works in tasks
 // that come after the returned ID, and gives [ErrNotReady] before. A wrong
@@ -42,13 +57,14 @@ func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*Connector, flow.ID) {
 	return r.connector, r.addTo(g, after)
 }
 
-func runAlone(ctx context.Context, c Config, attach bool) (*Connector, error) {
+// alone runs the tasks in a graph of their own.
+func (r *run) alone(ctx context.Context) (*Connector, error) {
 	g := flow.New("bootstrap")
-	r := &run{given: c.clone(), attach: attach, connector: new(Connector)}
+	r.connector = new(Connector)
 	r.addTo(g, nil)
 	// The one slow Undo has its own bound, which Prepare may still change.
 	const noLimit = 1000 * time.Hour
-	if _, err := g.Run(ctx, flow.Options{Observer: c.Observer, UndoTimeout: noLimit}); err != nil {
+	if _, err := g.Run(ctx, flow.Options{Observer: r.given.Observer, UndoTimeout: noLimit}); err != nil {
 		return nil, err
 	}
 	return r.connector, nil
@@ -59,6 +75,7 @@ func runAlone(ctx context.Context, c Config, attach bool) (*Connector, error) {
 type run struct {
 	given     Config
 	attach    bool
+	choose    func(context.Context, []Machine) (Machine, error) // nil: all machines
 	connector *Connector
 
 	config   Config
@@ -84,7 +101,11 @@ func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
 	ready := add(flow.Task{Name: "Wait for Worker", Run: r.waitWorker, Skip: noWorker || r.attach}, deployed)
 	addressed := add(flow.Task{Name: "Wait for machines", Run: r.waitMachines}, ready)
 	// Most bastion controllers read the Worker, which need not be ready.
-	requested := add(flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.connector.abort, Skip: noBastion}, deployed)
+	wanted := deployed
+	if r.choose != nil {
+		wanted = addressed // a wrong choice must not cost the minutes that a Bastion takes
+	}
+	requested := add(flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.connector.abort, Skip: noBastion}, wanted)
 	open := add(flow.Task{Name: "Log in to bastion", Run: r.waitBastion, Skip: noBastion}, requested)
 	logIn := flow.Task{Name: "Log in to machines", Run: r.logIn, Undo: r.hangUp}
 	if noBastion {
@@ -132,8 +153,27 @@ func (r *run) waitWorker(ctx context.Context) error {
 }
 
 func (r *run) waitMachines(ctx context.Context) (err error) {
+	if r.choose != nil {
+		return r.chooseMachine(ctx)
+	}
 	r.machines, err = WaitMachines(ctx, r.config)
 	return err
+}
+
+func (r *run) chooseMachine(ctx context.Context) error {
+	machines, err := ListMachines(ctx, r.config)
+	if err != nil {
+		return err
+	}
+	chosen, err := r.choose(ctx, machines)
+	if err != nil {
+		return err
+	}
+	r.machines = []Machine{chosen}
+	if chosen.Via != nil {
+		r.config.Bastion = nil
+	}
+	return nil
 }
 
 func (r *run) deployBastion(ctx context.Context) (err error) {
@@ -171,6 +211,9 @@ func (r *run) logIn(ctx context.Context) error {
 	c := r.config
 	if r.bastion != nil {
 		c.SSH.Via = r.bastion
+	}
+	if r.choose != nil {
+		return r.connector.logIn(ctx, c, r.machines, nil) // a replacement is not the chosen machine
 	}
 	return r.connector.logIn(ctx, c, r.machines, WaitMachines)
 }

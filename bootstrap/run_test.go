@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
@@ -211,6 +212,52 @@ var _ = Describe("Attach", func() {
 		w := newWorld()
 		Expect(w.start(bootstrap.Attach).failure()).To(beAbsent())
 		Expect(w.get(theWorker())).To(beAbsent())
+	})
+})
+
+var _ = Describe("AttachOne", func() {
+	attachTo := func(w *world, name string) *outcome {
+		return w.start(func(ctx context.Context, c bootstrap.Config) (*bootstrap.Connector, error) {
+			return bootstrap.AttachOne(ctx, c, func(_ context.Context, machines []bootstrap.Machine) (bootstrap.Machine, error) {
+				Expect(w.get(theBastion())).To(beAbsent())
+				for _, m := range machines {
+					if m.Name == name {
+						return m, nil
+					}
+				}
+				return bootstrap.Machine{}, bootstrap.ErrUnknownMachine
+			})
+		})
+	}
+
+	It("logs in to the chosen machine, while one is down and one is missing", func() {
+		w := newReadyWorld("up", "missing", "down")
+		Expect(w.Delete(w.ctx, &machinev1alpha1.Machine{ObjectMeta: named("missing")})).To(Succeed())
+		down := &machinev1alpha1.Machine{ObjectMeta: named("down")}
+		w.edit(down, func() { unreachable(down) })
+		w.useBastion()
+		attach := attachTo(w, "up")
+		w.answer(theBastion(), "Create", "Succeeded")
+		Expect(names(attach.connector().Machines())).To(Equal([]string{"up"}))
+		Expect(attach.connector().Close(w.ctx)).To(Succeed())
+		Expect(w.get(theBastion())).To(beAbsent())
+	})
+
+	It("opens no Bastion if the choice fails, or the machine has its own way", func() {
+		w := newReadyWorld("m")
+		w.useBastion()
+		w.boot("own:22")
+		w.config.Static = []bootstrap.Machine{{Name: "own", Addresses: hostname("own"), Via: w}}
+		Expect(attachTo(w, "other").failure()).To(MatchError(bootstrap.ErrUnknownMachine))
+		Expect(names(attachTo(w, "own").connector().Machines())).To(Equal([]string{"own"}))
+		Expect(w.get(theBastion())).To(beAbsent())
+		Expect(bootstrap.AttachOne(w.ctx, w.config, nil)).Error().To(MatchError(bootstrap.ErrInvalidConfig))
+	})
+
+	It("says when the machine needs a Bastion", func() {
+		w := newReadyWorld("m")
+		w.config.SSH.Via = nil
+		Expect(attachTo(w, "m").failure()).To(MatchError(bootstrap.ErrNeedsBastion))
 	})
 })
 

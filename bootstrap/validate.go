@@ -21,17 +21,30 @@ import (
 )
 
 // problems collects what is wrong with a Config, so that one error names it all.
-type problems []string
+type problems []error
 
 func (p *problems) add(field, format string, args ...any) {
-	*p = append(*p, field+": "+fmt.Sprintf(format, args...))
+	*p = append(*p, fmt.Errorf("%s: %w", field, fmt.Errorf(format, args...)))
 }
 
 func (p *problems) err() error {
 	if len(*p) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w:\n  %s", ErrInvalidConfig, strings.Join(*p, "\n  "))
+	err := fmt.Errorf("%w:", ErrInvalidConfig)
+	for _, problem := range *p {
+		err = fmt.Errorf("%w\n  %w", err, problem)
+	}
+	return err
+}
+
+// Validate makes those checks of [Run] that need no cluster, and returns an
+// [ErrInvalidConfig] that names every wrong field. Client and SSH.Signers may
+// still be unset. It does not call Prepare.
+func (c Config) Validate() error {
+	var p problems
+	p.settings(c.withDefaults(), true)
+	return p.err()
 }
 
 // validate checks a Config for Run or Attach without asking the cluster. Attach
@@ -51,6 +64,13 @@ func (c Config) validate(specKnown bool) error {
 		}
 		p.client(c, kinds...)
 	}
+	p.settings(c, specKnown)
+	p.signers(c)
+	return p.err()
+}
+
+// settings checks all but the Client and the keys.
+func (p *problems) settings(c Config, specKnown bool) {
 	switch {
 	case c.Worker != nil:
 		p.workerName(c.Worker)
@@ -67,7 +87,6 @@ func (c Config) validate(specKnown bool) error {
 	p.login(c, c.Static)
 	p.bastion(c, specKnown)
 	p.timeouts(c.Timeouts)
-	return p.err()
 }
 
 func (p *problems) client(c Config, kinds ...runtime.Object) {
@@ -149,7 +168,7 @@ func (p *problems) machines(c Config, list string, machines []Machine) {
 		}
 		seen[m.Name] = true
 		if _, err := c.target(m); err != nil {
-			p.add(field+".Addresses", "%v", err)
+			p.add(field+".Addresses", "%w", err)
 		}
 		p.port(field+".Port", m.Port)
 	}
@@ -161,7 +180,7 @@ func (p *problems) port(field string, port int) {
 	}
 }
 
-func (p *problems) login(c Config, machines []Machine) {
+func (p *problems) signers(c Config) {
 	if len(c.SSH.Signers) == 0 {
 		p.add("SSH.Signers", "needs at least one key; see sshtarget.ParseKey")
 	}
@@ -170,6 +189,9 @@ func (p *problems) login(c Config, machines []Machine) {
 			p.add(fmt.Sprintf("SSH.Signers[%d]", i), "is nil")
 		}
 	}
+}
+
+func (p *problems) login(c Config, machines []Machine) {
 	p.port("SSH.Port", c.SSH.Port)
 	p.durations(map[string]time.Duration{"SSH.DialTimeout": c.SSH.DialTimeout})
 	if c.Worker == nil && c.needsKeyStore(machines) {
@@ -189,7 +211,7 @@ func (p *problems) bastion(c Config, specKnown bool) {
 	_, err := bastion.New(c.Client, options) // a missing Client is reported by p.client
 	if all, ok := errors.AsType[utilerrors.Aggregate](err); ok {
 		for _, wrong := range all.Errors() {
-			*p = append(*p, "Bastion."+wrong.Error())
+			*p = append(*p, fmt.Errorf("Bastion.%w", wrong))
 		}
 	}
 }
