@@ -1,6 +1,7 @@
 package sshtarget
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha1" // the format of hashed names prescribes it
@@ -16,6 +17,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/textfile"
@@ -202,7 +204,7 @@ func appendLine(path, line string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	addition, err := textfile.Continuation(existing, line)
+	addition, err := nextLine(existing, line)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", path, err)
 	}
@@ -212,4 +214,21 @@ func appendLine(path, line string) error {
 	}
 	_, err = f.Write(addition)
 	return errors.Join(err, f.Close())
+}
+
+// nextLine returns the bytes that add line to a file that holds existing. Windows
+// PowerShell saves files as UTF-16, and a line in UTF-8 would be lost in one.
+func nextLine(existing []byte, line string) ([]byte, error) {
+	text, err := textfile.Decode(existing)
+	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
+		line = "\n" + line
+	}
+	order, isUTF16 := map[string]unicode.Endianness{"\xff\xfe": unicode.LittleEndian, "\xfe\xff": unicode.BigEndian}[string(existing[:min(2, len(existing))])]
+	switch {
+	case err != nil || !isUTF16:
+		return []byte(line + "\n"), err
+	case len(existing)%2 != 0:
+		return nil, errors.New("it ends in the middle of a UTF-16 character; save it as UTF-8")
+	}
+	return unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(line + "\n"))
 }
