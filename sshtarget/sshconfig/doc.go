@@ -10,8 +10,9 @@
 // lacks, is an error where it applies to the host: ProxyCommand, BindAddress,
 // BindInterface, CanonicalizeHostname, KnownHostsCommand, RevokedHostKeys and
 // RefuseConnection. So is a Match that it cannot decide, such as Match exec, if
-// the block would change the result: it never runs a command. Other options are
-// ignored. The tokens %C and %j are an error.
+// the block would change the result: it never runs a command. Other keywords are
+// ignored, misspelt ones too; "ssh -G NAME" finds those. The tokens %C and %j
+// are an error.
 //
 // Nobody can be asked about an unknown host key, so the default,
 // StrictHostKeyChecking ask, refuses it. The value no acts as accept-new: a

@@ -119,7 +119,7 @@ var _ = Describe("Load", func() {
 		Entry(nil, "CanonicalizeHostname yes", "config:4: CanonicalizeHostname: not supported"),
 		Entry(nil, "RevokedHostKeys /r", "config:4: RevokedHostKeys: not supported"),
 		Entry(nil, "Match exec true\nProxyJump j", "config:5: ProxyJump: it depends on the Match at"),
-		Entry(nil, "ProxyJmp j", "config:4: ProxyJmp: unknown keyword; did you mean proxyjump?"),
+		Entry(nil, "P\x00o\x00r\x00t\x00", "config:4: the line does not start with a keyword"),
 		Entry(nil, "ProxyJump: j", "config:4: the line does not start with a keyword"),
 		Entry(nil, "ProxyJump", "config:4: ProxyJump: the value is missing"),
 		Entry(nil, "ProxyJump a,,b", `config:4: ProxyJump: "" is not [user@]host[:port]`),

@@ -26,10 +26,10 @@ func (d directive) errorf(format string, args ...any) error {
 // only. With a prefix, it hands them over like any other line.
 var structural = regexp.MustCompile(`(?im)^([ \t]*)(host|match|include)\b`)
 
-const disguise = "\x00" // no decoded text holds one
+const marker = "\x00" // no keyword holds one
 
 func parse(path string, text []byte) ([]directive, error) {
-	text = structural.ReplaceAll(text, []byte("${1}"+disguise+"${2}"))
+	text = structural.ReplaceAll(text, []byte("${1}"+marker+"${2}"))
 	parsed, err := ssh_config.DecodeBytes(append(text, '\n'))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -40,7 +40,7 @@ func parse(path string, text []byte) ([]directive, error) {
 		if !ok {
 			continue
 		}
-		written := strings.TrimPrefix(line.Key, disguise)
+		written := strings.TrimPrefix(line.Key, marker)
 		d := directive{keyword: strings.ToLower(written), written: written, place: fmt.Sprintf("%s:%d", path, line.Pos().Line)}
 		if !keywordSyntax.MatchString(written) {
 			// Not quoted: the wrong file may be a private key.
@@ -48,7 +48,8 @@ func parse(path string, text []byte) ([]directive, error) {
 		}
 		// The library ends a value at any #, and OpenSSH only at one that starts a word.
 		_, value, _ := strings.Cut(line.String(), line.Key)
-		if d.args, err = splitWords(strings.TrimPrefix(value, " = ")); err != nil && isRelevant(d.keyword) {
+		d.args, err = splitWords(strings.TrimPrefix(value, " = "))
+		if err != nil && isRelevant(d.keyword) {
 			return nil, d.errorf("%w", err)
 		}
 		directives = append(directives, d)

@@ -19,9 +19,6 @@ func FuzzParse(f *testing.F) {
 		for _, d := range directives {
 			switch keywords()[d.keyword] {
 			case ignored:
-				if known, ok := intended(d.keyword); ok && !isRelevant(known) {
-					t.Fatalf("%s: suggested %s", d.place, known)
-				}
 			case structure:
 				_, _ = s.match(d)
 			default:

@@ -105,11 +105,7 @@ func (s *settings) read(src source, outer scope, depth int) error {
 		case d.keyword == "match":
 			current, err = s.match(d)
 			current.undecided = cmp.Or(current.undecided, outer.undecided)
-		case !isRelevant(d.keyword):
-			if known, ok := intended(d.keyword); ok {
-				err = d.errorf("unknown keyword; did you mean %s?", known)
-			}
-		case current.skipped:
+		case current.skipped, !isRelevant(d.keyword):
 		case d.keyword == "include":
 			err = s.include(d, src.includeDir, current, depth)
 		default:
@@ -166,9 +162,9 @@ func (s *settings) set(d directive, current scope) error {
 	case current.undecided != nil:
 		return d.errorf("it depends on the Match at %s, which cannot be evaluated here; "+
 			"only all, final, canonical, host, originalhost, user and localuser can", current.undecided.place)
-	case how == lacking && d.keyword == "proxycommand" && !isOneOf(d.args[0], "none"):
+	case how == unsupported && d.keyword == "proxycommand" && !isOneOf(d.args[0], "none"):
 		return d.errorf("not supported; use ProxyJump, or set the route in Config.Via")
-	case how == lacking && !isOneOf(d.args[0], "none", "no", "false"):
+	case how == unsupported && !isOneOf(d.args[0], "none", "no", "false"):
 		return d.errorf("not supported, and it changes the route or whom to trust; remove it for this host")
 	}
 	s.lines[slot] = append(s.lines[slot], d)
@@ -180,7 +176,8 @@ func (s *settings) match(d directive) (scope, error) {
 	for args := d.args; len(args) > 0; {
 		criterion, patterns, inline := strings.Cut(args[0], "=")
 		criterion, negated := strings.CutPrefix(strings.ToLower(criterion), "!")
-		if args = args[1:]; !inline && !isOneOf(criterion, "all", "final", "canonical") {
+		args = args[1:]
+		if !inline && !isOneOf(criterion, "all", "final", "canonical") {
 			if len(args) == 0 {
 				return result, d.errorf("%s needs a value", criterion)
 			}
