@@ -133,6 +133,9 @@ func (k KnownHosts) lookUp(target string) (knownHost, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return known, flow.Permanent(fmt.Errorf("known hosts: %w", err))
 		}
+		if slices.Contains(text, 0) { // its lines would be skipped as broken, and their keys forgotten
+			return known, flow.Permanent(fmt.Errorf("known hosts: %s holds NUL bytes; save it as UTF-8 text", path))
+		}
 		known.add(path, string(text), storedName(target))
 	}
 	return known, nil

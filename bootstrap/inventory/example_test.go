@@ -19,7 +19,7 @@ machines:
 	fmt.Println(err)
 	// Output:
 	// invalid inventory:
-	//   line 4: unknown field "providerId"; it is spelt providerID
+	//   line 4: unknown field "providerId"
 	//   line 5: InternalIP "192.0.2.11/24" is a range; leave out the /24
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/internal/yamlhint"
 )
 
 const (
@@ -38,9 +39,9 @@ func Read(path string) ([]bootstrap.Machine, error) {
 }
 
 // Parse returns an inventory's machines in the order written, each marked
-// SelfManaged. It takes up to 16 MiB of YAML or JSON, in UTF-8 or UTF-16, with
-// any line ends. Several documents are read as one list. Every value is taken
-// as the text written, so that the zone 01 stays "01".
+// SelfManaged. It takes up to 16 MiB of YAML or JSON, with any line ends, in
+// UTF-8 or in UTF-16 with a byte order mark. Several documents are read as one
+// list. Every value is taken as the text written, so that the zone 01 stays "01".
 //
 // Any fault gives [ErrInvalid] and no machines. An empty file is a fault;
 // "machines: []" is not.
@@ -57,21 +58,26 @@ func Parse(data []byte) ([]bootstrap.Machine, error) {
 	}
 	r := reader{taken: map[claim]int{}}
 	empty := true
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	for {
+		var document *mapping[documentFields]
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			r.syntax(text, err)
+			if line, hint := yamlhint.Find(text); line > 0 {
+				r.add(line, "%s", hint)
+			}
+			r.addYAML(1, err)
 			return nil, r.err()
 		}
-		if len(document.Content) > 0 && !absent(document.Content[0]) {
+		if document != nil {
 			empty = false
-			r.document(document.Content[0])
+			r.document(document)
 		}
 	}
 	if empty {
-		r.fault(1, `it is empty; it needs "version: %s" and a list "machines"`, formatVersion)
+		r.add(1, `it is empty; it needs "version: %s" and a list "machines"`, formatVersion)
 	}
 	if err := r.err(); err != nil {
 		return nil, err
@@ -83,31 +89,27 @@ func Parse(data []byte) ([]bootstrap.Machine, error) {
 type reader struct {
 	faults
 	machines []bootstrap.Machine
-	taken    map[claim]int // the line that has it
+	taken    map[claim]int // the line in which it was first seen
 }
 
-func (r *reader) document(n *yaml.Node) {
-	top, ok := r.mapping(n, "an inventory")
-	if !ok {
-		return
-	}
+func (r *reader) document(d *mapping[documentFields]) {
 	// First, since a later version's fields would all be reported as unknown.
-	switch version := r.text(top, "version"); version {
-	case formatVersion:
-	case "":
-		r.fault(n.Line, `version is missing; add "version: %s"`, formatVersion)
-	default:
-		r.fault(top.line("version"), "version is %q, and this release of gardenboot reads only version %s", version, formatVersion)
+	version := strings.TrimSpace(d.fields.Version)
+	if version != "" && version != formatVersion {
+		r.add(d.line("version"), "version is %q, and this release of gardenboot reads only version %s", version, formatVersion)
 		return
 	}
-	r.only(top, "version", "machines")
-	if top.values["machines"] == nil {
-		r.fault(n.Line, `machines is missing; write "machines: []" if there are none`)
-	}
-	for _, item := range r.list(top, "machines") {
-		if r.full() {
-			return
+	if d.report(&r.faults, "an inventory", 0) {
+		if version == "" {
+			r.add(d.node.Line, `version is missing; add "version: %s"`, formatVersion)
 		}
-		r.machine(item)
+		if d.fields.Machines == nil && d.key("machines") == nil {
+			r.add(d.node.Line, `machines is missing; write "machines: []" if there are none`)
+		}
+	}
+	for _, entry := range d.fields.Machines {
+		if entry.report(&r.faults, "a machine", d.line("machines")) {
+			r.machine(entry)
+		}
 	}
 }

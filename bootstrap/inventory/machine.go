@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -28,20 +27,36 @@ const (
 // claim is a value that only one machine may have.
 type claim struct{ what, value string }
 
-func (r *reader) machine(n *yaml.Node) {
-	f, ok := r.mapping(n, "a machine")
-	if !ok {
-		return
+func (r *reader) machine(f *mapping[machineFields]) {
+	// checked returns a field's value, and records what fault says against it.
+	checked := func(key, value string, fault func(string) string) string {
+		value = strings.TrimSpace(value)
+		if problem := fault(value); value != "" && problem != "" {
+			r.add(f.line(key), "%s %q %s", key, value, problem)
+		}
+		return value
 	}
-	r.only(f, "name", "addresses", "providerID", "region", "zone", "instanceType", "user", "port", "hostKey", "direct")
 	m := bootstrap.Machine{
-		SelfManaged: true,
-		Name:        r.name(f), Addresses: r.addresses(f), ProviderID: r.word(f, "providerID"),
-		Region: r.label(f, "region"), Zone: r.label(f, "zone"), InstanceType: r.label(f, "instanceType"),
-		User: r.word(f, "user"), Port: r.port(f), HostKey: r.hostKey(f),
+		SelfManaged:  true,
+		Name:         checked("name", f.fields.Name, nameFault),
+		Addresses:    r.addresses(f.fields.Addresses, f.line("addresses")),
+		ProviderID:   checked("providerID", f.fields.ProviderID, wordFault),
+		Region:       checked("region", f.fields.Region, labelFault),
+		Zone:         checked("zone", f.fields.Zone, labelFault),
+		InstanceType: checked("instanceType", f.fields.InstanceType, labelFault),
+		User:         checked("user", f.fields.User, wordFault),
+		HostKey:      r.hostKey(strings.TrimSpace(f.fields.HostKey), f.line("hostKey")),
 	}
-	if r.flag(f, "direct") {
+	if m.Name == "" {
+		r.add(f.line("name"), "name is missing")
+	}
+	m.Port, _ = strconv.Atoi(checked("port", f.fields.Port, portFault)) // zero if it is not set
+	switch direct := strings.TrimSpace(f.fields.Direct); strings.ToLower(direct) {
+	case "true", "yes", "on":
 		m.Via = &net.Dialer{}
+	case "", "false", "no", "off":
+	default:
+		r.add(f.line("direct"), "direct %q is neither true nor false", direct)
 	}
 	r.machines = append(r.machines, m)
 
@@ -61,60 +76,43 @@ func (r *reader) machine(n *yaml.Node) {
 
 func (r *reader) claim(line int, c claim) bool {
 	if first, taken := r.taken[c]; taken && c.value != "" {
-		r.fault(line, "duplicate %s %q: the machine at line %d has it too", c.what, c.value, first)
+		r.add(line, "duplicate %s %q: the machine at line %d has it too", c.what, c.value, first)
 		return false
 	}
 	r.taken[c] = line
 	return true
 }
 
-func (r *reader) name(f fields) string {
-	name := r.required(f, "name")
-	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
-		r.fault(f.line("name"), "name %q is not a DNS name in lower case", name)
+func nameFault(value string) string {
+	if len(validation.IsDNS1123Subdomain(value)) > 0 {
+		return "is not a DNS name in lower case"
 	}
-	return name
+	return ""
 }
 
-func (r *reader) word(f fields, key string) string {
-	value := r.text(f, key)
+func wordFault(value string) string {
 	if strings.ContainsFunc(value, func(c rune) bool { return unicode.IsSpace(c) || !unicode.IsPrint(c) }) {
-		r.fault(f.line(key), "%s %q holds a space or an invisible character", key, value)
+		return "holds a space or an invisible character"
 	}
-	return value
+	return ""
 }
 
-func (r *reader) label(f fields, key string) string {
-	value := r.text(f, key)
+func labelFault(value string) string {
 	if len(validation.IsValidLabelValue(value)) > 0 {
-		r.fault(f.line(key), "%s %q cannot be a Node's label: use up to 63 letters and digits, with - _ or . between them", key, value)
+		return "cannot be a Node's label: use up to 63 letters and digits, with - _ or . between them"
 	}
-	return value
+	return ""
 }
 
-func (r *reader) port(f fields) int {
-	value := r.text(f, "port")
-	port, err := strconv.ParseUint(value, 10, 16)
-	if value != "" && (err != nil || port == 0) {
-		r.fault(f.line("port"), "port %q is not a number from 1 to 65535", value)
+func portFault(value string) string {
+	if port, err := strconv.ParseUint(value, 10, 16); err != nil || port == 0 {
+		return "is not a number from 1 to 65535"
 	}
-	return int(port)
-}
-
-func (r *reader) flag(f fields, key string) bool {
-	switch value := r.text(f, key); strings.ToLower(value) {
-	case "true", "yes", "on":
-		return true
-	case "", "false", "no", "off":
-	default:
-		r.fault(f.line(key), "%s %q is neither true nor false", key, value)
-	}
-	return false
+	return ""
 }
 
 // hostKey never quotes the value, which may be a private key by mistake.
-func (r *reader) hostKey(f fields) ssh.PublicKey {
-	value, line := r.text(f, "hostKey"), f.line("hostKey")
+func (r *reader) hostKey(value string, line int) ssh.PublicKey {
 	if value == "" {
 		return nil
 	}
@@ -122,76 +120,64 @@ func (r *reader) hostKey(f fields) ssh.PublicKey {
 	_, isCertificate := key.(*ssh.Certificate)
 	switch {
 	case strings.Contains(value, "PRIVATE KEY"):
-		r.fault(line, "hostKey is a private key; give the public one, from /etc/ssh/ssh_host_ed25519_key.pub")
+		r.add(line, "hostKey is a private key; give the public one, from /etc/ssh/ssh_host_ed25519_key.pub")
 	case err != nil:
-		r.fault(line, `hostKey is not a public key such as "ssh-ed25519 AAAA..."; copy /etc/ssh/ssh_host_ed25519_key.pub`)
+		r.add(line, `hostKey is not a public key such as "ssh-ed25519 AAAA..."; copy /etc/ssh/ssh_host_ed25519_key.pub`)
 	case len(bytes.TrimSpace(rest)) > 0:
-		r.fault(line, "hostKey goes on after its key; give one key")
+		r.add(line, "hostKey goes on after its key; give one key")
 	case isCertificate, strings.HasPrefix(value, "@"):
-		r.fault(line, "hostKey is a certificate, an authority or a revoked key; give the machine's plain key")
+		r.add(line, "hostKey is a certificate, an authority or a revoked key; give the machine's plain key")
 	}
 	return key
 }
 
-func (r *reader) addresses(f fields) []corev1.NodeAddress {
-	before := len(r.faults)
-	items := r.list(f, "addresses")
+func (r *reader) addresses(entries []*mapping[addressFields], line int) []corev1.NodeAddress {
 	switch {
-	case len(items) == 0 && len(r.faults) == before:
-		r.fault(f.line("addresses"), "a machine needs addresses, such as [{type: ExternalIP, address: 203.0.113.11}]")
-	case len(items) > maxAddresses:
-		r.fault(f.line("addresses"), "a machine may have %d addresses, not %d", maxAddresses, len(items))
+	case len(entries) == 0:
+		r.add(line, "a machine needs addresses, such as [{type: ExternalIP, address: 203.0.113.11}]")
+	case len(entries) > maxAddresses:
+		r.add(line, "a machine may have %d addresses, not %d", maxAddresses, len(entries))
 		return nil
 	}
 	var addresses []corev1.NodeAddress
-	for _, item := range items {
-		if address, ok := r.address(item); ok && !slices.Contains(addresses, address) {
+	for _, entry := range entries {
+		if !entry.report(&r.faults, "an address, such as {type: ExternalIP, address: 203.0.113.11},", line) {
+			continue
+		}
+		kind, value := addressType(strings.TrimSpace(entry.fields.Type)), strings.TrimSpace(entry.fields.Address)
+		fault := hostFault(value)
+		if kind == corev1.NodeInternalIP || kind == corev1.NodeExternalIP {
+			fault = ipFault(value)
+		}
+		switch address := (corev1.NodeAddress{Type: kind, Address: identity.Canonical(value)}); {
+		case kind == "":
+			r.add(entry.line("type"), "type %q is none of InternalIP, ExternalIP, Hostname, InternalDNS and ExternalDNS", entry.fields.Type)
+		case value == "":
+			r.add(entry.line("address"), "address is missing")
+		case fault != "":
+			r.add(entry.line("address"), "%s %q %s", kind, value, fault)
+		case !slices.Contains(addresses, address):
 			addresses = append(addresses, address)
 		}
 	}
 	return addresses
 }
 
-func (r *reader) address(n *yaml.Node) (corev1.NodeAddress, bool) {
-	f, ok := r.mapping(n, "an address, such as {type: ExternalIP, address: 203.0.113.11},")
-	if !ok {
-		return corev1.NodeAddress{}, false
-	}
-	r.only(f, "type", "address")
-	kind, value := addressType(r.required(f, "type")), r.required(f, "address")
-	if kind == "" || value == "" {
-		return corev1.NodeAddress{}, false
-	}
-	var fault string
-	switch kind {
-	case corev1.NodeInternalIP, corev1.NodeExternalIP:
-		fault = ipFault(value)
-	case corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeExternalDNS:
-		fault = nameFault(value)
-	default:
-		r.fault(f.line("type"), "type %q is none of InternalIP, ExternalIP, Hostname, InternalDNS and ExternalDNS", kind)
-		return corev1.NodeAddress{}, false
-	}
-	if fault != "" {
-		r.fault(f.line("address"), "%s %q %s", kind, value, fault)
-	}
-	return corev1.NodeAddress{Type: kind, Address: identity.Canonical(value)}, fault == ""
-}
-
-// addressType takes a known type in any letter case.
+// addressType takes a known type in any letter case, and returns "" for another.
 func addressType(text string) corev1.NodeAddressType {
 	for _, known := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP, corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeExternalDNS} {
 		if strings.EqualFold(text, string(known)) {
 			return known
 		}
 	}
-	return corev1.NodeAddressType(text)
+	return ""
 }
 
 func ipFault(value string) string {
 	ip, err := netip.ParseAddr(value)
 	if err == nil {
-		if ip = ip.Unmap(); ip.Zone() != "" || ip.IsUnspecified() || ip.IsMulticast() {
+		ip = ip.Unmap()
+		if ip.Zone() != "" || ip.IsUnspecified() || ip.IsMulticast() {
 			return "cannot be a Node's address"
 		}
 		return ""
@@ -205,7 +191,7 @@ func ipFault(value string) string {
 	return "is not an IP address"
 }
 
-func nameFault(value string) string {
+func hostFault(value string) string {
 	name := identity.Canonical(value)
 	_, isIP := identity.ParseIP(name)
 	switch {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -14,20 +15,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	strictjson "sigs.k8s.io/json"
 )
 
 // decodeDocument returns the object of a document, or the items of its List.
-func decodeDocument(source Source, data []byte, scheme *runtime.Scheme) (all []Manifest, faults []error) {
+func decodeDocument(source Source, doc document, scheme *runtime.Scheme) (all []Manifest, faults []error) {
 	var value any
-	// Only this pass sees duplicates inside a providerConfig.
-	if err := unmarshal(data, &value); err != nil {
-		return nil, []error{fmt.Errorf("%s: %w", source, err)}
-	}
-	items, isList, err := itemsOf(value)
-	if err != nil {
+	// Only this pass sees duplicate keys inside a providerConfig.
+	duplicates, err := strictjson.UnmarshalStrict(doc.json, &value)
+	items, isList, listErr := itemsOf(value)
+	if err := cmp.Or(doc.err, withoutValues(err), withoutValues(duplicates...), listErr); err != nil {
 		return nil, []error{fmt.Errorf("%s: %w", source, err)}
 	}
 	for i, item := range items {
@@ -80,42 +80,28 @@ func decodeObject(value any, scheme *runtime.Scheme) (Manifest, error) {
 	if version == "" || name == "" {
 		return Manifest{}, errors.New("it is not a Kubernetes object: it needs apiVersion and kind")
 	}
-	kind := schema.FromAPIVersionAndKind(version, name)
-	made, _ := scheme.New(kind)
+	made, _ := scheme.New(schema.FromAPIVersionAndKind(version, name))
 	obj, ok := made.(client.Object)
 	if !ok {
-		return Manifest{}, fmt.Errorf("unknown kind %.100q of %.100q%s", name, version, suggest(name, scheme))
+		return Manifest{}, fmt.Errorf("unknown kind %.100q of %.100q", name, version)
 	}
 	if _, isSecret := obj.(*corev1.Secret); isSecret {
 		if err := checkSecret(fields); err != nil {
 			return Manifest{}, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	data, err := json.Marshal(fields)
-	if err == nil {
-		err = unmarshal(data, obj)
-	}
-	if err == nil && obj.GetName() == "" {
-		err = errors.New("metadata.name is missing")
-	}
-	if err != nil {
-		return Manifest{}, fmt.Errorf("%s: %w", name, err)
+	data, _ := json.Marshal(fields) // they came from JSON
+	codec := jsonserializer.NewSerializerWithOptions(jsonserializer.DefaultMetaFactory, scheme, scheme, jsonserializer.SerializerOptions{Strict: true})
+	_, _, err := codec.Decode(data, nil, obj)
+	switch strict, isStrict := runtime.AsStrictDecodingError(err); {
+	case isStrict:
+		return Manifest{}, fmt.Errorf("%s: %w", name, withoutValues(strict.Errors()...))
+	case err != nil:
+		return Manifest{}, fmt.Errorf("%s: %w", name, withoutValues(err))
+	case obj.GetName() == "":
+		return Manifest{}, fmt.Errorf("%s: metadata.name is missing", name)
 	}
 	return Manifest{Object: obj, JSON: data}, nil
-}
-
-func suggest(name string, scheme *runtime.Scheme) string {
-	var known []string
-	for kind := range scheme.AllKnownTypes() {
-		made, _ := scheme.New(kind)
-		if _, ok := made.(client.Object); ok && strings.EqualFold(kind.Kind, name) {
-			known = append(known, kind.Kind+" of "+kind.GroupVersion().String())
-		}
-	}
-	if slices.Sort(known); len(known) == 0 {
-		return ""
-	}
-	return "; there is " + strings.Join(known, " and ")
 }
 
 // checkSecret names the key whose value is wrong, which the decoder does not.
@@ -127,8 +113,10 @@ func checkSecret(fields map[string]any) error {
 			switch _, err := base64.StdEncoding.DecodeString(text); {
 			case len(validation.IsConfigMapKey(key)) > 0:
 				return fmt.Errorf(`a key of %s has characters other than letters, digits, "-", "_" and ".": is the space after a colon missing?`, field)
+			case values[key] == nil: // the key is not named: in "{a: b,c}" it is part of a value
+				return fmt.Errorf("a value of %s is not text (it is empty): put it in quotes", field)
 			case !isText:
-				return fmt.Errorf("a value of %s is not text%s: put it in quotes", field, keyIfSet(key, values[key]))
+				return fmt.Errorf("a value of %s is not text (that of %s): put it in quotes", field, key)
 			case field == "data" && err != nil:
 				return fmt.Errorf("data[%s] is not base64: plain text goes in stringData", key)
 			}
@@ -137,35 +125,22 @@ func checkSecret(fields map[string]any) error {
 	return nil
 }
 
-// keyIfSet leaves out a key without a value: in "{a: b,c}" it is part of one.
-func keyIfSet(key string, value any) string {
-	if value == nil {
-		return " (it is empty)"
-	}
-	return " (that of " + key + ")"
-}
-
 // number matches the one value that the decoder's own messages quote.
 var number = regexp.MustCompile(`number [-+.\deE]+`)
 
-// unmarshal decodes as the API server does with strict field validation.
-func unmarshal(data []byte, into any) error {
-	strict, err := strictjson.UnmarshalStrict(data, into)
-	if err != nil {
-		return errors.New(number.ReplaceAllString(strings.TrimPrefix(err.Error(), "json: "), "number"))
+// withoutValues joins the JSON decoder's errors, less anything that may be a value.
+func withoutValues(errs ...error) error {
+	if len(errs) == 0 || errs[0] == nil {
+		return nil
 	}
-	var faults []string
-	for _, fault := range strict {
-		var field strictjson.FieldError
-		if errors.As(fault, &field) && !plainKey.MatchString(field.FieldPath()) {
+	var texts []string
+	for _, err := range errs {
+		if field, ok := errors.AsType[strictjson.FieldError](err); ok && !plainKey.MatchString(field.FieldPath()) {
 			field.SetFieldPath(withheld)
 		}
-		faults = append(faults, fault.Error())
+		texts = append(texts, number.ReplaceAllString(strings.TrimPrefix(err.Error(), "json: "), "number"))
 	}
-	if len(faults) > 0 {
-		return errors.New(strings.Join(faults, ", "))
-	}
-	return nil
+	return errors.New(strings.Join(texts, ", "))
 }
 
 // plainKey matches keys and paths. Anything else may be a misplaced value.

@@ -6,8 +6,8 @@ package manifest
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -49,33 +49,54 @@ type Manifest struct {
 }
 
 // Read returns the objects of all .yaml, .yml and .json files in dir and its
-// subdirectories, by path and then as written. Names that start with a dot and
-// links to directories are left out. The error lists every fault.
+// subdirectories, by path and then as written. Names that start with a dot are
+// left out and links are followed, so a mounted ConfigMap reads like a plain
+// directory. The error lists every fault.
 func Read(dir fs.FS, scheme *runtime.Scheme) ([]Manifest, error) {
-	var all []Manifest
-	var faults []error
-	err := fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch hidden := name != "." && strings.HasPrefix(path.Base(name), "."); {
-		case err != nil:
-			return err
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case hidden || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))):
-			return nil
-		}
-		data, err := readFile(dir, name)
-		if err != nil {
-			faults = append(faults, err)
-			return nil
-		}
-		found, errs := parse(name, data, scheme)
-		all, faults = append(all, found...), append(faults, errs...)
-		return nil
-	})
+	names, err := find(dir, ".", nil)
 	if err != nil {
 		return nil, fmt.Errorf("read the directory of manifests: %w", err)
 	}
+	var all []Manifest
+	var faults []error
+	for _, name := range names {
+		data, err := readFile(dir, name)
+		if err != nil {
+			faults = append(faults, err)
+			continue
+		}
+		found, errs := parse(name, data, scheme)
+		all, faults = append(all, found...), append(faults, errs...)
+	}
 	return result(all, faults)
+}
+
+// find returns the manifest files at or below name. parents are the directories
+// that lead there.
+func find(dir fs.FS, name string, parents []fs.FileInfo) ([]string, error) {
+	const maxDepth = 100 // ends a loop where os.SameFile cannot see one
+	info, err := fs.Stat(dir, name)
+	isFile := err == nil && !info.IsDir() || name != "." && errors.Is(err, fs.ErrNotExist)
+	switch {
+	case isFile && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))):
+		return []string{name}, nil
+	case isFile:
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case len(parents) > maxDepth || slices.ContainsFunc(parents, func(p fs.FileInfo) bool { return os.SameFile(p, info) }):
+		return nil, fmt.Errorf("%s: links form a loop: remove the one that leads back to a directory above it", name)
+	}
+	entries, err := fs.ReadDir(dir, name)
+	var names []string
+	for _, entry := range entries {
+		if err == nil && !strings.HasPrefix(entry.Name(), ".") {
+			var below []string
+			below, err = find(dir, path.Join(name, entry.Name()), append(parents, info))
+			names = append(names, below...)
+		}
+	}
+	return names, err
 }
 
 // Parse is [Read] for the contents of one file.
@@ -91,22 +112,15 @@ func result(all []Manifest, faults []error) ([]Manifest, error) {
 }
 
 func readFile(dir fs.FS, name string) ([]byte, error) {
-	// Opening a named pipe would block.
-	if info, err := fs.Stat(dir, name); err != nil {
+	switch info, err := fs.Stat(dir, name); {
+	case err != nil:
 		return nil, err
-	} else if !info.Mode().IsRegular() {
+	case !info.Mode().IsRegular(): // opening a named pipe would block
 		return nil, fmt.Errorf("%s: is not a regular file", name)
-	}
-	file, err := dir.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, textfile.MaxSize+1))
-	if len(data) > textfile.MaxSize {
+	case info.Size() > textfile.MaxSize:
 		return nil, fmt.Errorf("%s: is larger than %d MiB", name, textfile.MaxSize>>20)
 	}
-	return data, err
+	return fs.ReadFile(dir, name)
 }
 
 func parse(name string, data []byte, scheme *runtime.Scheme) (all []Manifest, faults []error) {
@@ -116,11 +130,7 @@ func parse(name string, data []byte, scheme *runtime.Scheme) (all []Manifest, fa
 	}
 	for i, doc := range documents(text, strings.EqualFold(path.Ext(name), ".json")) {
 		source := Source{File: name, Document: i + 1, Line: doc.line}
-		if doc.err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", source, doc.err))
-			continue
-		}
-		found, errs := decodeDocument(source, doc.json, scheme)
+		found, errs := decodeDocument(source, doc, scheme)
 		all, faults = append(all, found...), append(faults, errs...)
 	}
 	return all, faults

@@ -2,6 +2,7 @@ package manifest_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -71,7 +72,6 @@ var _ = DescribeTable("A file gives the same objects however it was saved",
 	Entry("no final newline", "a.yaml", strings.TrimSpace(clean)),
 	Entry("empty documents", "a.yaml", "---\n---\n# Source: a\n\n---\n"+secretYAML+"--- # next\nnull\n---\t\n"+configYAML+"---\n \t\n"),
 	Entry("directives and end markers", "a.yaml", "%YAML 1.1\n---\n"+secretYAML+"...\n%YAML 1.2\n---\n"+configYAML+"...\n"),
-	Entry("content on the marker's line", "a.yaml", secretYAML+"--- "+configJSON),
 	Entry("flow style", "a.yaml", secretYAML+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: b}}"),
 	Entry("a merged key that is overridden", "a.yaml", secretYAML+"---\n<<: {apiVersion: v1, kind: Secret}\nkind: ConfigMap\nmetadata: {name: b}\n"),
 	Entry("a List", "a.yaml", "apiVersion: v1\nkind: List\nmetadata: {resourceVersion: ''}\nitems:\n"+item(secretYAML)+item(configYAML)),
@@ -95,7 +95,13 @@ var _ = DescribeTable("A fault names its file and document",
 	Entry("a field of a List", "a.yaml", "apiVersion: v1\nkind: List\nitem: []\n", `a.yaml, document 1 (line 1): unknown field "item" in a List`),
 	Entry("an unknown kind", "a.yaml", "apiVersion: v1\nkind: Secrte\n", `a.yaml, document 1 (line 1): unknown kind "Secrte" of "v1"`),
 	Entry("a kind of another group", "a.yaml", "apiVersion: v1\nkind: worker\n",
-		`a.yaml, document 1 (line 1): unknown kind "worker" of "v1"; there is Worker of extensions.gardener.cloud/v1alpha1`),
+		`a.yaml, document 1 (line 1): unknown kind "worker" of "v1"`),
+	Entry("content on the marker's line, which kubectl refuses too", "a.yaml", secretYAML+"---\n--- "+configJSON,
+		`a.yaml, document 2 (line 10): text follows a "---" on its line: move it to the next line`),
+	Entry("two documents without a marker", "a.yaml", "{kind: Secret}\n{kind: ConfigMap}",
+		`a.yaml, document 1 (line 1): more follows the document's end: put a line "---" between two documents`),
+	Entry("Latin-1 in JSON", "a.json", strings.Replace(configJSON, `"b"`, "\"gr\xfcn\"", 1),
+		"a.json, document 1 (line 1): this is not UTF-8; save the file as UTF-8"),
 	Entry("no object", "values.yaml", "replicas: 1\n", "values.yaml, document 1 (line 1): it is not a Kubernetes object: it needs apiVersion and kind"),
 	Entry("no name", "a.yaml", "apiVersion: v1\nkind: Secret\n", "a.yaml, document 1 (line 1): Secret: metadata.name is missing"),
 	Entry("a duplicate key", "a.yaml", clean+"  name: c\n", `a.yaml, document 2 (line 10): line 14: duplicate key "name", first in line 13`),
@@ -106,14 +112,15 @@ var _ = DescribeTable("A fault names its file and document",
 		`a.yaml, document 1 (line 1): line 5: duplicate key "apiVersion", first in line 1: is a line "---" missing?`),
 	Entry("a duplicate object", "a.yaml", clean+"---\n"+configYAML,
 		`a.yaml, document 3 (line 15): ConfigMap "b" is already in a.yaml, document 2 (line 10): remove one`),
-	Entry("a tab", "a.yaml", clean+"data:\n\ta: b\n", "a.yaml, document 2 (line 10): not valid YAML near line 15: found character that cannot start any token (line 15 is indented with a tab)"),
+	Entry("a tab", "a.yaml", clean+"data:\n\ta: b\n", "a.yaml, document 2 (line 10): not valid YAML near line 15: found character that cannot start any token (line 15: it is indented with a tab, and YAML allows only spaces)"),
 	Entry("a no-break space", "a.yaml", "apiVersion:\u00a0v1\nkind: Secret\n",
-		"a.yaml, document 1 (line 1): not valid YAML near line 2: mapping values are not allowed in this context (line 1 has a no-break space)"),
+		"a.yaml, document 1 (line 1): not valid YAML near line 2: mapping values are not allowed in this context (line 1: it holds a no-break or other special space; type a plain one)"),
 	Entry("a fence", "a.yaml", "```yaml\n"+configYAML+"```\n",
-		"a.yaml, document 1 (line 1): not valid YAML: found character that cannot start any token (line 1 is a Markdown fence)"),
+		"a.yaml, document 1 (line 1): not valid YAML: found character that cannot start any token (line 1: it is a Markdown fence; remove it)"),
 	Entry("a comma too many", "a.json", "{\n\"kind\": \"Secret\",\n}",
 		"a.json, document 1 (line 1): line 3 is not valid JSON: look for a comment, or a comma, quote or bracket too many or too few"),
-	Entry("Latin-1", "a.yaml", configYAML+"data: {a: gr\xfcn}\n", "a.yaml, document 1 (line 1): line 5 is not UTF-8: save the file as UTF-8"),
+	Entry("Latin-1", "a.yaml", configYAML+"data: {a: gr\xfcn}\n",
+		"a.yaml, document 1 (line 1): not valid YAML: invalid leading UTF-8 octet (line 5: this is not UTF-8; save the file as UTF-8)"),
 	Entry("every one of them", "a.yaml", "[\n---\nb\n",
 		"a.yaml, document 1 (line 1): not valid YAML near line 1: did not find expected node content\n"+
 			"a.yaml, document 2 (line 3): it is not a Kubernetes object: it needs apiVersion and kind"),
@@ -140,9 +147,52 @@ var _ = DescribeTable("A fault in a Secret is explained without its value",
 	Entry(nil, "stringData:\n  key: \"pw4711", "unexpected end of stream"),
 	Entry(nil, "stringData:\n  ~: pw4711", "JSON cannot express"),
 	Entry(nil, "stringData:\n  key: pw4711\n  key: pw4711", `duplicate key "key"`),
+	Entry(nil, "stringData:\n--- pw4711", `text follows a "---"`),
 	Entry(nil, "stringData:\nkey: pw4711", `unknown field "key"`),
 	Entry(nil, "stringData:\nkey=pw4711: x", "not shown"),
 )
+
+var _ = Describe("Anchors", func() {
+	const head = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: b\n  labels: &one {a: one, b: one}\n  annotations: &two {<<: *one, b: two, c: two}\n"
+
+	DescribeTable("give the values that YAML specifies",
+		func(data string, want map[string]string) {
+			Expect(parse("a.yaml", head+"data: "+data)).To(HaveExactElements(HaveField("Object.Data", want)))
+		},
+		Entry("for an alias", "*one", map[string]string{"a": "one", "b": "one"}),
+		Entry("for a key that overrides a merged one", "{<<: *one, a: own}", map[string]string{"a": "own", "b": "one"}),
+		Entry("for another key before the merge", "{c: own, <<: *one}", map[string]string{"a": "one", "b": "one", "c": "own"}),
+		Entry("for a merge of a merge", "{<<: *two}", map[string]string{"a": "one", "b": "two", "c": "two"}),
+		Entry("for two merges, of which the first wins", "{<<: [*one, *two]}", map[string]string{"a": "one", "b": "one", "c": "two"}),
+		Entry("for an anchor that is defined again", "{a: &x first, b: *x, c: &x second, d: *x}",
+			map[string]string{"a": "first", "b": "first", "c": "second", "d": "second"}),
+		Entry("for an anchor that is defined again after a merge used it", "{<<: *two, d: &one new, e: *one}",
+			map[string]string{"a": "one", "b": "two", "c": "two", "d": "new", "e": "new"}),
+		Entry("for a key that only looks like a merge", `{a: own, "<<": text}`, map[string]string{"a": "own", "<<": "text"}),
+	)
+
+	DescribeTable("are refused with the place",
+		func(data, want string) {
+			Expect(parse("a.yaml", head+"data:\n"+data)).Error().To(MatchError(HavePrefix("a.yaml, document 1 (line 1): " + want)))
+		},
+		Entry("for an overriding key before the merge", "  a: own\n  <<: *one", `line 9: "<<" also sets the key "a" of line 8`),
+		Entry("for one before a merge of a merge", "  a: own\n  <<: [{}, *two]", `line 9: "<<" also sets the key "a" of line 8`),
+		Entry("for two merge keys", "  <<: *one\n  <<: *two", "line 9: duplicate key"),
+		Entry("for a value that holds itself", "  a: &x [*x]", "line 8: an alias is inside the value that it stands for"),
+		Entry("for nested aliases", "  a: &a [x, x]\n"+nestedAliases(40), "line 24: the file's aliases stand for more than the limit of 4 MiB"),
+		Entry("for many aliases of a long text", "  a: &a "+strings.Repeat("x", 1<<16)+"\n  b: ["+strings.Repeat("*a,", 1000)+"]",
+			"line 9: the file's aliases stand for more than the limit of 4 MiB"),
+	)
+})
+
+// nestedAliases returns lines that each stand for twice the one before.
+func nestedAliases(levels int) (text string) {
+	for i := range levels {
+		name := strings.Repeat("a", i+1)
+		text += fmt.Sprintf("  %[1]sa: &%[1]sa [*%[1]s, *%[1]s]\n", name)
+	}
+	return text
+}
 
 var _ = Describe("Read", func() {
 	It("takes the manifests of a tree by path, and leaves the rest out", func() {
@@ -162,6 +212,30 @@ var _ = Describe("Read", func() {
 		Expect(os.Symlink("a.yaml", filepath.Join(dir, "b.yaml"))).To(Succeed())
 		Expect(manifest.Read(os.DirFS(dir), newScheme())).Error().To(MatchError(HavePrefix(`b.yaml, document 1 (line 1): ConfigMap "b" is already in a.yaml`)))
 	})
+
+	It("reads a projected volume like a plain directory", func() {
+		plain := fstest.MapFS{"a.yaml": {Data: []byte("\ufeff" + crlf(configYAML))}, "sub/b.yaml": {Data: []byte(secretYAML)}}
+		dir := GinkgoT().TempDir()
+		Expect(os.CopyFS(filepath.Join(dir, "..2026_01_01"), plain)).To(Succeed())
+		for link, target := range map[string]string{"..data": "..2026_01_01", "a.yaml": "..data/a.yaml", "sub": "..data/sub", "README": "..data/gone"} {
+			Expect(os.Symlink(target, filepath.Join(dir, link))).To(Succeed())
+		}
+		want, err := manifest.Read(plain, newScheme())
+		Expect(want, err).To(HaveLen(2))
+		Expect(manifest.Read(os.DirFS(dir), newScheme())).To(Equal(want))
+	})
+
+	DescribeTable("refuses a link",
+		func(link, target, want string) {
+			dir := GinkgoT().TempDir()
+			Expect(os.Mkdir(filepath.Join(dir, "sub"), 0o700)).To(Succeed())
+			Expect(os.Symlink(target, filepath.Join(dir, link))).To(Succeed())
+			Expect(manifest.Read(os.DirFS(dir), newScheme())).Error().To(MatchError(ContainSubstring(want)))
+		},
+		Entry("to a directory above it", "sub/up", "..", "sub/up: links form a loop"),
+		Entry("to itself", "self", "self", "self: too many levels of symbolic links"),
+		Entry("to a manifest that is gone", "a.yaml", "gone.yaml", "a.yaml: no such file"),
+	)
 
 	It("refuses a missing directory and a named pipe", func() {
 		Expect(manifest.Read(os.DirFS(filepath.Join(GinkgoT().TempDir(), "missing")), newScheme())).Error().To(MatchError(fs.ErrNotExist))
