@@ -13,83 +13,70 @@ import (
 const defaultDelay = 100 * time.Millisecond
 
 // attempts calls the task's Run until it succeeds or may not be tried again.
-func (t *task) attempts() (State, error) {
-	ctx := t.forward.context(t.run.ctx)
+func (c *call) attempts(ctx context.Context) (State, error) {
 	var timedOut error
-	if limit := t.node.Timeout; limit > 0 {
-		timedOut = &wrapError{msg: "timed out after " + limit.String(), causes: []error{context.DeadlineExceeded}}
+	if c.Timeout > 0 {
+		timedOut = &wrapError{msg: "timed out after " + c.Timeout.String(), causes: []error{context.DeadlineExceeded}}
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, timedOut)
+		ctx, cancel = context.WithTimeoutCause(ctx, c.Timeout, timedOut)
 		defer cancel()
 	}
 
-	retry := t.node.Retry
 	var previous error
-	for attempt, delay := 1, retry.firstDelay(); ; attempt, delay = attempt+1, retry.nextDelay(delay) {
-		err := protect(ctx, t.node.Run)
-		if err == nil {
+	for attempt, delay := 1, c.Retry.firstDelay(); ; attempt, delay = attempt+1, c.Retry.nextDelay(delay) {
+		err := protect(ctx, c.Run)
+		_, panicked := errors.AsType[*PanicError](err)
+		switch {
+		case err == nil:
 			return Succeeded, nil
-		}
-		if _, panicked := errors.AsType[*PanicError](err); panicked {
+		case panicked:
 			return Failed, err
-		}
-		if ctx.Err() != nil {
-			if errors.Is(context.Cause(ctx), timedOut) {
-				return Failed, t.interrupted(ctx, attempt, err, previous)
-			}
-			if causedBy(ctx, err) || causedBy(t.run.caller, err) {
-				return Canceled, t.interrupted(ctx, attempt, err, previous)
-			}
+		case ctx.Err() != nil && errors.Is(context.Cause(ctx), timedOut):
+			return Failed, c.interrupted(ctx, attempt, err, previous)
+		case ctx.Err() != nil && (causedBy(ctx, err) || causedBy(c.run.caller, err)):
+			return Canceled, c.interrupted(ctx, attempt, err, previous)
+		case ctx.Err() != nil:
 			return Failed, err
-		}
-		if IsPermanent(err) || (retry.Attempts >= 0 && attempt >= retry.Attempts) {
+		case IsPermanent(err), c.Retry.Attempts >= 0 && attempt >= c.Retry.Attempts:
 			if attempt > 1 {
 				err = fmt.Errorf("after %d attempts: %w", attempt, err)
 			}
 			return Failed, err
 		}
-		if !t.pause(ctx, delay, err) {
-			if errors.Is(context.Cause(ctx), timedOut) {
-				return Failed, t.interrupted(ctx, attempt, err, nil)
-			}
-			return Canceled, t.interrupted(ctx, attempt, err, nil)
+
+		c.run.mu.Lock()
+		c.run.emit(c.task, Event{Kind: TaskRetrying, Err: err})
+		c.run.mu.Unlock()
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
 		}
+		if ctx.Err() != nil {
+			if errors.Is(context.Cause(ctx), timedOut) {
+				return Failed, c.interrupted(ctx, attempt, err, nil)
+			}
+			return Canceled, c.interrupted(ctx, attempt, err, nil)
+		}
+		c.run.mu.Lock()
+		c.report.Attempts++
+		c.run.mu.Unlock()
 		previous = err
 	}
 }
 
-// pause announces a retry, waits, and reports whether the next attempt may begin.
-func (t *task) pause(ctx context.Context, delay time.Duration, err error) bool {
-	r := t.run
-	r.mu.Lock()
-	r.emit(t, Event{Kind: TaskRetrying, Err: err})
-	r.mu.Unlock()
-
-	timer := time.NewTimer(delay)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	if ctx.Err() != nil {
-		return false
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	t.report.Attempts++
-	return true
-}
-
 // interrupted describes a task whose context ended. The attempt that was cut
 // short often says no more than that, so the one before it is kept too.
-func (t *task) interrupted(ctx context.Context, attempts int, last, previous error) error {
+func (c *call) interrupted(ctx context.Context, attempts int, last, previous error) error {
+	c.run.mu.Lock()
+	status := c.status
+	c.run.mu.Unlock()
 	cause := context.Cause(ctx)
 	text := last.Error()
 	var notes []string
 	if attempts > 1 {
 		notes = append(notes, fmt.Sprintf("%d attempts", attempts))
 	}
-	if status := t.forward.lastStatus(); status != "" && !strings.Contains(text, status) {
+	if status != "" && !strings.Contains(text, status) {
 		notes = append(notes, fmt.Sprintf("last status: %q", status))
 	}
 	e := &wrapError{msg: cause.Error(), causes: []error{last, cause, ctx.Err()}}
@@ -109,10 +96,12 @@ func (t *task) interrupted(ctx context.Context, attempts int, last, previous err
 	return e
 }
 
+// causedBy reports whether err comes from the end of ctx.
 func causedBy(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
 }
 
+// protect turns a panic of fn into an error.
 func protect(ctx context.Context, fn func(context.Context) error) (err error) {
 	defer func() {
 		if v := recover(); v != nil {

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -80,11 +81,8 @@ const maxListed = 20
 
 // join is errors.Join with a bounded message.
 func join(errs []error) error {
-	switch len(errs) {
-	case 0:
-		return nil
-	case 1:
-		return errs[0]
+	if len(errs) <= 1 {
+		return cmp.Or(errs...)
 	}
 	var lines []string
 	for _, err := range errs[:min(len(errs), maxListed)] {

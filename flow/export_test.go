@@ -16,5 +16,5 @@ func Delays(r Retry, n int) []time.Duration {
 }
 
 func LiveProgress(w io.Writer, columns, rows int) func(Event) {
-	return newLive(w, false, func() (int, int) { return columns, rows }).observe
+	return (&live{w: w, size: func() (int, int) { return columns, rows }}).observe
 }

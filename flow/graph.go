@@ -2,10 +2,11 @@ package flow
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
 // Task is one step of a flow.
@@ -62,12 +63,7 @@ type ID struct {
 // not be called at the same time as any other method.
 type Graph struct {
 	name  string
-	nodes []*node // in the order of Add, which is a valid order to run them in
-}
-
-type node struct {
-	Task  // with After only if it holds a foreign ID, for validate to name
-	after []int
+	tasks []Task // in the order of Add, which is a valid order to run them in
 }
 
 // New returns an empty graph. The name appears in events and in the report.
@@ -79,72 +75,40 @@ func New(name string) *Graph {
 // After takes only IDs that Add returned, so no cycle can be written. What is
 // wrong with t is reported by [Graph.Run], before anything starts.
 func (g *Graph) Add(t Task) ID {
-	n := &node{Task: t, after: make([]int, 0, len(t.After))}
-	n.After = nil
-	for _, dep := range t.After {
+	t.After = slices.Clone(t.After)
+	g.tasks = append(g.tasks, t)
+	return ID{graph: g, index: len(g.tasks) - 1}
+}
+
+// dependencies returns the indexes of the tasks in a task's After, in order and
+// each once.
+func (g *Graph) dependencies(index int) (indexes []int) {
+	for _, dep := range g.tasks[index].After {
 		if dep.graph == g {
-			n.after = append(n.after, dep.index)
+			indexes = append(indexes, dep.index)
 		}
 	}
-	if len(n.after) < len(t.After) {
-		n.After = slices.Clone(t.After)
-	}
-	slices.Sort(n.after)
-	n.after = slices.Compact(n.after)
-	g.nodes = append(g.nodes, n)
-	return ID{graph: g, index: len(g.nodes) - 1}
+	slices.Sort(indexes)
+	return slices.Compact(indexes)
 }
 
 func (g *Graph) validate(o Options) error {
-	var faults []error
-	names := make(map[string]struct{}, len(g.nodes))
-	for index, n := range g.nodes {
-		fault := func(problem string) {
-			faults = append(faults, fmt.Errorf("flow %q: task %d (%q) %s", g.name, index+1, n.Name, problem))
+	var wrong problems.List
+	names := map[string]bool{}
+	for index, t := range g.tasks {
+		require := func(ok bool, problem string) {
+			wrong.Require(ok, "flow %q: task %d (%q) %s", g.name, index+1, t.Name, problem)
 		}
-		known := len(names)
-		names[n.Name] = struct{}{}
-		if n.Name == "" {
-			fault("has no Name")
-		} else if len(names) == known {
-			fault("repeats the Name of an earlier task")
+		require(t.Name != "", "has no Name")
+		require(t.Name == "" || !names[t.Name], "repeats the Name of an earlier task")
+		require(t.Run != nil, "has no Run")
+		require(t.Timeout >= 0 && t.Retry.Delay >= 0 && t.Retry.MaxDelay >= 0, "has a negative Timeout, Retry.Delay or Retry.MaxDelay")
+		for i, dep := range t.After {
+			require(dep.graph == g, fmt.Sprintf("has an ID in After[%d] that this graph's Add did not return", i))
 		}
-		if n.Run == nil {
-			fault("has no Run")
-		}
-		if n.Timeout < 0 || n.Retry.Delay < 0 || n.Retry.MaxDelay < 0 {
-			fault("has a negative Timeout, Retry.Delay or Retry.MaxDelay")
-		}
-		for i, dep := range n.After {
-			if dep.graph != g {
-				fault(fmt.Sprintf("has an ID in After[%d] that this graph's Add did not return", i))
-			}
-		}
+		names[t.Name] = true
 	}
-	if o.Parallelism < 0 {
-		faults = append(faults, fmt.Errorf("flow %q: Options.Parallelism is %d; use zero for no limit", g.name, o.Parallelism))
-	}
-	if o.UndoTimeout < 0 {
-		faults = append(faults, fmt.Errorf("flow %q: Options.UndoTimeout is %s; use zero for the default", g.name, o.UndoTimeout))
-	}
-	return errors.Join(faults...)
-}
-
-// dependants returns, for each task, the tasks that name it in After.
-func (g *Graph) dependants() [][]int {
-	counts, edges := make([]int, len(g.nodes)), 0
-	for _, n := range g.nodes {
-		for _, dep := range n.after {
-			counts[dep]++
-			edges++
-		}
-	}
-	lists, backing := make([][]int, len(g.nodes)), make([]int, edges)
-	for i, n := range g.nodes {
-		lists[i], backing = backing[:0:counts[i]], backing[counts[i]:]
-		for _, dep := range n.after {
-			lists[dep] = append(lists[dep], i)
-		}
-	}
-	return lists
+	wrong.Require(o.Parallelism >= 0, "flow %q: Options.Parallelism is %d; use zero for no limit", g.name, o.Parallelism)
+	wrong.Require(o.UndoTimeout >= 0, "flow %q: Options.UndoTimeout is %s; use zero for the default", g.name, o.UndoTimeout)
+	return wrong.Err(nil)
 }

@@ -1,12 +1,14 @@
 package flow
 
 import (
-	"container/list"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 const (
@@ -32,78 +34,53 @@ type live struct {
 	size   func() (columns, rows int)
 
 	mu      sync.Mutex
-	flows   int
-	running list.List // of *liveTask, oldest first
-	byName  map[taskName]*list.Element
+	flows   int         // how many have started and not ended
+	running []*liveTask // oldest first
 	latest  Event
-	timer   *time.Timer
-	hurried bool // the timer is set to settleDelay
-	drawn   bool
+	timer   *time.Timer // draws the next frame
+	hurried bool        // the timer is set to settleDelay
+	drawn   bool        // a frame is on the screen
 }
-
-type taskName struct{ flow, task string }
 
 type liveTask struct {
-	title, detail string
-	start         time.Time
-}
-
-func newLive(w io.Writer, colour bool, size func() (int, int)) *live {
-	return &live{w: w, colour: colour, size: size, byName: map[taskName]*list.Element{}}
+	started Event
+	detail  string
 }
 
 func (l *live) observe(e Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.latest = e
-	name := taskName{e.Flow, e.Task}
-	element := l.byName[name]
-
-	switch e.Kind {
-	case FlowStarted:
+	isTask := func(t *liveTask) bool { return t.started.Task == e.Task && t.started.Flow == e.Flow }
+	switch i := slices.IndexFunc(l.running, isTask); {
+	case e.Kind == FlowStarted:
 		l.flows++
-	case TaskStarted, UndoStarted:
-		t := &liveTask{title: e.Task, start: e.Time}
-		if e.Kind == UndoStarted {
-			t.title = "undo " + t.title
-		}
-		if element == nil {
-			l.byName[name] = l.running.PushBack(t)
-		}
-	case TaskStatus:
-		if element != nil {
-			element.Value.(*liveTask).detail = e.Status
-		}
-	case TaskRetrying:
-		if element != nil && e.Err != nil {
-			element.Value.(*liveTask).detail = fmt.Sprintf("attempt %d failed: %s", e.Attempt, firstLine(e.Err))
-		}
-	case TaskEnded, UndoEnded:
-		if element != nil {
-			l.running.Remove(element)
-			delete(l.byName, name)
-		}
+	case e.Kind == FlowEnded:
+		l.flows = max(0, l.flows-1)
 		l.print(e)
-	case FlowEnded:
-		l.flows--
+	case e.Kind == TaskEnded, e.Kind == UndoEnded:
+		l.running = slices.DeleteFunc(l.running, isTask)
 		l.print(e)
+	case i < 0 && (e.Kind == TaskStarted || e.Kind == UndoStarted):
+		l.running = append(l.running, &liveTask{started: e})
+	case i >= 0 && e.Kind == TaskStatus:
+		l.running[i].detail = e.Status
+	case i >= 0 && e.Kind == TaskRetrying && e.Err != nil:
+		l.running[i].detail = fmt.Sprintf("attempt %d failed: %s", e.Attempt, firstLine(e.Err))
 	}
 
-	switch {
-	case l.flows <= 0:
-		if l.timer != nil {
-			l.timer.Stop()
-		}
-		l.flows, l.hurried = 0, false
-	case l.timer == nil:
-		l.timer, l.hurried = time.AfterFunc(settleDelay, l.tick), true
-	case !l.hurried:
-		l.timer.Reset(settleDelay)
-		l.hurried = true
+	if l.timer == nil {
+		l.timer = time.AfterFunc(settleDelay, l.tick)
 	}
+	if l.flows == 0 {
+		l.timer.Stop()
+	} else if !l.hurried {
+		l.timer.Reset(settleDelay)
+	}
+	l.hurried = l.flows > 0
 }
 
-// print writes a line that stays.
+// print writes the line of an ended task or flow, which no frame erases.
 func (l *live) print(e Event) {
 	mark, colour := "✓", green
 	switch {
@@ -151,16 +128,18 @@ func (l *live) frame(now time.Time) []string {
 	mark := l.paint(cyan, string(spinner[now.UnixMilli()/frameInterval.Milliseconds()%int64(len(spinner))]))
 
 	var lines []string
-	for e := l.running.Front(); e != nil && len(lines) < rows-2; e = e.Next() {
-		t := e.Value.(*liveTask)
-		text := fmt.Sprintf("%s (%s)", t.title, now.Sub(t.start).Truncate(time.Second))
+	for _, t := range l.running[:min(len(l.running), rows-2)] {
+		text := fmt.Sprintf("%s (%s)", t.started.Task, now.Sub(t.started.Time).Truncate(time.Second))
+		if t.started.Kind == UndoStarted {
+			text = "undo " + text
+		}
 		if t.detail != "" {
 			text += ": " + t.detail
 		}
-		lines = append(lines, mark+" "+fit(oneLine(text), columns-3))
+		lines = append(lines, mark+" "+fit(printable.Line(text), columns-3))
 	}
 	summary := fmt.Sprintf("%d of %d tasks done", l.latest.Done, l.latest.Total)
-	if hidden := l.running.Len() - len(lines); hidden > 0 {
+	if hidden := len(l.running) - len(lines); hidden > 0 {
 		summary += fmt.Sprintf(", %d more running", hidden)
 	}
 	return append(lines, "  "+l.paint(faint, fit(summary, columns-3)))

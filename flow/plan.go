@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // Step describes a task without running it.
@@ -25,10 +27,10 @@ type Step struct {
 // that every step comes after those it waits for. It runs nothing, and does not
 // report a malformed graph: [Graph.Run] does.
 func (g *Graph) Plan() []Step {
-	steps := make([]Step, len(g.nodes))
-	for i, n := range g.nodes {
-		step := Step{Name: n.Name, Skip: n.Skip}
-		for _, dep := range n.after {
+	steps := make([]Step, len(g.tasks))
+	for i, t := range g.tasks {
+		step := Step{Name: t.Name, Skip: t.Skip}
+		for _, dep := range g.dependencies(i) {
 			step.After = append(step.After, steps[dep].Name)
 			step.Stage = max(step.Stage, steps[dep].Stage+1)
 		}
@@ -43,14 +45,14 @@ func (g *Graph) Plan() []Step {
 func (g *Graph) Mermaid() string {
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")
-	for i, n := range g.nodes {
-		fmt.Fprintf(&b, "    t%d[\"%s\"]\n", i, mermaidText(n.Name))
-		if n.Skip {
+	for i, t := range g.tasks {
+		fmt.Fprintf(&b, "    t%d[\"%s\"]\n", i, mermaidText(t.Name))
+		if t.Skip {
 			fmt.Fprintf(&b, "    style t%d stroke-dasharray: 4 4\n", i)
 		}
 	}
-	for i, n := range g.nodes {
-		for _, dep := range n.after {
+	for i := range g.tasks {
+		for _, dep := range g.dependencies(i) {
 			fmt.Fprintf(&b, "    t%d --> t%d\n", dep, i)
 		}
 	}
@@ -59,7 +61,7 @@ func (g *Graph) Mermaid() string {
 
 func mermaidText(s string) string {
 	var b strings.Builder
-	for _, r := range oneLine(s) {
+	for _, r := range printable.Line(s) {
 		if r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" -.,/'()", r) {
 			b.WriteRune(r)
 		} else {

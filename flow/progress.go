@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/term"
+
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // Progress returns an observer that shows a flow to a person.
@@ -22,13 +24,14 @@ import (
 func Progress(w io.Writer) func(Event) {
 	if f, ok := w.(interface{ Fd() uintptr }); ok && os.Getenv("TERM") != "dumb" {
 		if fd := int(f.Fd()); term.IsTerminal(fd) && understandsEscapes(fd) {
-			return newLive(w, os.Getenv("NO_COLOR") == "", func() (int, int) {
+			size := func() (int, int) {
 				columns, rows, err := term.GetSize(fd)
 				if err != nil || columns <= 0 || rows <= 0 {
 					return 80, 24
 				}
 				return columns, rows
-			}).observe
+			}
+			return (&live{w: w, colour: os.Getenv("NO_COLOR") == "", size: size}).observe
 		}
 	}
 
@@ -49,7 +52,7 @@ func describe(e Event) string {
 	case FlowStarted, TaskStarted:
 		what = "started"
 	case TaskStatus:
-		what = oneLine(e.Status)
+		what = printable.Line(e.Status)
 	case TaskRetrying:
 		what = fmt.Sprintf("attempt %d failed, retrying", e.Attempt)
 	case TaskEnded, FlowEnded:
@@ -69,9 +72,9 @@ func describe(e Event) string {
 		what += ": " + firstLine(e.Err)
 	}
 	if e.Task == "" {
-		return oneLine(e.Flow) + ": " + what
+		return printable.Line(e.Flow) + ": " + what
 	}
-	return oneLine(e.Task) + ": " + what
+	return printable.Line(e.Task) + ": " + what
 }
 
 func outcome(e Event) string {

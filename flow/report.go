@@ -67,14 +67,9 @@ type TaskReport struct {
 	UndoErr error
 }
 
-func (r *run) criticalPath() []string {
-	length := 0
+func (r *run) criticalPath() (path []string) {
 	for t := r.lastEnded; t != nil; t = t.releasedBy {
-		length++
-	}
-	path := slices.Grow([]string(nil), length)
-	for t := r.lastEnded; t != nil; t = t.releasedBy {
-		path = append(path, t.node.Name)
+		path = append(path, t.Name)
 	}
 	slices.Reverse(path)
 	return path

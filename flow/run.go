@@ -45,8 +45,8 @@ type Options struct {
 // A malformed graph is an error that names every fault, with nothing started and
 // no event sent. The report is never nil.
 func (g *Graph) Run(ctx context.Context, o Options) (*Report, error) {
-	report := &Report{Name: g.name, Start: time.Now(), Tasks: make([]TaskReport, len(g.nodes))}
-	for i, n := range g.nodes {
+	report := &Report{Name: g.name, Start: time.Now(), Tasks: make([]TaskReport, len(g.tasks))}
+	for i, n := range g.tasks {
 		report.Tasks[i].Name = n.Name
 	}
 	if err := g.validate(o); err != nil {
@@ -54,18 +54,22 @@ func (g *Graph) Run(ctx context.Context, o Options) (*Report, error) {
 		return report, err
 	}
 
-	r := &run{options: o, report: report, caller: ctx, outer: sinkOf(ctx), dependants: g.dependants(), tasks: make([]task, len(g.nodes))}
+	r := &run{options: o, report: report, caller: ctx}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	defer r.cancel(nil)
-	for i, n := range g.nodes {
-		t := &r.tasks[i]
-		*t = task{run: r, index: i, node: n, report: &report.Tasks[i], waitsFor: len(n.after)}
-		t.forward.task = t
+	for i := range g.tasks {
+		t := &task{Task: &g.tasks[i], report: &report.Tasks[i]}
+		for _, dep := range g.dependencies(i) {
+			t.after = append(t.after, r.tasks[dep])
+			r.tasks[dep].before = append(r.tasks[dep].before, t)
+		}
+		r.tasks = append(r.tasks, t)
 	}
 
 	r.emit(nil, Event{Kind: FlowStarted, State: Running, Time: report.Start})
-	r.drain()
+	r.runAll()
 	r.noteInterruption()
+	report.CriticalPath = r.criticalPath()
 	state := Succeeded
 	if len(r.errs) > 0 {
 		state = Canceled
@@ -74,7 +78,6 @@ func (g *Graph) Run(ctx context.Context, o Options) (*Report, error) {
 		}
 		r.undoAll()
 	}
-	report.CriticalPath = r.criticalPath()
 	report.End = time.Now()
 	r.emit(nil, Event{Kind: FlowEnded, State: state, Time: report.End, Elapsed: report.End.Sub(report.Start), Err: join(r.errs)})
 	if state == Succeeded && r.failed { // the observer panicked at that last event
@@ -84,25 +87,20 @@ func (g *Graph) Run(ctx context.Context, o Options) (*Report, error) {
 	return report, join(r.errs)
 }
 
-// run is the state of one Graph.Run. There is no scheduler goroutine: whoever
-// ends a task takes mu, releases its dependants and carries on with one of them.
-// Undoing is the same walk with the edges reversed.
+// run is the state of one Graph.Run. Each task gets a goroutine, which starts
+// the task's dependants when it ends. Undoing is the same with the order reversed.
 type run struct {
 	options    Options
 	report     *Report
 	caller     context.Context
-	ctx        context.Context // what tasks, and later Undos, derive from
+	ctx        context.Context // the parent of the tasks' contexts, and later of the Undos'
 	cancel     context.CancelCauseFunc
-	outer      statusSink
-	dependants [][]int
-	tasks      []task
+	tasks      []*task
 	undoing    bool
-	workers    sync.WaitGroup
+	goroutines sync.WaitGroup
 
-	mu          sync.Mutex
-	ready       []*task // not started, and waiting for nothing but a free slot
-	started     []*task // waiting for a goroutine
-	summoned    bool    // a goroutine is on its way to started
+	mu          sync.Mutex // guards the rest, the tasks and the report
+	ready       []*task    // not started, and waiting only for Options.Parallelism
 	running     int
 	done        int
 	lastEnded   *task
@@ -111,124 +109,93 @@ type run struct {
 	interrupted bool // errs has the caller's cancellation
 }
 
+// task is the state of a Task in one run.
 type task struct {
-	run        *run
-	index      int
-	node       *node
-	report     *TaskReport
-	waitsFor   int
-	releasedBy *task
-	forward    call
-	undo       *undoCall
+	*Task
+	report        *TaskReport
+	after, before []*task // the tasks that it waits for, and those that wait for it
+	waitsFor      int     // how many of after have not ended
+	releasedBy    *task   // the one of after that ended last
 }
 
-type undoCall struct {
-	call
-	start time.Time
+// call is one task's Run, with all its attempts, or its Undo. Each has its own
+// status, so that a goroutine left behind by Run cannot set that of the Undo.
+type call struct {
+	*task
+	run    *run
+	start  time.Time
+	status string
+	ended  bool
 }
 
-// drain runs the tasks that wait for nothing, and all that they release.
-func (r *run) drain() {
+// runAll returns when every task that can run has ended.
+func (r *run) runAll() {
 	r.mu.Lock()
-	r.ready, r.started = make([]*task, 0, len(r.tasks)), make([]*task, 0, len(r.tasks))
-	for i := range r.tasks {
-		if t := &r.tasks[i]; t.waitsFor == 0 {
+	r.ready = nil
+	for _, t := range r.tasks {
+		t.waitsFor = len(t.after)
+		if t.waitsFor == 0 {
 			r.ready = append(r.ready, t)
 		}
 	}
 	r.startReady(time.Now())
-	r.summon()
 	r.mu.Unlock()
-	r.workers.Wait()
+	r.goroutines.Wait()
 }
 
 func (r *run) startReady(now time.Time) {
 	for len(r.ready) > 0 && (r.undoing || r.ctx.Err() == nil) {
 		t := r.ready[0]
-		idle := t.node.Skip || (r.undoing && (t.node.Undo == nil || t.report.Attempts == 0))
-		if !idle && r.options.Parallelism > 0 && r.running >= r.options.Parallelism {
-			return
-		}
-		r.ready = r.ready[1:]
 		switch {
-		case idle && r.undoing:
+		case r.undoing && (t.Undo == nil || t.report.Attempts == 0):
 			r.release(t)
-			continue
-		case idle:
+		case t.Skip:
 			t.report.Start = now
 			r.endTask(t, Skipped, nil, now)
-			continue
-		case r.undoing:
-			t.undo = &undoCall{call: call{task: t, active: true}, start: now}
-			r.emit(t, Event{Kind: UndoStarted, Time: now})
+		case r.options.Parallelism > 0 && r.running >= r.options.Parallelism:
+			return
 		default:
-			t.report.State, t.report.Start, t.report.Attempts = Running, now, 1
-			t.forward.active = true
-			r.emit(t, Event{Kind: TaskStarted, Time: now})
+			r.start(&call{task: t, run: r, start: now})
 		}
-		r.running++
-		r.started = append(r.started, t)
+		r.ready = r.ready[1:]
 	}
 }
 
-// summon makes sure that started tasks get a goroutine. Each new goroutine
-// summons the next before it calls its task, so tasks that block all get one,
-// while thousands of short ones share a few.
-func (r *run) summon() {
-	if len(r.started) > 0 && !r.summoned {
-		r.summoned = true
-		r.workers.Go(r.work)
+func (r *run) start(c *call) {
+	kind := UndoStarted
+	if !r.undoing {
+		kind, c.report.State, c.report.Start, c.report.Attempts = TaskStarted, Running, c.start, 1
 	}
-}
-
-func (r *run) work() {
-	var current *task
-	defer func() {
-		if current != nil { // runtime.Goexit, as from a test's t.Fatal
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.finish(current, Failed, errors.New("its goroutine exited without returning"))
-			r.summon()
-		}
-	}()
-
-	r.mu.Lock()
-	r.summoned = false
-	for len(r.started) > 0 {
-		t := r.started[0]
-		r.started = r.started[1:]
-		r.summon()
-		r.mu.Unlock()
-
-		var state State
-		var err error
-		current = t
+	r.emit(c.task, Event{Kind: kind, Time: c.start})
+	r.running++
+	r.goroutines.Go(func() {
+		// These stand after runtime.Goexit, which a test's t.Fatal calls.
+		state, err := Failed, errors.New("its goroutine exited without returning")
+		defer func() { r.finish(c, state, err) }()
+		ctx := context.WithValue(r.ctx, statusKey{}, c.setStatus)
 		if r.undoing {
-			err = protect(t.undo.context(r.ctx), t.node.Undo)
+			err = protect(ctx, c.Undo)
 		} else {
-			state, err = t.attempts()
+			state, err = c.attempts(ctx)
 		}
-		current = nil
-
-		r.mu.Lock()
-		r.finish(t, state, err)
-	}
-	r.mu.Unlock()
+	})
 }
 
-func (r *run) finish(t *task, state State, err error) {
+func (r *run) finish(c *call, state State, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	now := time.Now()
+	c.ended = true
 	r.running--
 	if r.undoing {
-		r.endUndo(t, err, now)
+		r.endUndo(c, err, now)
 	} else {
-		r.endTask(t, state, err, now)
+		r.endTask(c.task, state, err, now)
 	}
 	r.startReady(now)
 }
 
 func (r *run) endTask(t *task, state State, err error, now time.Time) {
-	t.forward.active = false
 	t.report.State, t.report.End, t.report.Err = state, now, err
 	r.done++
 	if state != Canceled || !r.failed {
@@ -238,40 +205,33 @@ func (r *run) endTask(t *task, state State, err error, now time.Time) {
 	case err == nil:
 		r.release(t)
 	case state == Failed:
-		r.errs = append(r.errs, &TaskError{Task: t.node.Name, Err: err})
+		r.errs = append(r.errs, &TaskError{Task: t.Name, Err: err})
 		r.failed = true
 		if !r.options.KeepGoing {
-			r.cancel(&wrapError{msg: fmt.Sprintf("canceled because task %q failed", t.node.Name), causes: []error{context.Canceled}})
+			r.cancel(&wrapError{msg: fmt.Sprintf("canceled because task %q failed", t.Name), causes: []error{context.Canceled}})
 		}
 	case causedBy(r.caller, err) && (!r.failed || r.options.KeepGoing):
-		r.errs = append(r.errs, &TaskError{Task: t.node.Name, Err: err})
+		r.errs = append(r.errs, &TaskError{Task: t.Name, Err: err})
 		r.interrupted = true
 	}
 	r.emit(t, Event{Kind: TaskEnded, Time: now, Elapsed: now.Sub(t.report.Start), Err: err})
 }
 
-func (r *run) endUndo(t *task, err error, now time.Time) {
-	t.undo.active = false
-	t.report.Undone, t.report.UndoErr = true, err
+func (r *run) endUndo(c *call, err error, now time.Time) {
+	c.report.Undone, c.report.UndoErr = true, err
 	if err != nil {
-		r.errs = append(r.errs, &TaskError{Task: t.node.Name, Undo: true, Err: err})
+		r.errs = append(r.errs, &TaskError{Task: c.Name, Undo: true, Err: err})
 	}
-	r.emit(t, Event{Kind: UndoEnded, Time: now, Elapsed: now.Sub(t.undo.start), Err: err})
-	r.release(t)
+	r.emit(c.task, Event{Kind: UndoEnded, Time: now, Elapsed: now.Sub(c.start), Err: err})
+	r.release(c.task)
 }
 
+// release makes the tasks ready that were waiting only for t.
 func (r *run) release(t *task) {
-	next := r.dependants[t.index]
-	if r.undoing {
-		next = t.node.after
-	}
-	for _, i := range next {
-		n := &r.tasks[i]
-		if n.waitsFor--; n.waitsFor == 0 {
-			r.ready = append(r.ready, n)
-			if !r.undoing {
-				n.releasedBy = t
-			}
+	for _, next := range t.before {
+		next.waitsFor--
+		if next.waitsFor == 0 {
+			r.ready, next.releasedBy = append(r.ready, next), t
 		}
 	}
 }
@@ -279,8 +239,6 @@ func (r *run) release(t *task) {
 // noteInterruption records the caller's cancellation when it kept the flow from
 // succeeding and no task's error says so.
 func (r *run) noteInterruption() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if r.caller.Err() == nil || r.interrupted || (r.done == len(r.tasks) && len(r.errs) == 0) {
 		return
 	}
@@ -295,10 +253,10 @@ func (r *run) undoAll() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.caller), cmp.Or(r.options.UndoTimeout, defaultUndoTimeout))
 	defer cancel()
 	r.ctx, r.undoing = ctx, true
-	for i := range r.tasks {
-		r.tasks[i].waitsFor = len(r.dependants[i])
+	for _, t := range r.tasks {
+		t.after, t.before = t.before, t.after
 	}
-	r.drain()
+	r.runAll()
 }
 
 // emit completes e and hands it to the observer. While tasks run, the caller
@@ -312,7 +270,7 @@ func (r *run) emit(t *task, e Event) {
 		e.Time = time.Now()
 	}
 	if t != nil {
-		e.Task, e.State, e.Attempt = t.node.Name, t.report.State, t.report.Attempts
+		e.Task, e.State, e.Attempt = t.Name, t.report.State, t.report.Attempts
 	}
 	defer func() {
 		if v := recover(); v != nil {

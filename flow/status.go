@@ -5,9 +5,8 @@ import (
 	"sync"
 )
 
+// statusKey is the context key of the func(string) that receives a status.
 type statusKey struct{}
-
-type statusSink interface{ setStatus(msg string) }
 
 // Status says what the caller is doing or waiting for, such as "2 of 3 machines
 // have an address". The text goes to the nearest task or [WithStatus] that ctx
@@ -19,67 +18,34 @@ type statusSink interface{ setStatus(msg string) }
 // another flow's task or under WithStatus, the status is passed on there too, as
 // "task name: text".
 func Status(ctx context.Context, msg string) {
-	if sink := sinkOf(ctx); sink != nil {
-		sink.setStatus(msg)
+	if receive, ok := ctx.Value(statusKey{}).(func(string)); ok {
+		receive(msg)
 	}
 }
 
 // WithStatus returns a context whose [Status] calls go to fn, one at a time,
 // instead of to an enclosing task. A nil fn drops them.
 func WithStatus(ctx context.Context, fn func(string)) context.Context {
-	return context.WithValue(ctx, statusKey{}, &funcSink{fn: fn})
-}
-
-func sinkOf(ctx context.Context) statusSink {
-	sink, _ := ctx.Value(statusKey{}).(statusSink)
-	return sink
-}
-
-type funcSink struct {
-	mu sync.Mutex
-	fn func(string)
-}
-
-func (s *funcSink) setStatus(msg string) {
-	if s.fn == nil {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.fn(msg)
-}
-
-// call is one task's Run or Undo while it lasts. Each has its own, so that a
-// goroutine left behind by Run cannot speak for the Undo.
-type call struct {
-	task   *task
-	status string
-	active bool
+	var mu sync.Mutex
+	return context.WithValue(ctx, statusKey{}, func(msg string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if fn != nil {
+			fn(msg)
+		}
+	})
 }
 
 func (c *call) setStatus(msg string) {
-	r := c.task.run
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !c.active || msg == c.status {
+	c.run.mu.Lock()
+	defer c.run.mu.Unlock()
+	if c.ended || msg == c.status {
 		return
 	}
 	c.status = msg
-	r.emit(c.task, Event{Kind: TaskStatus, Status: msg})
-	if r.outer != nil {
-		if msg != "" {
-			msg = ": " + msg
-		}
-		r.outer.setStatus(c.task.node.Name + msg)
+	c.run.emit(c.task, Event{Kind: TaskStatus, Status: msg})
+	if msg != "" {
+		msg = ": " + msg
 	}
-}
-
-func (c *call) lastStatus() string {
-	c.task.run.mu.Lock()
-	defer c.task.run.mu.Unlock()
-	return c.status
-}
-
-func (c *call) context(parent context.Context) context.Context {
-	return context.WithValue(parent, statusKey{}, c)
+	Status(c.run.caller, c.Name+msg)
 }

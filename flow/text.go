@@ -4,26 +4,14 @@ import (
 	"strings"
 	"time"
 	"unicode"
-)
 
-// oneLine makes text from elsewhere safe to print: nothing in it can move the
-// cursor, start a line, change the terminal or turn the writing direction.
-func oneLine(s string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case unicode.IsControl(r), unicode.Is(unicode.Bidi_Control, r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, s)
-}
+	"github.com/gardenboot/gardenboot/internal/printable"
+)
 
 // firstLine leaves out a panic's stack and the like; Run's error has it all.
 func firstLine(err error) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
-	return oneLine(line)
+	return printable.Line(line)
 }
 
 // fit cuts s to the given number of terminal columns.
@@ -33,14 +21,16 @@ func fit(s string, columns int) string {
 		if used < columns {
 			cut = i // the last place that leaves a column for the ellipsis
 		}
-		if used += runeColumns(r); used > columns {
+		used += runeColumns(r)
+		if used > columns {
 			return s[:cut] + "…"
 		}
 	}
 	return s
 }
 
-// runeColumns errs on the wide side, where a mistake only cuts a line early.
+// runeColumns estimates a character's width. In doubt it says 2, which at worst
+// cuts a line early.
 func runeColumns(r rune) int {
 	switch {
 	case r < 0x300, r == '…', r == unicode.ReplacementChar, r >= 0x2800 && r <= 0x28ff:
