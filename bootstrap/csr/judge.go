@@ -13,6 +13,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // judge decides on one request. An error means that it could not.
@@ -57,7 +58,7 @@ func (a *approver) judge(ctx context.Context, object *certificatesv1.Certificate
 // doubtNames returns why a name or IP of r is not own's alone; "" if all are.
 func (a *approver) doubtNames(ctx context.Context, r request, own identity.Identity, known *fleet) string {
 	for _, name := range r.dnsNames {
-		shown := "the name " + identity.Printable(name)
+		shown := "the name " + printable.Word(name)
 		if other := known.other(own, name); other != "" {
 			return fmt.Sprintf("%s belongs to machine %s", shown, other)
 		}
@@ -99,7 +100,7 @@ func (r request) summary(own identity.Identity) string {
 	}
 	var names []string
 	for _, name := range r.dnsNames {
-		names = append(names, identity.Printable(name))
+		names = append(names, printable.Word(name))
 	}
 	for _, ip := range r.ips {
 		if slices.Contains(own.IPs, ip) {

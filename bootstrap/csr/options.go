@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // Options says which machines there are. It needs Machines or Connector.
@@ -95,5 +95,5 @@ func (d Decision) String() string {
 	if d.Approved {
 		verdict = "is approved"
 	}
-	return fmt.Sprintf("request %s %s: %s", identity.Printable(d.Request), verdict, d.Reason)
+	return fmt.Sprintf("request %s %s: %s", printable.Word(d.Request), verdict, d.Reason)
 }

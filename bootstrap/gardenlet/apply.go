@@ -47,26 +47,24 @@ func (r *request) objects(ctx context.Context, token string, f findings) ([]*uns
 	return append(slices.Delete(objects, at, at+1), last), nil
 }
 
-func ensureNamespace(ctx context.Context, target client.Client, name string) error {
-	return await.Retry(ctx, func(ctx context.Context) error {
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		if exists, err := find(ctx, target, namespace); exists || err != nil {
+// applyAll creates the namespace and applies the objects in order. It keeps
+// token out of what it reports.
+func applyAll(ctx context.Context, target client.Client, namespace string, objects []*unstructured.Unstructured, token string) error {
+	err := await.Retry(ctx, func(ctx context.Context) error {
+		obj := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
+		if exists, err := find(ctx, target, obj); exists || err != nil {
 			return err
 		}
-		namespace.Labels = map[string]string{constants.GardenRole: constants.GardenRoleGarden}
-		return await.Explain("create", namespace, target.Create(ctx, namespace))
+		obj.Labels = map[string]string{constants.GardenRole: constants.GardenRoleGarden}
+		return await.Explain("create", obj, target.Create(ctx, obj))
 	})
-}
-
-// applyAll applies the objects in order, and keeps token out of what it reports.
-func applyAll(ctx context.Context, target client.Client, namespace string, objects []*unstructured.Unstructured, token string) error {
-	if err := ensureNamespace(ctx, target, namespace); err != nil {
+	if err != nil {
 		return err
 	}
 	for i, obj := range objects {
 		flow.Status(ctx, fmt.Sprintf("applying %d of %d: %s %s", i+1, len(objects), obj.GetKind(), obj.GetName()))
 		err := await.Retry(ctx, func(ctx context.Context) error {
-			return hide(apply(ctx, target, namespace, obj.DeepCopy()), secretPart(token))
+			return hide(token, apply(ctx, target, namespace, obj.DeepCopy()))
 		})
 		if err != nil {
 			return err
@@ -90,7 +88,8 @@ func apply(ctx context.Context, target client.Client, namespace string, obj *uns
 	// may bring a corrected Gardenlet.
 	if obj.GetKind() == "ConfigMap" && obj.Object["immutable"] == true && apierrors.IsInvalid(err) &&
 		apierrors.HasStatusCause(err, metav1.CauseTypeForbidden) {
-		if err = client.IgnoreNotFound(target.Delete(ctx, obj.DeepCopy())); err == nil {
+		err = client.IgnoreNotFound(target.Delete(ctx, obj.DeepCopy()))
+		if err == nil {
 			err = send()
 		}
 	}

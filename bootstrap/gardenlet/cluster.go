@@ -16,11 +16,12 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
-// cluster is an API server for the length of one call.
+// cluster holds the clients of one API server during one Deploy or Wait.
 type cluster struct {
 	client.WithWatch
 	version func() (string, error)
@@ -56,7 +57,10 @@ func connect(ctx context.Context, field string, config *rest.Config) (c *cluster
 	if err != nil {
 		return nil, err
 	}
-	objects, err := client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Scheme: scheme})
+	// The default is controller-runtime's global logger, which prints a stack trace
+	// in a program that has not set it. logr.Discard would count as no logger.
+	silent := logr.New(ctrllog.NullLogSink{})
+	objects, err := client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Scheme: scheme, Log: silent})
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +84,8 @@ func connect(ctx context.Context, field string, config *rest.Config) (c *cluster
 	}, nil
 }
 
-// bounded ends requests with the call, since client-go's discovery does not get
-// its context.
+// bounded cancels requests when Deploy or Wait ends, since the REST mapper
+// sends its own without a context.
 type bounded struct {
 	next http.RoundTripper
 	call context.Context

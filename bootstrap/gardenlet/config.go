@@ -22,6 +22,8 @@ import (
 	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
 const (
@@ -78,104 +80,82 @@ type request struct {
 	garden *clientcmdapi.Cluster
 }
 
-// problems collects what is wrong with a Config.
-type problems []string
-
-func (p *problems) add(format string, args ...any) { *p = append(*p, fmt.Sprintf(format, args...)) }
-
-func (p *problems) err() error {
-	if len(*p) == 0 {
+// invalid returns an ErrInvalidConfig that lists the problems, or nil.
+func invalid(wrong problems.List) error {
+	if len(wrong) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %s", ErrInvalidConfig, strings.Join(*p, "; "))
+	return fmt.Errorf("%w: %s", ErrInvalidConfig, strings.Join(wrong, "; "))
 }
 
 func (c Config) namespace() string { return cmp.Or(c.Namespace, constants.GardenNamespace) }
 
 func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, defaultTimeout) }
 
-// checkTarget checks the fields that Wait reads.
-func (c Config) checkTarget(wrong *problems) {
-	if c.Target == nil {
-		wrong.add("Target is nil")
-	}
-	if len(validation.IsDNS1123Label(c.namespace())) > 0 {
-		wrong.add("Namespace %q is not a DNS label", c.Namespace)
-	}
-	if c.Timeout < 0 {
-		wrong.add("Timeout is negative")
-	}
+// targetProblems checks the fields that Wait reads.
+func (c Config) targetProblems() (wrong problems.List) {
+	wrong.Require(c.Target != nil, "Target is nil")
+	wrong.Require(len(validation.IsDNS1123Label(c.namespace())) == 0, "Namespace %q is not a DNS label", c.Namespace)
+	wrong.Require(c.Timeout >= 0, "Timeout is negative")
+	return wrong
 }
 
 func newRequest(c Config) (*request, error) {
-	var wrong problems
-	c.checkTarget(&wrong)
-	if c.Chart == nil || len(c.Chart.files) == 0 {
-		wrong.add("Chart is missing (get one from LoadChart, ReadChart or ChartFromFS)")
-	}
+	wrong := c.targetProblems()
+	wrong.Require(c.Chart != nil && len(c.Chart.files) > 0, "Chart is missing (get one from LoadChart, ReadChart or ChartFromFS)")
+	wrong.Require(c.Gardenlet != nil, "Gardenlet is nil")
+	wrong.Require(c.Garden != nil, "Garden is nil")
 	r := &request{gardenlet: c.Gardenlet.DeepCopy(), chart: c.Chart, namespace: c.namespace()}
-	if r.gardenlet == nil {
-		wrong.add("Gardenlet is nil")
-	} else {
+	if r.gardenlet != nil {
 		r.checkGardenlet(&wrong)
 	}
-	if c.Garden == nil {
-		wrong.add("Garden is nil")
-	} else if r.config != nil {
+	if c.Garden != nil && r.config != nil {
 		var err error
-		if r.garden, err = gardenCluster(c.Garden, r.config.GardenClientConnection.GardenClusterAddress); err != nil {
-			wrong.add("%v", err)
-		}
+		r.garden, err = gardenCluster(c.Garden, r.config.GardenClientConnection.GardenClusterAddress)
+		wrong.Require(err == nil, "%v", err)
 	}
-	return r, wrong.err()
+	return r, invalid(wrong)
 }
 
-func (r *request) checkGardenlet(wrong *problems) {
+// checkGardenlet also fills in the Gardenlet's defaults, and sets r.config.
+func (r *request) checkGardenlet(wrong *problems.List) {
 	g := r.gardenlet
-	if len(validation.IsDNS1123Label(g.Name)) > 0 {
-		wrong.add("the Gardenlet's metadata.name %q is not a DNS label", g.Name)
-	}
-	if g.Namespace = cmp.Or(g.Namespace, constants.GardenNamespace); g.Namespace != constants.GardenNamespace {
-		wrong.add("the Gardenlet's metadata.namespace is %q, and Gardener accepts only %q", g.Namespace, constants.GardenNamespace)
-	}
-	if fault := repositoryFault(g.Spec.Deployment.Helm.OCIRepository); fault != "" {
-		wrong.add("the Gardenlet's spec.deployment.helm.ociRepository %s", fault)
-	}
+	g.Namespace = cmp.Or(g.Namespace, constants.GardenNamespace)
+	wrong.Require(len(validation.IsDNS1123Label(g.Name)) == 0, "the Gardenlet's metadata.name %q is not a DNS label", g.Name)
+	wrong.Require(g.Namespace == constants.GardenNamespace, "the Gardenlet's metadata.namespace is %q, and Gardener accepts only %q", g.Namespace, constants.GardenNamespace)
+	fault := repositoryFault(g.Spec.Deployment.Helm.OCIRepository)
+	wrong.Require(fault == "", "the Gardenlet's spec.deployment.helm.ociRepository %s", fault)
 	config, err := decodeConfiguration(g.Spec.Config)
 	if err != nil {
-		wrong.add("the Gardenlet's spec.config: %v", err)
+		wrong.Addf("the Gardenlet's spec.config: %v", err)
 		return
 	}
 	g.Spec.Config = runtime.RawExtension{Object: config}
 	seedmanagementv1alpha1.SetObjectDefaults_Gardenlet(g) // as the garden's API server would
 	r.config = config
 
-	switch seed := config.SeedConfig; {
-	case seed == nil && !strings.HasPrefix(g.Name, selfHostedPrefix):
-		wrong.add("the Gardenlet's spec.config.seedConfig is missing, so there is no Seed to register")
-	case seed != nil && seed.Name != "" && seed.Name != g.Name:
-		wrong.add("the Gardenlet's spec.config.seedConfig.metadata.name is %q, but the Seed is named like the Gardenlet: leave it out", seed.Name)
-	case seed != nil:
+	if seed := config.SeedConfig; seed == nil {
+		wrong.Require(strings.HasPrefix(g.Name, selfHostedPrefix), "the Gardenlet's spec.config.seedConfig is missing, so there is no Seed to register")
+	} else {
+		wrong.Require(seed.Name == "" || seed.Name == g.Name, "the Gardenlet's spec.config.seedConfig.metadata.name is %q, but the Seed is named like the Gardenlet: leave it out", seed.Name)
+		// The garden would say so only when the running gardenlet registers its Seed.
+		wrong.Require(seed.Spec.Ingress != nil && seed.Spec.Ingress.Domain != "", "the Gardenlet's spec.config.seedConfig.spec.ingress.domain is missing, and Gardener refuses a Seed without one")
 		seed.Name = g.Name
 	}
-	if config.SeedClientConnection != nil && config.SeedClientConnection.Kubeconfig != "" {
-		wrong.add("the Gardenlet's spec.config.seedClientConnection.kubeconfig is set, but the gardenlet uses its service account: leave it out")
-	}
+	wrong.Require(config.SeedClientConnection == nil || config.SeedClientConnection.Kubeconfig == "",
+		"the Gardenlet's spec.config.seedClientConnection.kubeconfig is set, but the gardenlet uses its service account: leave it out")
 
 	connection := cmp.Or(config.GardenClientConnection, &configv1alpha1.GardenClientConnection{})
-	if connection.Kubeconfig != "" {
-		wrong.add("the Gardenlet's spec.config.gardenClientConnection.kubeconfig is set, but the gardenlet gets a bootstrap token: leave it out")
-	}
+	wrong.Require(connection.Kubeconfig == "", "the Gardenlet's spec.config.gardenClientConnection.kubeconfig is set, but the gardenlet gets a bootstrap token: leave it out")
 	connection.KubeconfigSecret = r.secretRef(connection.KubeconfigSecret, "gardenlet-kubeconfig")
 	connection.BootstrapKubeconfig = r.secretRef(connection.BootstrapKubeconfig, "gardenlet-kubeconfig-bootstrap")
-	if *connection.KubeconfigSecret == *connection.BootstrapKubeconfig {
-		wrong.add("the Gardenlet's spec.config.gardenClientConnection names one Secret as both kubeconfigSecret and bootstrapKubeconfig")
-	}
+	wrong.Require(*connection.KubeconfigSecret != *connection.BootstrapKubeconfig,
+		"the Gardenlet's spec.config.gardenClientConnection names one Secret as both kubeconfigSecret and bootstrapKubeconfig")
 	config.GardenClientConnection = connection
 }
 
-// repositoryFault says why the garden would refuse the Gardenlet that the
-// gardenlet creates for its self-upgrades, which ends the gardenlet as it starts.
+// repositoryFault says why the garden would refuse this repository. A gardenlet
+// registers it for its self-upgrades when it starts, and exits if that fails.
 func repositoryFault(oci gardencorev1.OCIRepository) string {
 	given := func(field *string) bool { return ptr.Deref(field, "") != "" }
 	switch {

@@ -7,6 +7,7 @@ import (
 
 	configv1alpha1 "github.com/gardener/gardener/pkg/apis/config/gardenlet/v1alpha1"
 	gardencorev1 "github.com/gardener/gardener/pkg/apis/core/v1"
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -41,6 +42,7 @@ var _ = Describe("Config", func() {
 		Entry("with a ref beside a tag", withRepository(gardencorev1.OCIRepository{Ref: new("r:v1"), Tag: new("v1")}), "leave out repository, tag and digest"),
 		Entry("with a bare digest", withRepository(gardencorev1.OCIRepository{Repository: new("r"), Digest: new("ab12")}), "does not start with sha256:"),
 		Entry("without a Seed", withConfig(``), "seedConfig is missing"),
+		Entry("without an ingress", withConfig(`seedConfig: {}`), "seedConfig.spec.ingress.domain is missing"),
 		Entry("with another Seed name", withConfig(`seedConfig: {metadata: {name: other}}`), `metadata.name is "other"`),
 		Entry("with a misspelt field", withConfig(`{seedConfig: {spec: {Provider: {}}}, loglevel: debug}`), `unknown field "loglevel", unknown field "seedConfig.spec.Provider"`),
 		Entry("with a repeated field", withConfig("seedConfig: {}\nseedConfig: {}"), `"seedConfig" already set`),
@@ -55,6 +57,8 @@ var _ = Describe("Config", func() {
 		Entry("with a missing CA file", func(c *Config) { c.Garden.CAData, c.Garden.CAFile = nil, "testdata/none" }, "read Garden.CAFile"),
 	)
 
+	seedConfig := &configv1alpha1.SeedConfig{}
+	seedConfig.Spec.Ingress = &gardencorev1beta1.Ingress{Domain: "a"}
 	DescribeTable("takes spec.config",
 		func(config runtime.RawExtension) {
 			c := validConfig()
@@ -62,10 +66,10 @@ var _ = Describe("Config", func() {
 			Expect(newRequest(c)).To(WithTransform(func(r *request) *configv1alpha1.GardenletConfiguration { return r.config },
 				And(HaveField("LogLevel", "debug"), HaveField("SeedConfig.Name", "seed-1"), HaveField("Kind", "GardenletConfiguration"))))
 		},
-		Entry("as JSON", raw(`{"logLevel": "debug", "seedConfig": {}}`)),
-		Entry("as YAML from Windows", raw("\uFEFFlogLevel: debug\r\nseedConfig: {}")),
-		Entry("typed", runtime.RawExtension{Object: &configv1alpha1.GardenletConfiguration{LogLevel: "debug", SeedConfig: &configv1alpha1.SeedConfig{}}}),
-		Entry("unstructured", runtime.RawExtension{Object: &unstructured.Unstructured{Object: map[string]any{"logLevel": "debug", "seedConfig": map[string]any{}}}}),
+		Entry("as JSON", raw(`{"logLevel": "debug", "seedConfig": {"spec": {"ingress": {"domain": "a"}}}}`)),
+		Entry("as YAML from Windows", raw("\uFEFFlogLevel: debug\r\nseedConfig: {spec: {ingress: {domain: a}}}")),
+		Entry("typed", runtime.RawExtension{Object: &configv1alpha1.GardenletConfiguration{LogLevel: "debug", SeedConfig: seedConfig}}),
+		Entry("unstructured", runtime.RawExtension{Object: &unstructured.Unstructured{Object: map[string]any{"logLevel": "debug", "seedConfig": map[string]any{"spec": map[string]any{"ingress": map[string]any{"domain": "a"}}}}}}),
 	)
 })
 

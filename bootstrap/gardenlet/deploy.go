@@ -96,7 +96,7 @@ func (r *request) converge(ctx context.Context, garden, target *cluster) (Outcom
 	}
 	if !f.certified {
 		if objects, err = r.objects(ctx, token, f); err != nil {
-			return "", hide(err, secretPart(token))
+			return "", hide(token, err)
 		}
 	}
 

@@ -103,7 +103,7 @@ var _ = Describe("Deploy", func() {
 	})
 
 	It("needs the Seed's backup Secret", func(ctx context.Context) {
-		w.config.Gardenlet.Spec.Config = raw(`seedConfig: {spec: {backup: {credentialsRef: {apiVersion: v1, kind: Secret, namespace: garden, name: backup}}}}`)
+		w.config.Gardenlet.Spec.Config = raw(`seedConfig: {spec: {ingress: {domain: seed.example}, backup: {credentialsRef: {apiVersion: v1, kind: Secret, namespace: garden, name: backup}}}}`)
 		Expect(w.deploy(ctx)).Error().To(MatchError(ContainSubstring("Secret garden/backup, which seedConfig.spec.backup.credentialsRef names, does not exist")))
 		Expect(w.writes).To(BeEmpty())
 
@@ -135,7 +135,7 @@ var _ = Describe("Deploy", func() {
 			Entry("once it has its certificate", func(ctx context.Context) { certify(ctx, "gardenlet-kubeconfig") }),
 			Entry("if its certificate is where it was told then, and not where the Config says now", func(ctx context.Context) {
 				certify(ctx, "gardenlet-kubeconfig")
-				w.config.Gardenlet.Spec.Config = raw(`{seedConfig: {}, gardenClientConnection: {kubeconfigSecret: {name: other}}}`)
+				w.config.Gardenlet.Spec.Config = raw(`{seedConfig: {spec: {ingress: {domain: seed.example}}}, gardenClientConnection: {kubeconfigSecret: {name: other}}}`)
 			}),
 			Entry("after an upgrade, even with its certificate gone", func(ctx context.Context) {
 				deployment := w.deployment(ctx)

@@ -36,12 +36,11 @@ var ErrWrongTarget = errors.New("is the target the right cluster?")
 
 // findings are what the target cluster holds.
 type findings struct {
-	// deployed: there is a gardenlet Deployment. ours: it is as we left it.
-	deployed, ours bool
-	// certified: the gardenlet has traded a token for a certificate.
-	certified   bool
-	hostsGarden bool
-	kubernetes  string
+	deployed    bool   // there is a gardenlet Deployment
+	ours        bool   // Deploy made it, and its images have not changed since
+	certified   bool   // the gardenlet has traded its token for a certificate
+	hostsGarden bool   // the garden's API server runs in this cluster too
+	kubernetes  string // the cluster's version
 }
 
 // settled reports whether there is a gardenlet that is not ours to change.
@@ -69,7 +68,8 @@ func (r *request) inspectTarget(ctx context.Context, target *cluster) (f finding
 		}
 		f.ours = deployment.Annotations[annotationFormat] == currentFormat && deployment.Annotations[annotationImages] == imagesOf(deployment)
 	}
-	if f.certified, err = find(ctx, target, secretAt(credentials.Namespace, credentials.Name)); err != nil || f.settled() {
+	f.certified, err = find(ctx, target, secretAt(credentials.Namespace, credentials.Name))
+	if err != nil || f.settled() {
 		return f, err
 	}
 
@@ -102,7 +102,7 @@ func configurationOf(ctx context.Context, target client.Reader, deployment *apps
 }
 
 // inspectGarden refuses a deployment that would give a Seed a second gardenlet,
-// or that the gardenlet could not get going with.
+// or whose backup Secret is missing.
 func (r *request) inspectGarden(ctx context.Context, garden client.Reader, f findings) error {
 	if r.config.SeedConfig == nil {
 		return nil

@@ -41,7 +41,7 @@ func validConfig() Config {
 	return Config{
 		Gardenlet: &seedmanagementv1alpha1.Gardenlet{
 			ObjectMeta: metav1.ObjectMeta{Name: "seed-1"},
-			Spec:       seedmanagementv1alpha1.GardenletSpec{Config: raw(`seedConfig: {spec: {provider: {type: local}}}`)},
+			Spec:       seedmanagementv1alpha1.GardenletSpec{Config: raw(`seedConfig: {spec: {provider: {type: local}, ingress: {domain: seed.example}}}`)},
 		},
 		Chart:  chart,
 		Garden: &rest.Config{Host: "https://garden.example", BearerToken: "admin-credential", TLSClientConfig: rest.TLSClientConfig{CAData: []byte("garden CA")}},

@@ -3,7 +3,6 @@ package gardenlet
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/redact"
 )
 
 const (
@@ -42,7 +42,8 @@ func ensureToken(ctx context.Context, garden client.Client, gardenlet client.Obj
 		if exists && (secret.Type != tokenapi.SecretTypeBootstrapToken || string(secret.Data[tokenapi.BootstrapTokenDescriptionKey]) != description) {
 			return fmt.Errorf("%s has the name that Gardener derives from this Gardenlet, but was made for something else: delete it, or rename the Gardenlet", await.Name(secret))
 		}
-		if token = usableToken(secret, id); token != "" {
+		token = usableToken(secret, id)
+		if token != "" {
 			return nil
 		}
 
@@ -61,17 +62,14 @@ func ensureToken(ctx context.Context, garden client.Client, gardenlet client.Obj
 			tokenapi.BootstrapTokenUsageSigningKey:     []byte("true"),
 		}
 		if exists {
-			return hide(await.Explain("update", secret, garden.Update(ctx, secret)), secretPart(token))
+			return hide(token, await.Explain("update", secret, garden.Update(ctx, secret)))
 		}
-		return hide(await.Explain("create", secret, garden.Create(ctx, secret)), secretPart(token))
+		return hide(token, await.Explain("create", secret, garden.Create(ctx, secret)))
 	})
-	if err != nil {
-		return "", err
-	}
-	return token, nil
+	return token, err
 }
 
-// usableToken returns the token in secret, or "" if it would not get a gardenlet in.
+// usableToken returns the token in secret, or "" if it is malformed or about to expire.
 func usableToken(secret *corev1.Secret, id string) string {
 	field := func(key string) string { return string(secret.Data[key]) }
 	token := tokenutil.TokenFromIDAndSecret(id, field(tokenapi.BootstrapTokenSecretKey))
@@ -83,33 +81,10 @@ func usableToken(secret *corev1.Secret, id string) string {
 	return token
 }
 
+// hide takes a token out of an error's text: a webhook may quote what it was sent.
+func hide(token string, err error) error { return redact.Secrets{secretPart(token)}.Error(err) }
+
 func secretPart(token string) string {
 	_, secret, _ := strings.Cut(token, ".")
 	return secret
 }
-
-// hide takes a secret out of an error's text: a webhook may quote what it was
-// sent, plainly or within a longer text in base64.
-func hide(err error, secret string) error {
-	if err == nil || secret == "" {
-		return err
-	}
-	text := strings.ReplaceAll(err.Error(), secret, "[hidden]")
-	// Base64 encodes groups of three bytes, and the secret can start anywhere in one.
-	for offset := range 3 {
-		part := secret[offset:]
-		text = strings.ReplaceAll(text, base64.StdEncoding.EncodeToString([]byte(part[:len(part)/3*3])), "[hidden]")
-	}
-	if text == err.Error() {
-		return err
-	}
-	return &hiddenError{text: text, cause: err}
-}
-
-type hiddenError struct {
-	text  string
-	cause error
-}
-
-func (e *hiddenError) Error() string { return e.text }
-func (e *hiddenError) Unwrap() error { return e.cause }

@@ -100,9 +100,9 @@ var _ = Describe("the bootstrap token", func() {
 		const secret = "0123456789abcdef"
 		for _, before := range []string{"", "a", "ab"} {
 			encoded := base64.StdEncoding.EncodeToString([]byte(before + secret + "\n"))
-			rest := strings.Replace(hide(errors.New(encoded), secret).Error(), "[hidden]", "", 1)
+			rest := strings.Replace(hide("abcdef."+secret, errors.New(encoded)).Error(), "[hidden]", "", 1)
 			Expect(len(rest)).To(BeNumerically("<=", 12), "of %q", encoded)
 		}
-		Expect(hide(io.EOF, secret)).To(BeIdenticalTo(io.EOF))
+		Expect(hide("abcdef."+secret, io.EOF)).To(BeIdenticalTo(io.EOF))
 	})
 })

@@ -23,9 +23,8 @@ import (
 // A missing Deployment and a timeout are a *bootstrap.WaitError. It tells how
 // far the rollout came, and what keeps a pod from starting.
 func Wait(ctx context.Context, c Config) error {
-	var wrong problems
-	if c.checkTarget(&wrong); len(wrong) > 0 {
-		return wrong.err()
+	if err := invalid(c.targetProblems()); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout())
 	defer cancel()
@@ -81,7 +80,8 @@ func rollout(deployment *appsv1.Deployment) await.State {
 	return state
 }
 
-// podTrouble says why a pod does not run. It is a courtesy, so it needs no right.
+// podTrouble says why a pod does not run. Without the right to list pods it
+// says nothing.
 func podTrouble(ctx context.Context, target client.Reader, deployment *appsv1.Deployment) string {
 	pods := &corev1.PodList{}
 	selector, err := metav1.LabelSelectorAsSelector(deployment.Spec.Selector)

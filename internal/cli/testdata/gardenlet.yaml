@@ -9,3 +9,4 @@ spec:
     seedConfig:
       spec:
         provider: {type: local}
+        ingress: {domain: ingress.seed-1.test, controller: {kind: nginx}}
