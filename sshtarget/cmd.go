@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
 // Cmd is a command for a machine, made by [Conn.Command] or [Conn.Shell]. It may
@@ -29,7 +28,7 @@ type Cmd struct {
 	// what it returns is dropped. If Stdin fails, the command is cancelled.
 	Stdin io.Reader
 	// Stdout and Stderr receive the output as it comes; nil discards it. If they
-	// are the same, their writes take turns. If one fails, the command is
+	// are the same, only one Write runs at a time. If one fails, the command is
 	// cancelled. After a cancellation, one Write may still be under way.
 	Stdout, Stderr io.Writer
 	// Signals are passed on to the command's process group while it runs. Nil
@@ -73,66 +72,26 @@ func (c *Conn) Shell(script string) *Cmd {
 // running; it is never run again. See [Cmd.Detach] for one that must outlive the
 // link.
 func (c *Cmd) Run(ctx context.Context) error {
-	return c.describe(c.run(ctx, c.Stdout))
+	return c.run(ctx, c.Stdout)
 }
 
 // Output is like [Cmd.Run] and returns the standard output, also beside an
 // error. Past 64 MiB the command is cancelled with [ErrTooLarge].
 func (c *Cmd) Output(ctx context.Context) ([]byte, error) {
 	if c.Stdout != nil {
-		return nil, c.describe(errors.New("the command's Stdout is set, so there is no output to return: call Run"))
+		return nil, c.conn.describe("run "+c.label, errors.New("the command's Stdout is set, so there is no output to return: call Run"))
 	}
-	output := &boundedBuffer{instead: "set Cmd.Stdout and call Run"}
+	output := &shell.Buffer{Instead: "set Cmd.Stdout and call Run"}
 	err := c.run(ctx, output)
-	return output.bytes(), c.describe(err)
+	return output.Bytes(), err
 }
 
 func (c *Cmd) run(ctx context.Context, stdout io.Writer) error {
-	return c.execute(ctx, stdout, remote.Commands, remote.Do("run", c.argv...))
-}
-
-func (c *Cmd) describe(err error) error {
-	if err == nil || c.conn == nil {
-		return err
+	if c.conn == nil {
+		return errors.New("this Cmd has no machine: make it with Conn.Command or Conn.Shell")
 	}
-	return fmt.Errorf("run %s on %s: %w", c.label, c.conn.Name(), err)
-}
-
-// setup returns the calls that apply Dir and Env.
-func (c *Cmd) setup() ([]remote.Call, error) {
-	var calls []remote.Call
-	if c.Dir != "" {
-		calls = append(calls, remote.Do("workdir", operand(c.Dir)))
-	}
-	for i, variable := range c.Env {
-		// The entry is named by its place: without a name, all of it may be the secret.
-		if name, _, found := strings.Cut(variable, "="); !found || !isVariableName(name) {
-			return nil, fmt.Errorf("the entry Env[%d] is not NAME=value with a name of letters, digits and underscores", i)
-		}
-		if strings.Contains(variable, "\x00") {
-			return nil, fmt.Errorf("the entry Env[%d]: %w", i, remote.ErrNUL)
-		}
-	}
-	return calls, nil
-}
-
-// environment comes after the script's own use of variables and PATH.
-func (c *Cmd) environment() []remote.Call {
-	if len(c.Env) == 0 {
-		return nil
-	}
-	return []remote.Call{{Name: "setenv", Args: c.Env, Secret: true}}
-}
-
-func isVariableName(name string) bool {
-	const first = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	return name != "" && strings.Contains(first, name[:1]) && strings.Trim(name, first+"0123456789") == ""
-}
-
-// operand keeps a relative path from being read as an option or looked up.
-func operand(path string) string {
-	if strings.HasPrefix(path, "/") || strings.HasPrefix(path, "./") {
-		return path
-	}
-	return "./" + path
+	return c.conn.describe("run "+c.label, c.conn.machine.Run(ctx, shell.Command{
+		Argv: c.argv, Env: c.Env, Dir: c.Dir, Stdin: c.Stdin, Stdout: stdout, Stderr: c.Stderr,
+		Signals: c.Signals, Grace: c.Grace, WaitDelay: c.WaitDelay,
+	}))
 }

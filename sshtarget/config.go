@@ -11,10 +11,13 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
 const (
-	defaultPort        = 22
 	defaultDialTimeout = 20 * time.Second
 	defaultKeepAlive   = 10 * time.Second
 )
@@ -60,32 +63,43 @@ type Jump struct {
 	Config Config
 }
 
-// withDefaults fills in the zero values, and names every field that is wrong.
-func (c Config) withDefaults() (Config, error) {
-	var errs []error
-	require := func(ok bool, problem string) {
-		if !ok {
-			errs = append(errs, errors.New(problem))
+// newLink checks a target and its Config, and returns a connection that has not
+// logged in yet. Its error names every field that is wrong.
+func newLink(t Target, c Config) (*link.Conn, error) {
+	t, targetErr := t.resolve(cmp.Or(c.Port, address.DefaultPort))
+	if err := errors.Join(targetErr, c.check()); err != nil {
+		return nil, fmt.Errorf("connect to %q: %w", t.Label, err)
+	}
+	via := cmp.Or[Dialer](c.Via, &net.Dialer{})
+	var jumps []*link.Conn
+	for _, jump := range c.Jumps {
+		jump.Config.Via = via
+		hop, err := newLink(jump.Target, jump.Config)
+		if err != nil {
+			return nil, fmt.Errorf("jump host of %s: %w", t.Label, err)
 		}
+		jumps, via = append(jumps, hop), hop
 	}
-	require(c.User != "", "Config.User is empty")
-	require(c.Port >= 0 && c.Port <= math.MaxUint16, fmt.Sprintf("Config.Port %d is not a port", c.Port))
-	require(len(c.Signers) > 0, "Config.Signers is empty (see ParseKey and Agent)")
-	require(!slices.Contains(c.Signers, nil), "Config.Signers holds a nil key")
-	require(c.HostKeys != nil, "Config.HostKeys is nil (see Pinned, KnownHostsFile and Authority)")
-	require(c.DialTimeout >= 0, "Config.DialTimeout is negative")
-	require(c.KeepAlive >= 0, "Config.KeepAlive is negative")
-	for i, jump := range c.Jumps {
-		require(jump.Config.Via == nil && len(jump.Config.Jumps) == 0,
-			fmt.Sprintf("Config.Jumps[%d] has a route of its own; list every hop in Config.Jumps", i))
-	}
+	signers := slices.Clone(c.Signers)
+	return link.New(link.Config{
+		Name: t.Name, Label: t.Label, Addrs: t.Addrs, Dial: via.DialContext, Jumps: jumps,
+		User: c.User, HostKeys: c.HostKeys, Signers: func(ctx context.Context) []ssh.Signer { return bindSigners(ctx, signers) },
+		DialTimeout: cmp.Or(c.DialTimeout, defaultDialTimeout), KeepAlive: cmp.Or(c.KeepAlive, defaultKeepAlive),
+	}), nil
+}
 
-	c.Signers = slices.Clone(c.Signers)
-	c.Port = cmp.Or(c.Port, defaultPort)
-	c.DialTimeout = cmp.Or(c.DialTimeout, defaultDialTimeout)
-	c.KeepAlive = cmp.Or(c.KeepAlive, defaultKeepAlive)
-	if c.Via == nil {
-		c.Via = &net.Dialer{}
+func (c Config) check() error {
+	var wrong problems.List
+	wrong.Require(c.User != "", "Config.User is empty")
+	wrong.Require(c.Port >= 0 && c.Port <= math.MaxUint16, "Config.Port %d is not a port", c.Port)
+	wrong.Require(len(c.Signers) > 0, "Config.Signers is empty (see ParseKey and Agent)")
+	wrong.Require(!slices.Contains(c.Signers, nil), "Config.Signers holds a nil key")
+	wrong.Require(c.HostKeys != nil, "Config.HostKeys is nil (see Pinned, KnownHostsFile and Authority)")
+	wrong.Require(c.DialTimeout >= 0, "Config.DialTimeout is negative")
+	wrong.Require(c.KeepAlive >= 0, "Config.KeepAlive is negative")
+	for i, jump := range c.Jumps {
+		wrong.Require(jump.Config.Via == nil && len(jump.Config.Jumps) == 0,
+			"Config.Jumps[%d] has a route of its own; list every hop in Config.Jumps", i)
 	}
-	return c, errors.Join(errs...)
+	return wrong.Err(nil)
 }

@@ -17,4 +17,9 @@
 //
 // A machine runs Linux and has a POSIX sh, the core utilities, find and tar.
 // The login shell may be any of sh, bash, fish and tcsh. Nothing is installed.
+//
+// This package holds the exported types and their contracts, and reads login keys.
+// The work is done below it, in the internal packages transfer (files), shell
+// (commands and jobs), link (the SSH connection) and hostkey (whom to trust), each
+// of which uses only those named after it.
 package sshtarget

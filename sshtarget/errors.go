@@ -2,63 +2,75 @@ package sshtarget
 
 import (
 	"errors"
-	"strings"
+	"fmt"
+
+	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
 var (
 	// ErrConnectionLost means that the link broke or fell silent, or that the
 	// server closed a running command's session. Whether an operation that was in
 	// flight took effect is unknown. The next one redials if it must.
-	ErrConnectionLost = errors.New("connection lost")
+	ErrConnectionLost = link.ErrConnectionLost
 
 	// ErrHostKeyMismatch means that the server did not prove to be the machine
 	// that [Config.HostKeys] trusts. No login was tried.
-	ErrHostKeyMismatch = errors.New("host key mismatch")
+	ErrHostKeyMismatch = hostkey.ErrMismatch
 
 	// ErrAuth means that the server accepted none of [Config.Signers], or turned
 	// the account away, as PAM does while a machine boots.
-	ErrAuth = errors.New("login refused")
+	ErrAuth = link.ErrAuth
 
 	// ErrRemotePermission means that the machine denied a write, a sync, a download
 	// or a job the access to a path, which [Conn.Sudo] may cure. Such an error also
 	// matches fs.ErrPermission, but so does one about a local file.
-	ErrRemotePermission = errors.New("permission denied on the machine")
+	ErrRemotePermission = shell.ErrPermission
 )
 
-// maxRemoteText bounds what an error repeats of a server's words.
-const maxRemoteText = 512
+// ErrTooLarge is returned when an output, a file or a listing that a call would
+// hold in memory is over 64 MiB. The error names the call that streams it.
+var ErrTooLarge = shell.ErrTooLarge
 
-// clipRemote shortens text that a server chose. Print the result with %q, as
-// it may hold terminal escapes.
-func clipRemote(text string) string {
-	text = strings.TrimSpace(text)
-	if len(text) > maxRemoteText {
-		return text[:maxRemoteText] + "..."
-	}
-	return strings.Clone(text)
+// ErrJobLost is returned by [Job.Wait] for a job in the state [JobLost].
+var ErrJobLost = shell.ErrJobLost
+
+// ExitError is the end of a remote process with a failure. It is returned as
+// *ExitError, wrapped with the names of the machine and the program.
+type ExitError struct {
+	// Code is the exit code. After a signal it is 128 plus the signal's number,
+	// as in a shell, or 255 if the server does not say which.
+	Code int
+	// Signal names the signal that ended the process, such as "KILL"; empty if
+	// it exited by itself. For one that package ssh has no constant for, OpenSSH
+	// says "SIG@openssh.com". It is always empty for a [Job], whose Code tells.
+	Signal string
+	// Stderr is the last 32 KiB of standard error, whether or not [Cmd.Stderr]
+	// was set. Values of [Cmd.Env] that are five bytes or longer are masked.
+	Stderr []byte
 }
 
-// clippedError shortens the text of an error that may quote a server.
-type clippedError struct{ error }
+// Error gives the exit status and the last words on standard error.
+func (e *ExitError) Error() string { return (*link.ExitError)(e).Error() }
 
-func (e clippedError) Error() string { return clipRemote(e.error.Error()) }
-func (e clippedError) Unwrap() error { return e.error }
-
-// unmarkedError hides the mark of flow.Permanent. It has no Unwrap, through
-// which the mark would show, and still answers errors.Is.
-type unmarkedError struct{ error }
-
-func (e unmarkedError) Is(target error) bool { return errors.Is(e.error, target) }
-
-// causeErrors is errors.Join on one line, to fit a status line.
-type causeErrors []error
-
-func (c causeErrors) Unwrap() []error { return c }
-
-func (c causeErrors) Error() string {
-	texts := make([]string, len(c))
-	for i, err := range c {
-		texts[i] = err.Error()
+// exportExit makes the exit status in an error of the internal packages an [*ExitError].
+func exportExit(err error) error {
+	exit, failed := errors.AsType[*link.ExitError](err)
+	switch {
+	case !failed:
+		return err
+	case err == error(exit): //nolint:errorlint // the question is whether it is wrapped
+		return (*ExitError)(exit)
+	default:
+		return fmt.Errorf("%w%.0w", err, (*ExitError)(exit)) // the text has it already
 	}
-	return strings.Join(texts, "; ")
+}
+
+// describe names the action and the machine in err. Nil stays nil.
+func (c *Conn) describe(action string, err error) error {
+	if err == nil || c == nil {
+		return err
+	}
+	return fmt.Errorf("%s on %s: %w", action, c.Name(), exportExit(err))
 }

@@ -5,21 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"strconv"
-	"strings"
-	"sync"
+	"regexp"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/remote"
-)
-
-const (
-	maxJobName        = 100
-	maxReconnectPause = 5 * time.Second
+	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
 // Job is a named command that runs on a machine without us: it outlives the
@@ -44,7 +35,7 @@ type Job struct {
 
 	conn *Conn
 	name string
-	env  []string // to mask in errors
+	env  []string // of the command, whose values errors must not show
 }
 
 // JobOffset counts bytes of a job's output. The zero value is its beginning.
@@ -70,11 +61,6 @@ type JobStatus struct {
 	Code int
 }
 
-// ErrJobLost is returned by [Job.Wait] for a job in the state [JobLost].
-var ErrJobLost = errors.New("it ended without an exit code: it was killed, or the machine has restarted")
-
-var errJobDamaged = errors.New("its files on the machine are damaged")
-
 // Detach starts the command as the job of that name and returns at once. If the
 // name has been used, by anyone and for any command, nothing is started and the
 // job is that one; so Detach is safe to repeat, after any error too.
@@ -84,22 +70,15 @@ var errJobDamaged = errors.New("its files on the machine are damaged")
 // Stdin must be nil. Env is not stored on the machine.
 func (c *Cmd) Detach(ctx context.Context, name string) (*Job, error) {
 	job := &Job{Stdout: c.Stdout, Stderr: c.Stderr, Signals: c.Signals, Grace: c.Grace, conn: c.conn, name: name, env: c.Env}
-	if err := job.check(); err != nil {
-		return nil, job.describe("start", err)
-	}
-	if c.Stdin != nil {
-		return nil, job.describe("start", errors.New("a job has no Stdin: write the input to a file first"))
-	}
-	// WaitDelay must not cut off the supervisor's answer, which follows the exit.
-	starter := Cmd{conn: c.conn, Dir: c.Dir, Env: c.Env, WaitDelay: time.Hour}
-	var answer, complaint tail
-	starter.Stderr = &complaint
-	err := starter.execute(ctx, &answer, remote.Jobs, remote.Do("job", name), remote.Do("detach", c.argv...))
-	if err == nil && string(answer.bytes()) != "ok\n" {
-		err = machineError(lastWords(maskValues(complaint.bytes(), c.Env)))
-	}
+	err := job.do("start", func(j shell.Job) error {
+		if c.Stdin != nil {
+			return errors.New("a job has no Stdin: write the input to a file first")
+		}
+		j.Command.Argv, j.Command.Dir = c.argv, c.Dir
+		return j.Start(ctx)
+	})
 	if err != nil {
-		return nil, job.describe("start", err)
+		return nil, err
 	}
 	return job, nil
 }
@@ -111,8 +90,13 @@ func (c *Conn) Job(name string) *Job {
 
 // Status asks the machine about the job.
 func (j *Job) Status(ctx context.Context) (JobStatus, error) {
-	status, _, err := j.ask(ctx, "status")
-	return status, j.describe("look at", err)
+	var status JobStatus
+	err := j.do("look at", func(job shell.Job) error {
+		reported, err := job.Status(ctx)
+		status = JobStatus{State: JobState(reported.State), Code: reported.Code}
+		return err
+	})
+	return status, err
 }
 
 // Wait copies the job's output from Offset on, and returns when the job has
@@ -122,189 +106,35 @@ func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 // and no byte is missed or repeated. The end of ctx only ends the waiting; see
 // [Job.Stop].
 func (j *Job) Wait(ctx context.Context) error {
-	if err := j.check(); err != nil {
-		return j.describe("wait for", err)
-	}
-	var stderr tail
-	for {
-		status, err := j.follow(ctx, &stderr)
-		if errors.Is(err, ErrConnectionLost) && ctx.Err() == nil {
-			flow.Status(ctx, fmt.Sprintf("lost the link to %s; job %s goes on", j.conn.Name(), j.name))
-			if err = j.conn.reconnect(ctx); err == nil {
-				continue
-			}
-		}
-		switch {
-		case err != nil:
-		case status.State == JobRunning: // removed and started anew
-			continue
-		case status.State == JobMissing:
-			err = fmt.Errorf("%w: start it with Cmd.Detach, as the same user", fs.ErrNotExist)
-		case status.State == JobLost:
-			err = ErrJobLost
-		case status.Code != 0:
-			err = &ExitError{Code: status.Code, Stderr: maskValues(stderr.bytes(), j.env)}
-		}
-		return j.describe("wait for", err)
-	}
-}
-
-func (j *Job) follow(ctx context.Context, stderr *tail) (JobStatus, error) {
-	out, errOut := &countingWriter{w: j.Stdout}, &countingWriter{w: j.Stderr, also: stderr}
-	if sameWriter(j.Stdout, j.Stderr) {
-		out.turn = new(sync.Mutex)
-		errOut.turn = out.turn
-	}
-	follower := Cmd{conn: j.conn, Stderr: errOut, Grace: stopTick}
-
-	following, stop := context.WithCancelCause(ctx)
-	var forwarding sync.WaitGroup
-	forwarding.Go(func() { stop(j.forwardSignals(following)) })
-	err := follower.execute(following, out, remote.Jobs, remote.Do("job", j.name),
-		remote.Do("follow", strconv.FormatInt(j.Offset.Stdout, 10), strconv.FormatInt(j.Offset.Stderr, 10)))
-	stop(nil)
-	forwarding.Wait()
-	j.Offset.Stdout += out.n.Load()
-	j.Offset.Stderr += errOut.n.Load()
-
-	if exit, failed := errors.AsType[*ExitError](err); failed { // of the follower, not the job
-		return JobStatus{}, fmt.Errorf("read its output: %w", machineError(fmt.Sprintf("exit status %d", exit.Code)))
-	} else if err != nil {
-		return JobStatus{}, err
-	}
-	status, _, err := j.ask(ctx, "status")
-	return status, err
-}
-
-// forwardSignals returns when ctx ends, or with a signal that is none.
-func (j *Job) forwardSignals(ctx context.Context) error {
-	for signals := j.Signals; ; {
-		select {
-		case signal, open := <-signals:
-			if !open {
-				signals = nil
-				continue
-			}
-			if _, err := signalCall(0, signal); err != nil {
-				return err
-			}
-			// A failure means that the job or the link is gone, which the follower reports.
-			_ = j.tell(ctx, func(group int) remote.Call {
-				call, _ := signalCall(group, signal)
-				return call
-			})
-		case <-ctx.Done():
-			return nil
-		}
-	}
+	return j.do("wait for", func(job shell.Job) error { return job.Wait(ctx, (*shell.Offset)(&j.Offset)) })
 }
 
 // Stop sends INT to the job's process group and, after Grace, KILL, which leaves
 // the job [JobLost]. It does nothing to a job that is not running.
 func (j *Job) Stop(ctx context.Context) error {
-	return j.describe("stop", j.tell(ctx, func(group int) remote.Call {
-		return stopCall(group, gracePeriod(j.Grace))
-	}))
-}
-
-// tell makes a control call for the job's process group, if it is running.
-func (j *Job) tell(ctx context.Context, call func(group int) remote.Call) error {
-	if err := j.check(); err != nil {
-		return err
-	}
-	ctx, end, err := j.conn.begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer end()
-	status, group, err := j.ask(ctx, "status")
-	if err != nil || status.State != JobRunning {
-		return err
-	}
-	l, err := j.conn.link(ctx)
-	if err != nil {
-		return err
-	}
-	if err := l.prepare(ctx); err != nil {
-		return err
-	}
-	_, err = inBackground(ctx, func() (struct{}, error) { return struct{}{}, j.conn.control(l, call(group)) })
-	return err
+	return j.do("stop", func(job shell.Job) error { return job.Stop(ctx) })
 }
 
 // Remove deletes the job's output and exit code, so that its name starts a
 // command again. It refuses a running job, and accepts a missing or damaged one.
 func (j *Job) Remove(ctx context.Context) error {
-	status, _, err := j.ask(ctx, "remove")
-	if errors.Is(err, errJobDamaged) { // they were, and are gone now
-		return nil
-	}
-	if err == nil && status.State == JobRunning {
-		err = errors.New("it is running: call Wait or Stop first")
-	}
-	return j.describe("remove", err)
+	return j.do("remove", func(job shell.Job) error { return job.Remove(ctx) })
 }
 
-// ask makes a call that prints the job's state.
-func (j *Job) ask(ctx context.Context, call string) (status JobStatus, group int, err error) {
-	if err := j.check(); err != nil {
-		return JobStatus{}, 0, err
-	}
-	var answer tail
-	asker := Cmd{conn: j.conn}
-	if err := asker.execute(ctx, &answer, remote.Jobs, remote.Do("job", j.name), remote.Do(call)); err != nil {
-		return JobStatus{}, 0, fileError(err)
-	}
-	text := strings.TrimSpace(string(answer.bytes()))
-	state, detail, _ := strings.Cut(text, " ")
-	number, err := strconv.Atoi(detail)
-	switch state := JobState(state); {
-	case state == JobMissing || state == JobLost:
-		return JobStatus{State: state}, 0, nil
-	case state == JobRunning && number > 1:
-		return JobStatus{State: state}, number, nil
-	case state == JobRunning:
-		return JobStatus{}, 0, fmt.Errorf("the machine reports its process as %.80q, which no job can be", detail)
-	case state == JobExited && err == nil:
-		return JobStatus{State: state, Code: number}, 0, nil
-	default:
-		return JobStatus{}, 0, fmt.Errorf("%w (state %.80q): call Remove", errJobDamaged, text)
-	}
-}
+var jobName = regexp.MustCompile(`^[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}$`)
 
-func (j *Job) check() error {
-	const allowed = "-._0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+// do checks the job, hands it to action, and names both in an error.
+func (j *Job) do(verb string, action func(shell.Job) error) (err error) {
 	switch {
 	case j.conn == nil:
 		return errors.New("it has no machine: make it with Cmd.Detach or Conn.Job")
-	case j.name == "" || len(j.name) > maxJobName || j.name[0] == '.' || strings.Trim(j.name, allowed) != "":
-		return fmt.Errorf("a name has 1 to %d letters, digits, dots, dashes and underscores, and no leading dot", maxJobName)
+	case !jobName.MatchString(j.name):
+		err = errors.New("a name has 1 to 100 letters, digits, dots, dashes and underscores, and no leading dot")
 	case j.Offset.Stdout < 0 || j.Offset.Stderr < 0:
-		return errors.New("its Offset is negative")
+		err = errors.New("its Offset is negative")
 	default:
-		return nil
+		command := shell.Command{Env: j.env, Stdout: j.Stdout, Stderr: j.Stderr, Signals: j.Signals, Grace: j.Grace}
+		err = action(shell.Job{Machine: j.conn.machine, Name: j.name, Command: command})
 	}
-}
-
-func (j *Job) describe(verb string, err error) error {
-	if err == nil || j.conn == nil {
-		return err
-	}
-	return fmt.Errorf("%s job %q on %s: %w", verb, j.name, j.conn.Name(), err)
-}
-
-// reconnect returns when the link is up again, or waiting would not bring it back.
-func (c *Conn) reconnect(ctx context.Context) error {
-	for pause := stopTick; ; pause = min(2*pause, maxReconnectPause) {
-		select {
-		case <-time.After(pause):
-		case <-c.handle.life.Done():
-		case <-ctx.Done():
-		}
-		_, err := c.link(ctx)
-		if err == nil || ctx.Err() != nil || c.handle.life.Err() != nil || flow.IsPermanent(err) || errors.Is(err, ErrHostKeyMismatch) {
-			return err
-		}
-		flow.Status(ctx, err.Error())
-	}
+	return j.conn.describe(fmt.Sprintf("%s job %q", verb, j.name), err)
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
 // ParseKey reads a private key in OpenSSH, PKCS#1, PKCS#8 or SEC 1 format,
@@ -33,8 +34,8 @@ func parsePrivateKey(data, passphrase []byte) (ssh.Signer, error) {
 	}
 	var pem []byte
 	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); len(line) > 0 {
-			pem = append(append(pem, line...), '\n')
+		if trimmed := bytes.TrimSpace(line); len(trimmed) > 0 {
+			pem = append(append(pem, trimmed...), '\n')
 		}
 	}
 	// OpenSSL puts EC parameters first, and bundles may start with a certificate.
@@ -102,8 +103,8 @@ func WithCertificate(key ssh.Signer, certificate []byte) (ssh.Signer, error) {
 		return nil, errors.New("read certificate: not an OpenSSH certificate; its file name usually ends in -cert.pub")
 	case cert.CertType != ssh.UserCert:
 		return nil, errors.New("read certificate: it is a host's, not a user's")
-	case !sameKey(cert.Key, key.PublicKey()):
-		return nil, fmt.Errorf("read certificate: it is for the key %s, not for %s", fingerprints(cert.Key), fingerprints(key.PublicKey()))
+	case !hostkey.Same(cert.Key, key.PublicKey()):
+		return nil, fmt.Errorf("read certificate: it is for the key %s, not for %s", hostkey.Fingerprints(cert.Key), hostkey.Fingerprints(key.PublicKey()))
 	}
 	return ssh.NewCertSigner(cert, key)
 }

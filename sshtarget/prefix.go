@@ -5,6 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // maxLine is the longest line that a [Prefixer] keeps whole.
@@ -26,7 +28,7 @@ func NewPrefixer(w io.Writer) *Prefixer {
 // Writer returns a writer for one stream of the named machine. It holds back an
 // unfinished line until its end, Close or 64 KiB, and then ends it.
 func (p *Prefixer) Writer(machine string) io.WriteCloser {
-	return &lineWriter{out: p, prefix: "[" + printable(machine) + "] "}
+	return &lineWriter{out: p, prefix: "[" + printable.Replace(machine, ' ') + "] "}
 }
 
 type lineWriter struct {
@@ -50,7 +52,8 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 			w.line, text = append(w.line, text[:room]...), text[room:]
 			lines = w.endLine(lines)
 		}
-		if w.line = append(w.line, text...); ended {
+		w.line = append(w.line, text...)
+		if ended {
 			lines = w.endLine(lines)
 		}
 	}
@@ -71,7 +74,8 @@ func (w *lineWriter) endLine(lines []byte) []byte {
 func (w *lineWriter) Close() error {
 	w.out.mu.Lock()
 	defer w.out.mu.Unlock()
-	if w.closed = true; len(w.line) == 0 {
+	w.closed = true
+	if len(w.line) == 0 {
 		return nil
 	}
 	_, err := w.out.w.Write(w.endLine(nil))

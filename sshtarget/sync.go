@@ -2,16 +2,9 @@ package sshtarget
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
-	"path"
 
-	"github.com/gardenboot/gardenboot/internal/remote"
-)
-
-const (
-	privateFile fs.FileMode = 0o600
-	privateDir  fs.FileMode = 0o700
+	"github.com/gardenboot/gardenboot/sshtarget/internal/transfer"
 )
 
 // SyncOptions are the settings of [Conn.Sync]. The zero value copies everything
@@ -82,80 +75,13 @@ const (
 // leads out of src is refused. Without Delete, so is a path that is a directory
 // on only one side. Errors are [*fs.PathError]s, and come with a zero report.
 func (c *Conn) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (SyncReport, error) {
-	report, err := c.sync(ctx, src, dir, o)
-	return report, c.pathError("sync", dir, err)
-}
-
-func (c *Conn) sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (SyncReport, error) {
-	if err := checkSyncArguments(src, dir, o); err != nil {
-		return SyncReport{}, err
+	options := transfer.SyncOptions{
+		Mode: o.Mode, DirMode: o.DirMode, PreserveMode: o.PreserveMode, Owner: o.Owner, Group: o.Group,
+		Delete: o.Delete, Filter: o.Filter, DryRun: o.DryRun, Progress: o.Progress,
 	}
-	owner, err := ownerOperand(o.Owner, o.Group)
-	if err != nil {
-		return SyncReport{}, err
+	if o.OnChange != nil {
+		options.OnChange = func(c transfer.Change) { o.OnChange(Change{Kind: ChangeKind(c.Kind), Path: c.Path, Mode: c.Mode}) }
 	}
-	source, err := readSource(ctx, src, o)
-	if err != nil {
-		return SyncReport{}, err
-	}
-	run := syncRun{source: source, options: o, dir: operand(dir), owner: owner}
-	questions := run.questions()
-
-	reported := make(chan SyncReport, 1)
-	err = c.transact(ctx, questions, func(ctx context.Context, t *transfer) error {
-		machine, err := run.readAnswers(t, questions)
-		if err != nil {
-			return err
-		}
-		plan, err := run.plan(ctx, machine)
-		if err != nil {
-			return err
-		}
-		for _, change := range plan.changes {
-			if o.OnChange != nil && ctx.Err() == nil {
-				o.OnChange(change)
-			}
-		}
-		if len(plan.changes) > 0 && !o.DryRun {
-			if plan.report.Bytes, err = run.apply(ctx, t, plan); err != nil {
-				return err
-			}
-		}
-		reported <- plan.report
-		return nil
-	})
-	if err != nil {
-		return SyncReport{}, err
-	}
-	return <-reported, nil
-}
-
-func checkSyncArguments(src fs.FS, dir string, o SyncOptions) error {
-	clean := path.Clean(dir)
-	switch {
-	case src == nil:
-		return fmt.Errorf("%w: the source is nil", fs.ErrInvalid)
-	case dir == "":
-		return fmt.Errorf("%w: the directory is empty; the login's home is \".\"", fs.ErrInvalid)
-	case o.Delete && (clean == "/" || clean == "." || path.Base(clean) == ".."):
-		return fmt.Errorf("%w: Delete would empty the root, the home or a directory above it; name a subdirectory", fs.ErrInvalid)
-	default:
-		return nil
-	}
-}
-
-// syncRun holds what all stages of one Sync know.
-type syncRun struct {
-	source  *sourceTree
-	options SyncOptions
-	dir     string
-	owner   string // for chown
-}
-
-// rooted returns the script's name for a path below the directory.
-func rooted(name string) string {
-	if name == "." {
-		return remote.Root
-	}
-	return remote.Root + name
+	report, err := c.files().Sync(ctx, src, dir, options)
+	return SyncReport(report), c.pathError("sync", dir, err)
 }

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
 )
 
 // Target is one machine and the addresses at which it may answer.
@@ -54,20 +52,20 @@ func FromAddresses(name string, addrs []corev1.NodeAddress, r Route) (Target, er
 		return Target{}, fmt.Errorf("machine %s: unknown route %d", name, r)
 	}
 
-	var chosen []endpoint
+	var chosen []address.Address
 	for _, addressType := range types {
-		var found []endpoint
+		var found []address.Address
 		for _, a := range addrs {
 			if a.Type != addressType || strings.TrimSpace(a.Address) == "" {
 				continue
 			}
-			e, err := parseEndpoint(a.Address)
+			e, err := address.Parse(a.Address)
 			if err != nil {
 				return Target{}, fmt.Errorf("machine %s: %s %w", name, a.Type, err)
 			}
 			found = append(found, e)
 		}
-		slices.SortFunc(found, endpoint.compare)
+		slices.SortFunc(found, address.Address.Compare)
 		chosen = append(chosen, found...)
 	}
 	if len(chosen) == 0 {
@@ -98,61 +96,6 @@ func noAddressError(name string, addrs []corev1.NodeAddress, r Route) error {
 	return fmt.Errorf("machine %s has no address of a known type, only %s", name, strings.Join(have, ", "))
 }
 
-// endpoint is a checked address in canonical form.
-type endpoint struct {
-	host string
-	port int // zero if the address has none
-}
-
-// hostName is wider than DNS, as /etc/hosts is, but holds nothing that a
-// shell, an option parser or a configuration file would act on.
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,253}$`)
-
-func parseEndpoint(addr string) (endpoint, error) {
-	e := endpoint{host: addr}
-	if host, port, err := net.SplitHostPort(addr); err == nil {
-		number, err := strconv.ParseUint(port, 10, 16)
-		if err != nil || number == 0 {
-			return endpoint{}, fmt.Errorf("address %q: the port must be a number from 1 to 65535", addr)
-		}
-		e = endpoint{host: host, port: int(number)}
-	} else if strings.HasPrefix(addr, "[") && strings.HasSuffix(addr, "]") {
-		e.host = addr[1 : len(addr)-1]
-	}
-
-	ip, err := netip.ParseAddr(e.host)
-	switch {
-	case err == nil && (ip.Zone() == "" || hostName.MatchString(ip.Zone())):
-		e.host = ip.Unmap().String()
-	case hostName.MatchString(e.host):
-		e.host = strings.ToLower(e.host)
-	default:
-		return endpoint{}, fmt.Errorf("address %q is neither a host name nor an IP address", addr)
-	}
-	return e, nil
-}
-
-func (e endpoint) String() string {
-	if e.port == 0 {
-		return e.host
-	}
-	return net.JoinHostPort(e.host, strconv.Itoa(e.port))
-}
-
-// knownHostsName is the form in which OpenSSH stores the endpoint.
-func (e endpoint) knownHostsName() string {
-	if e.port == 0 || e.port == defaultPort {
-		return e.host
-	}
-	return fmt.Sprintf("[%s]:%d", e.host, e.port)
-}
-
-func (e endpoint) compare(other endpoint) int {
-	a, _ := netip.ParseAddr(e.host) // names are equal here, and differ below
-	b, _ := netip.ParseAddr(other.host)
-	return cmp.Or(a.Compare(b), cmp.Compare(e.host, other.host), cmp.Compare(e.port, other.port))
-}
-
 // resolve returns t with a name and a label, and with each address once, as host:port.
 func (t Target) resolve(port int) (Target, error) {
 	t.Label = cmp.Or(t.Label, t.Name)
@@ -161,12 +104,12 @@ func (t Target) resolve(port int) (Target, error) {
 	}
 	resolved := Target{Name: t.Name}
 	for _, addr := range t.Addrs {
-		e, err := parseEndpoint(addr)
+		e, err := address.Parse(addr)
 		if err != nil {
 			return t, err
 		}
-		e.port = cmp.Or(e.port, port)
-		resolved.Name = cmp.Or(resolved.Name, e.knownHostsName())
+		e.Port = cmp.Or(e.Port, port)
+		resolved.Name = cmp.Or(resolved.Name, address.KnownHostsName(e.String()))
 		if !slices.Contains(resolved.Addrs, e.String()) {
 			resolved.Addrs = append(resolved.Addrs, e.String())
 		}

@@ -57,7 +57,7 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 		expectContent(ctx, "f", []byte("old"))
 		Eventually(stagesOn(ctx, host)).Should(BeEmpty())
 	}
-	// halfWritten starts a write, and returns its source once a frame has arrived.
+	// halfWritten starts a write, and returns its source once a chunk has arrived.
 	halfWritten := func(ctx context.Context, conn *sshtarget.Conn) (*io.PipeWriter, <-chan error) {
 		GinkgoHelper()
 		r, w := io.Pipe()
@@ -75,8 +75,8 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 		Expect(inspect(ctx, host, "stat -c %a f")).To(Equal("640\n"))
 		Expect(stagesOn(ctx, host)()).To(BeEmpty())
 	},
-		Entry("empty", patience, 0), Entry("one byte", patience, 1), Entry("a frame", patience, 2<<20), Entry("frames and a byte", patience, 4<<20+1),
-		Entry("a frame and whole blocks", patience, 3<<20),
+		Entry("empty", patience, 0), Entry("one byte", patience, 1), Entry("a chunk", patience, 2<<20), Entry("chunks and a byte", patience, 4<<20+1),
+		Entry("a chunk and whole blocks", patience, 3<<20),
 	)
 
 	It("makes missing parents, leaves others, and sets owner and mode", Label("root"), patience, func(ctx context.Context) {
@@ -140,7 +140,7 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 		Expect(conn.WriteFile(ctx, "f", bytes.NewReader(noise(5, 4<<20)), 0o600)).To(MatchError(sshtarget.ErrConnectionLost))
 		expectOld(ctx)
 	},
-		Entry("early", patience, 100<<10), Entry("in the last frame", patience, 4<<20-1000),
+		Entry("early", patience, 100<<10), Entry("in the last chunk", patience, 4<<20-1000),
 	)
 
 	It("keeps the old file when cancelled while the source blocks", patience, func(ctx context.Context) {
@@ -210,9 +210,9 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 		})
 
 		It("keeps the old file when only the further logins are cut", patience, func(ctx context.Context) {
-			lanes := newProxy()
-			conn := connect(ctx, host, via(&switchable{first: proxy, later: lanes}))
-			lanes.CutAfter(faultproxy.Up, 3<<20)
+			further := newProxy()
+			conn := connect(ctx, host, via(&switchable{first: proxy, later: further}))
+			further.CutAfter(faultproxy.Up, 3<<20)
 			Expect(conn.WriteFile(ctx, "f", bytes.NewReader(noise(8, size)), 0o600)).To(MatchError(sshtarget.ErrConnectionLost))
 			expectOld(ctx)
 		})

@@ -22,11 +22,6 @@ type Call struct {
 	Secret bool
 }
 
-// Do returns a call of the named function.
-func Do(name string, args ...string) Call {
-	return Call{Name: name, Args: args}
-}
-
 // Line returns the call as one line of shell, in which each argument is text.
 func (c Call) Line() (string, error) {
 	var line strings.Builder
@@ -42,7 +37,7 @@ func (c Call) Line() (string, error) {
 	return line.String(), nil
 }
 
-// callWord is Quote without line breaks, and only where it is needed.
+// callWord quotes a word if it needs it, and keeps it on one line.
 func callWord(word string) string {
 	if word != "" && strings.IndexFunc(word, needsQuotes) < 0 {
 		return word
@@ -57,43 +52,26 @@ func needsQuotes(r rune) bool {
 
 // ParseCall is the inverse of [Call.Line].
 func ParseCall(line string) (Call, error) {
-	var words []string
-	for rest := strings.TrimSuffix(line, "\n"); ; rest = rest[1:] {
-		var (
-			word string
-			ok   bool
-		)
-		if word, rest, ok = cutWord(rest); !ok {
-			return Call{}, fmt.Errorf("word %d of a call has an open quote", len(words)+1)
-		}
-		words = append(words, word)
-		if rest == "" {
-			return Call{Name: words[0], Args: words[1:]}, nil
-		}
-	}
-}
-
-// cutWord reads up to the first space outside quotes.
-func cutWord(s string) (word, rest string, ok bool) {
-	var b strings.Builder
-	for s != "" && s[0] != ' ' {
+	words := []string{""}
+	for rest := strings.TrimSuffix(line, "\n"); rest != ""; {
+		text, closed := "", true
 		switch {
-		case strings.HasPrefix(s, `\'`):
-			b.WriteByte('\'')
-			s = s[2:]
-		case strings.HasPrefix(s, `"$_n"`):
-			b.WriteByte('\n')
-			s = s[len(`"$_n"`):]
-		case s[0] == '\'':
-			var text string
-			if text, s, ok = strings.Cut(s[1:], "'"); !ok {
-				return "", "", false
-			}
-			b.WriteString(text)
+		case rest[0] == ' ':
+			words, rest = append(words, ""), rest[1:]
+		case rest[0] == '\'':
+			text, rest, closed = strings.Cut(rest[1:], "'")
+		case strings.HasPrefix(rest, `\'`):
+			text, rest = "'", rest[len(`\'`):]
+		case strings.HasPrefix(rest, `"$_n"`):
+			text, rest = "\n", rest[len(`"$_n"`):]
 		default:
-			b.WriteByte(s[0])
-			s = s[1:]
+			text, _, _ = strings.Cut(rest, " ")
+			rest = rest[len(text):]
 		}
+		if !closed {
+			return Call{}, fmt.Errorf("word %d of a call has an open quote", len(words))
+		}
+		words[len(words)-1] += text
 	}
-	return b.String(), s, true
+	return Call{Name: words[0], Args: words[1:]}, nil
 }

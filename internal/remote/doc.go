@@ -1,16 +1,16 @@
 // Package remote is the protocol between sshtarget and the POSIX sh on a
-// machine. Nothing is installed there: each session carries its own program.
+// machine: the shell functions (in the sh directory), a Go function that builds
+// the [Call] for each (calls.go), and the parsers of their replies. No other
+// package knows the text that is sent. Nothing is installed on the machine: each
+// session carries its own program.
 //
-// A [Script] is a [Library] of shell functions (see the sh directory) and a
-// list of [Call]s to them. It travels in the session's exec request, in an
-// encoding that bash, fish and tcsh all pass on unchanged, because OpenSSH
-// accepts no input until it has answered that request. Calls that are secret
-// or too long follow on standard input, one to a line, and so do the later
-// calls of a conversation. The first call that fails ends the script.
+// A [Script] is one [Library] of shell functions and a list of calls to them. It
+// travels in the session's exec request, because OpenSSH accepts no input until
+// it has answered that request. Calls that are secret or too long follow on
+// standard input, one to a line, and so do calls that are made later. The first
+// call that fails ends the script.
 //
-// The call "hello" marks where the output of the login's start-up files ends,
-// and reports the [Process] that runs the script.
-//
-// [ParseCommand] and [ParseCall] are the other end, for servers that play a
-// machine in tests.
+// A new operation on a machine needs a shell function, a function in calls.go,
+// and its counterpart in the fake machine of bootstraptest, which reads scripts
+// with [ParseCommand] and [ParseCall].
 package remote

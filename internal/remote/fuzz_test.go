@@ -17,7 +17,7 @@ func FuzzScriptRoundTrip(f *testing.F) {
 	f.Add("", `"$_n"`+"\xff", false)
 	f.Fuzz(func(t *testing.T, a, b string, sudo bool) {
 		g := NewWithT(t)
-		script := remote.Script{Library: remote.Files, Sudo: sudo, Calls: []remote.Call{remote.Do("run", a, b)}}
+		script := remote.Script{Library: remote.Files, Sudo: sudo, Calls: []remote.Call{remote.Run(a, b)}}
 		command, input, err := script.Encode()
 		if strings.Contains(a+b, "\x00") {
 			g.Expect(err).To(MatchError(remote.ErrNUL))
@@ -41,12 +41,12 @@ func FuzzParseListing(f *testing.F) {
 	f.Add("41ed/40 .//\n81a4/1/0/root/0/root .//a\nb\n")
 	f.Add("81a4/1 .//../a\n")
 	f.Fuzz(func(t *testing.T, reply string) {
-		_, _ = remote.ParseHashes(reply)
-		entries, err := remote.ParseListing(reply)
-		if err != nil {
+		tree := remote.NewTree()
+		_ = tree.AddHashes(reply)
+		if err := tree.AddListing(reply); err != nil {
 			return
 		}
-		for name := range entries {
+		for name := range tree.Entries {
 			if path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") {
 				t.Errorf("%q leaves the directory", name)
 			}
@@ -64,7 +64,7 @@ func FuzzParseHello(f *testing.F) {
 }
 
 func ExampleCall_Line() {
-	line, _ := remote.Do("run", "echo", "$(id)", "it's").Line()
+	line, _ := remote.Run("echo", "$(id)", "it's").Line()
 	fmt.Print(line)
 	// Output: run echo '$(id)' 'it'\''s'
 }

@@ -1,11 +1,14 @@
 package remote
 
 import (
+	"archive/tar"
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Root starts each path in a listing. No name holds two slashes in a row, so it
@@ -16,18 +19,14 @@ const Root = ".//"
 // time follow.
 const StagePrefix = ".gardenboot-"
 
-// HashedByScan is the size up to which "scan" hashes a file unasked.
+// HashedByScan is the size up to which [Scan] hashes a file.
 const HashedByScan = 1 << 20
 
-// IsStage tells whether a name is that of a directory of unfinished files.
-func IsStage(name string) bool {
-	rest, hasPrefix := strings.CutPrefix(name, StagePrefix)
-	pid, start, _ := strings.Cut(rest, "-")
-	return hasPrefix && isNumber(pid) && isNumber(start)
-}
+var stageName = regexp.MustCompile(`(^|/)\.gardenboot-[0-9]+-[0-9]+(/|$)`)
 
-func isNumber(s string) bool {
-	return s != "" && strings.Trim(s, "0123456789") == ""
+// InStage tells whether a path is, or is inside, a directory of unfinished files.
+func InStage(path string) bool {
+	return strings.Contains(path, StagePrefix) && stageName.MatchString(path)
 }
 
 // Entry is what a machine reports about a file.
@@ -38,11 +37,66 @@ type Entry struct {
 	Owner, Group [2]string
 }
 
-// ParseListing reads a reply of "scan" or "list". The keys are slash-separated
-// paths below the directory, and "." for itself.
-func ParseListing(reply string) (map[string]Entry, error) {
-	entries := map[string]Entry{}
-	err := eachRecord(reply, func(head, name string) bool {
+// Info returns the entry as the file of that name and modification time.
+func (e Entry) Info(name string, modified time.Time) fs.FileInfo { return fileInfo{e, name, modified} }
+
+type fileInfo struct {
+	entry    Entry
+	name     string
+	modified time.Time
+}
+
+func (i fileInfo) Name() string       { return i.name }
+func (i fileInfo) Size() int64        { return i.entry.Size }
+func (i fileInfo) Mode() fs.FileMode  { return i.entry.Mode }
+func (i fileInfo) ModTime() time.Time { return i.modified }
+func (i fileInfo) IsDir() bool        { return i.entry.Mode.IsDir() }
+func (i fileInfo) Sys() any           { return nil }
+
+// Tree is what a machine has said about the directory of [Enter]. The keys are
+// slash-separated paths below it, and "." for itself.
+type Tree struct {
+	Entries map[string]Entry
+	// Hashes are SHA-256 sums in hexadecimal, and Targets those of symbolic links.
+	Hashes, Targets map[string]string
+}
+
+// NewTree returns an empty Tree.
+func NewTree() Tree { return Tree{map[string]Entry{}, map[string]string{}, map[string]string{}} }
+
+// Read adds the replies to a call, if it has any. next returns one reply.
+func (t Tree) Read(call Call, next func() (string, error)) (err error) {
+	read := func(add func(reply string) error) {
+		if err != nil {
+			return
+		}
+		var reply string
+		if reply, err = next(); err == nil {
+			err = add(reply)
+		}
+	}
+	switch call.Name {
+	case "scan":
+		read(t.AddListing)
+		read(t.AddHashes)
+	case "list":
+		read(t.AddListing)
+	case "hashes":
+		read(t.AddHashes)
+	case "targets":
+		for _, name := range call.Args {
+			read(func(reply string) error {
+				t.Targets[strings.TrimPrefix(name, Root)] = strings.TrimSuffix(reply, "\n")
+				return nil
+			})
+		}
+	}
+	return err
+}
+
+// AddListing reads the output of stat.
+func (t Tree) AddListing(reply string) error {
+	return eachRecord(reply, func(head, name string) bool {
 		fields := strings.Split(strings.TrimSuffix(head, " "), "/")
 		if len(fields) != 2 && len(fields) != 6 {
 			return false
@@ -53,31 +107,22 @@ func ParseListing(reply string) (map[string]Entry, error) {
 		if len(fields) == 6 {
 			entry.Owner, entry.Group = [2]string(fields[2:4]), [2]string(fields[4:6])
 		}
-		entries[path.Clean(name)] = entry
+		t.Entries[path.Clean(name)] = entry
 		return modeErr == nil && sizeErr == nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return entries, nil
 }
 
-// ParseHashes reads the output of sha256sum into hexadecimal sums by path.
-func ParseHashes(reply string) (map[string]string, error) {
-	hashes := map[string]string{}
+// AddHashes reads the output of sha256sum.
+func (t Tree) AddHashes(reply string) error {
 	unescaper := strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "\r")
-	err := eachRecord(reply, func(head, name string) bool {
+	return eachRecord(reply, func(head, name string) bool {
 		sum, escaped := strings.CutPrefix(strings.TrimRight(head, " *"), `\`)
 		if escaped { // GNU's way with odd names; BusyBox prints them as they are
 			name = unescaper.Replace(name)
 		}
-		hashes[name] = sum
+		t.Hashes[name] = sum
 		return len(sum) == 64
 	})
-	if err != nil {
-		return nil, err
-	}
-	return hashes, nil
 }
 
 // eachRecord visits the records, each a head, [Root], a name and a line break.
@@ -103,41 +148,19 @@ func isBelowRoot(name string) bool {
 	return name == "" || fs.ValidPath(strings.ToValidUTF8(name, "?"))
 }
 
-const (
-	unixType    = 0o170000
-	unixDir     = 0o040000
-	unixRegular = 0o100000
-	unixSymlink = 0o120000
-)
-
-func specialBits() map[uint32]fs.FileMode {
-	return map[uint32]fs.FileMode{0o4000: fs.ModeSetuid, 0o2000: fs.ModeSetgid, 0o1000: fs.ModeSticky}
-}
-
-// FileMode converts the st_mode of a Linux file.
-func FileMode(unix uint32) fs.FileMode {
-	mode := fs.FileMode(unix) & fs.ModePerm
-	for bit, flag := range specialBits() {
-		if unix&bit != 0 {
-			mode |= flag
-		}
+// FileMode converts the st_mode of a Linux file. Devices, pipes and sockets are all irregular.
+func FileMode(stMode uint32) fs.FileMode {
+	mode := (&tar.Header{Mode: int64(stMode)}).FileInfo().Mode() // tar has the same bits
+	if mode.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		return mode&^fs.ModeType | fs.ModeIrregular
 	}
-	switch unix & unixType {
-	case unixRegular:
-		return mode
-	case unixDir:
-		return mode | fs.ModeDir
-	case unixSymlink:
-		return mode | fs.ModeSymlink
-	default:
-		return mode | fs.ModeIrregular
-	}
+	return mode
 }
 
 // Permissions returns the bits of mode that chmod sets.
 func Permissions(mode fs.FileMode) uint32 {
 	unix := uint32(mode.Perm())
-	for bit, flag := range specialBits() {
+	for bit, flag := range map[uint32]fs.FileMode{0o4000: fs.ModeSetuid, 0o2000: fs.ModeSetgid, 0o1000: fs.ModeSticky} {
 		if mode&flag != 0 {
 			unix |= bit
 		}

@@ -20,10 +20,10 @@ func TestRemote(t *testing.T) { suite.Run(t, "remote") }
 var _ = Describe("Script", func() {
 	It("keeps a secret call and all after it off the command line", func() {
 		command, input, err := remote.Script{Library: remote.Commands, Calls: []remote.Call{
-			remote.Do("workdir", "/a b"), {Name: "setenv", Args: []string{"A=s3cret"}, Secret: true}, remote.Do("run", "it's"),
+			remote.Workdir("/a b"), remote.Setenv([]string{"A=s3cret"}), remote.Run("it's"),
 		}}.Encode()
 		Expect(err).NotTo(HaveOccurred())
-		Expect(remote.ParseCommand(command)).To(Equal(remote.Script{Library: remote.Commands, Calls: []remote.Call{remote.Do("workdir", "/a b")}}))
+		Expect(remote.ParseCommand(command)).To(Equal(remote.Script{Library: remote.Commands, Calls: []remote.Call{remote.Workdir("/a b")}}))
 		Expect(input).To(Equal("setenv A=s3cret\nrun 'it'\\''s'\n"))
 	})
 
@@ -50,20 +50,24 @@ var _ = Describe("Hello", func() {
 })
 
 var _ = Describe("Listings", func() {
+	var tree remote.Tree
+	BeforeEach(func() { tree = remote.NewTree() })
+
 	It("keep a name whole that looks like a record", func() {
-		Expect(remote.ParseListing("41ed/40 .//\n89ed/3/0/root/5/domain users .//a\n81a4/1 ./b\n")).To(Equal(map[string]remote.Entry{
+		Expect(tree.AddListing("41ed/40 .//\n89ed/3/0/root/5/domain users .//a\n81a4/1 ./b\n")).To(Succeed())
+		Expect(tree.Entries).To(Equal(map[string]remote.Entry{
 			".":             {Mode: fs.ModeDir | 0o755, Size: 40},
 			"a\n81a4/1 ./b": {Mode: fs.ModeSetuid | 0o755, Size: 3, Owner: [2]string{"0", "root"}, Group: [2]string{"5", "domain users"}},
 		}))
 	})
 
 	It("are refused with a path that leaves the directory", func() {
-		Expect(remote.ParseListing("81a4/1 .//../a\n")).Error().To(MatchError(ContainSubstring("unexpected record")))
+		Expect(tree.AddListing("81a4/1 .//../a\n")).To(MatchError(ContainSubstring("unexpected record")))
 	})
 
 	It("read hashes as GNU and BusyBox print them", func() {
 		sum := strings.Repeat("0", 64)
-		Expect(remote.ParseHashes(`\` + sum + `  .//gnu\n\\n` + "\n" + sum + "  .//busybox\n\\n\n")).
-			To(Equal(map[string]string{"gnu\n\\n": sum, "busybox\n\\n": sum}))
+		Expect(tree.AddHashes(`\` + sum + `  .//gnu\n\\n` + "\n" + sum + "  .//busybox\n\\n\n")).To(Succeed())
+		Expect(tree.Hashes).To(Equal(map[string]string{"gnu\n\\n": sum, "busybox\n\\n": sum}))
 	})
 })

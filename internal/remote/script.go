@@ -23,8 +23,9 @@ const (
 	SFTP     Library = "sftp"
 )
 
-// The launchers hold no backslash, exclamation mark or line break, and their
-// single quotes do not nest: in that subset every login shell agrees.
+// The command line is read by the login shell, which may be bash, fish or tcsh,
+// and hands the script to sh. It holds no backslash, exclamation mark or line
+// break, and its single quotes do not nest: on such text all these shells agree.
 const (
 	evaluate = `eval "$(printf "$1")"`
 
@@ -118,23 +119,6 @@ func escape(text string) string {
 	return b.String()
 }
 
-func unescape(format string) (string, bool) {
-	var b strings.Builder
-	for {
-		text, rest, found := strings.Cut(format, `\`)
-		b.WriteString(text)
-		if !found {
-			return b.String(), true
-		}
-		c, err := strconv.ParseUint(rest[:min(3, len(rest))], 8, 8)
-		if err != nil || len(rest) < 3 {
-			return "", false
-		}
-		b.WriteByte(byte(c))
-		format = rest[3:]
-	}
-}
-
 // ErrForeignCommand is returned for a command that [Script.Encode] did not make.
 var ErrForeignCommand = errors.New("the command is not a gardenboot script")
 
@@ -147,9 +131,9 @@ func ParseCommand(command string) (Script, error) {
 	}
 	format, hasPrefix := strings.CutPrefix(command, prefix)
 	format, hasSuffix := strings.CutSuffix(format, escape(readCalls)+suffix)
-	text, valid := unescape(format)
+	text, err := strconv.Unquote(`"` + strings.ReplaceAll(format, `"`, `\"`) + `"`) // Go reads octal escapes as printf does
 	library, calls, hasCalls := strings.Cut(text, callsMarker)
-	if !hasPrefix || !hasSuffix || !valid || !hasCalls {
+	if !hasPrefix || !hasSuffix || err != nil || !hasCalls {
 		return Script{}, ErrForeignCommand
 	}
 	name, _, _ := strings.Cut(library, "\n")

@@ -88,7 +88,7 @@ func (d *Disk) Files() map[string]File {
 	files := map[string]File{}
 	entries, _ := view{d, root, "/"}.tree("/") // root may read all
 	for _, e := range entries[1:] {
-		if !slices.ContainsFunc(strings.Split(e.name, "/"), remote.IsStage) {
+		if !remote.InStage(e.name) {
 			e.Data = slices.Clone(e.Data)
 			files["/"+e.name] = e.File
 		}

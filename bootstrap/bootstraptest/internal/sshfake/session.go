@@ -156,7 +156,7 @@ func callsOf(library remote.Library) map[string]call {
 	case remote.Jobs:
 		calls = jobCalls()
 	case remote.SFTP:
-		calls = map[string]call{"serve": {1, 1, (*shell).serveSFTP}}
+		calls = map[string]call{"locate": {0, 0, func(*shell, []string) error { return nil }}, "serve": {0, 0, (*shell).serveSFTP}}
 	default:
 		return nil
 	}

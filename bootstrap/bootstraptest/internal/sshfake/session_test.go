@@ -39,8 +39,8 @@ var _ = Describe("A Machine", func() {
 		}
 	})
 
-	encoded := func(library remote.Library, call remote.Call) string {
-		command, _, _ := remote.Script{Library: library, Calls: []remote.Call{call}}.Encode()
+	encoded := func(library remote.Library, name string, args ...string) string {
+		command, _, _ := remote.Script{Library: library, Calls: []remote.Call{{Name: name, Args: args}}}.Encode()
 		return command
 	}
 	DescribeTable("fails and reports what it cannot play",
@@ -64,10 +64,10 @@ var _ = Describe("A Machine", func() {
 			Expect(reported).To(Receive(MatchError(ContainSubstring(want))))
 		},
 		Entry("a foreign command", "uptime", `the command "uptime" did not come from sshtarget`),
-		Entry("a new call", encoded(remote.Files, remote.Do("shred", "a")), `the call "shred" of the library "files"`),
-		Entry("another library's call", encoded(remote.Jobs, remote.Do("run", "a")), `the call "run" of the library "jobs"`),
-		Entry("a further argument", encoded(remote.Files, remote.Do("fetch", "a", "b")), "with 2 arguments"),
-		Entry("a new utility", encoded(remote.Files, remote.Do("apply", "touch", "a")), `["touch" "a"]`),
-		Entry("a new option", encoded(remote.Files, remote.Do("apply", "rm", "-f", "-r", "a")), `the option "-r"`),
+		Entry("a new call", encoded(remote.Files, "shred", "a"), `the call "shred" of the library "files"`),
+		Entry("another library's call", encoded(remote.Jobs, "run", "a"), `the call "run" of the library "jobs"`),
+		Entry("a further argument", encoded(remote.Files, "fetch", "a", "b"), "with 2 arguments"),
+		Entry("a new utility", encoded(remote.Files, "apply", "touch", "a"), `["touch" "a"]`),
+		Entry("a new option", encoded(remote.Files, "apply", "rm", "-f", "-r", "a"), `the option "-r"`),
 	)
 })

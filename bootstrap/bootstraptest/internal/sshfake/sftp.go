@@ -10,10 +10,7 @@ import (
 	"github.com/pkg/sftp"
 )
 
-func (sh *shell) serveSFTP(args []string) error {
-	if err := sh.hello(args); err != nil {
-		return err
-	}
+func (sh *shell) serveSFTP([]string) error {
 	files := sftpFiles{sh.view}
 	server := sftp.NewRequestServer(sftpStream{sh.stdin, sh.stdout},
 		sftp.Handlers{FileGet: files, FilePut: files, FileCmd: files, FileList: files}, sftp.WithStartDirectory(sh.dir))

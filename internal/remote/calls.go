@@ -1,0 +1,211 @@
+package remote
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// StopTick is the unit in which [Stop] counts a grace period.
+const StopTick = 50 * time.Millisecond
+
+func call(name string, args ...string) Call { return Call{Name: name, Args: args} }
+
+// batches spreads operands over as many calls as keep each far below a system's
+// limit on arguments. Each has the arguments of first, its operands, and after.
+func batches(first Call, operands []string, after ...string) []Call {
+	const maxArgs = 16 << 10
+	var calls []Call
+	for len(operands) > 0 {
+		n := 0
+		for size := 0; n < len(operands) && size < maxArgs; n++ {
+			size += len(operands[n]) + 1
+		}
+		calls = append(calls, call(first.Name, slices.Concat(first.Args, operands[:n], after)...))
+		operands = operands[n:]
+	}
+	return calls
+}
+
+// Path returns a user's path in a form that no program takes for an option or
+// looks up. Paths in calls come from Path or from [Below].
+func Path(path string) string {
+	if strings.HasPrefix(path, "/") || strings.HasPrefix(path, "./") {
+		return path
+	}
+	return "./" + path
+}
+
+// Below returns the path for a slash-separated name in the directory of [Enter].
+func Below(name string) string {
+	if name == "." {
+		return Root
+	}
+	return Root + name
+}
+
+func octal(mode fs.FileMode) string { return fmt.Sprintf("%04o", Permissions(mode)) }
+
+// The calls of every library.
+
+// Hello prints token on both streams, to mark where the output of the login's
+// start-up files ends. See [SkipToHello] and [ParseHello].
+func Hello(token string) Call { return call("hello", token) }
+
+// Workdir changes the working directory.
+func Workdir(dir string) Call { return call("workdir", Path(dir)) }
+
+// Setenv exports NAME=value pairs, which appear on no command line.
+func Setenv(env []string) Call { return Call{Name: "setenv", Args: env, Secret: true} }
+
+// The calls of Commands, Control and SFTP.
+
+// Run replaces the shell with a program.
+func Run(argv ...string) Call { return call("run", argv...) }
+
+// Background starts an encoded [Script], whose end [ReadBackground] reports.
+func Background(id int, command string) Call { return call("background", strconv.Itoa(id), command) }
+
+// ReadBackground waits for the next [Background] script to end.
+func ReadBackground(r io.Reader) (id, code int, err error) {
+	_, err = fmt.Fscanln(r, &id, &code)
+	return id, code, err
+}
+
+// Signal sends a signal, such as "TERM", to a process group.
+func Signal(group int, name string) Call { return call("signal", strconv.Itoa(group), name) }
+
+// Stop sends INT to a process group, and KILL if it outlasts grace.
+func Stop(group int, grace time.Duration) Call {
+	return call("stop", strconv.Itoa(group), fmt.Sprint(int64((grace+StopTick-1)/StopTick)))
+}
+
+// LocateSFTP looks for the program sftp-server, and fails with that name if there is none.
+func LocateSFTP() Call { return call("locate") }
+
+// ServeSFTP replaces the shell with the server that [LocateSFTP] found, read-only.
+func ServeSFTP() Call { return call("serve") }
+
+// The calls of Jobs.
+
+// SelectJob names the job that the next call is about.
+func SelectJob(name string) Call { return call("job", name) }
+
+// Detach starts the job unless it exists, and prints [Detached].
+func Detach(argv ...string) Call { return call("detach", argv...) }
+
+// Detached is the reply to a [Detach] that has succeeded.
+const Detached = "ok\n"
+
+// JobStatus prints the job's state, for [ParseJob].
+func JobStatus() Call { return call("status") }
+
+// RemoveJob deletes the job unless it is running, and replies as [JobStatus] would have.
+func RemoveJob() Call { return call("remove") }
+
+// FollowJob prints the job's two streams from these offsets until it has ended.
+func FollowJob(stdout, stderr int64) Call {
+	return call("follow", fmt.Sprint(stdout), fmt.Sprint(stderr))
+}
+
+// The calls of Files that read. [Tree.Read] takes the replies of the last four.
+
+// Need fails, naming the program, if the machine lacks one.
+func Need(programs ...string) Call { return call("need", programs...) }
+
+// Fetch prints a regular file.
+func Fetch(path string) Call { return call("fetch", Path(path)) }
+
+// Archive prints a directory as a tar archive.
+func Archive(dir string) Call { return call("archive", Path(dir)) }
+
+// Enter makes dir the base of later paths. If it is missing, listings are empty.
+// With willDelete, it refuses the login's home and every directory above that.
+func Enter(dir string, willDelete bool) Call {
+	return call("enter", Path(dir), strconv.FormatBool(willDelete))
+}
+
+// Format says whether listings include owners, which is slower.
+func Format(withOwners bool) Call { return call("format", strconv.FormatBool(withOwners)) }
+
+// Scan lists paths, and hashes the files among them of up to [HashedByScan] bytes.
+func Scan(paths []string) []Call { return batches(call("scan"), paths) }
+
+// List lists the whole directory.
+func List() Call { return call("list") }
+
+// Hashes hashes files of any size.
+func Hashes(paths []string) []Call { return batches(call("hashes"), paths) }
+
+// Targets reads symbolic links.
+func Targets(paths []string) []Call { return batches(call("targets"), paths) }
+
+// The calls of Files that write. New files are written to a stage, a private
+// directory inside the one that they are meant for, and renamed when complete.
+
+// Ready has an empty reply, which tells that all calls before it are done.
+func Ready() Call { return call("ready") }
+
+// Replaceable fails if path is a directory or a special file.
+func Replaceable(path string) Call { return call("replaceable", path) }
+
+// Parents makes dir and its parents.
+func Parents(dir string) Call { return call("parents", dir) }
+
+// Mkdir makes directories, which must be given parents first.
+func Mkdir(mode fs.FileMode, dirs []string) []Call {
+	return batches(call("directories", octal(mode)), dirs)
+}
+
+// Chmod sets the mode of paths.
+func Chmod(mode fs.FileMode, paths []string) []Call {
+	return batches(call("apply", "chmod", octal(mode)), paths)
+}
+
+// Chown sets the owner of paths: "user", "user:group" or ":group".
+func Chown(owner string, paths []string) []Call {
+	return batches(call("apply", "chown", "-h", "--", owner), paths)
+}
+
+// Remove deletes files, and then directories that are empty by then.
+func Remove(files, dirs []string) []Call {
+	return append(batches(call("apply", "rm", "-f"), files), batches(call("apply", "rmdir"), dirs)...)
+}
+
+// Sweep removes from dirs the stages of dead scripts, and those named in abandoned.
+func Sweep(abandoned, dirs []string) []Call {
+	return append([]Call{call("abandoned", slices.Clone(abandoned)...)}, batches(call("sweep"), dirs)...)
+}
+
+// Stage makes this script's stage in each of dirs. They go when the script ends.
+func Stage(dirs ...string) []Call { return batches(call("stage"), dirs) }
+
+// Join makes [Put] write to the stages of another script.
+func Join(stage string) Call { return call("join", stage) }
+
+// Put writes the length bytes that follow it to a file in the stage of dir. The
+// offset is a multiple of 1 MiB.
+func Put(dir, name string, offset int64, length int) Call {
+	return call("put", dir, name, fmt.Sprint(offset>>20), strconv.Itoa(length))
+}
+
+// Unpack extracts the tar archive of that length that follows it.
+func Unpack(length int) Call { return call("unpack", strconv.Itoa(length)) }
+
+// Publish moves files, each named "./NAME", from the stage of dir into dir. First
+// they get their owner, if there is one, and then their modes, since chown clears
+// the setuid bit.
+func Publish(dir string, names []string, owner string, modes map[fs.FileMode][]string) []Call {
+	var calls []Call
+	if owner != "" {
+		calls = batches(call("staged", dir, "chown", "-h", "--", owner), names)
+	}
+	for mode, names := range modes {
+		calls = append(calls, batches(call("staged", dir, "chmod", octal(mode)), names)...)
+	}
+	return append(calls, batches(call("staged", dir, "mv", "-f"), names, "..")...)
+}

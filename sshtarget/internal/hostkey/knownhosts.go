@@ -1,0 +1,217 @@
+package hostkey
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/hostpattern"
+)
+
+// KnownHosts is sshtarget.KnownHosts, which states the contract.
+type KnownHosts struct {
+	Files  []string
+	Strict bool
+}
+
+// Algorithms implements [Checker].
+func (k KnownHosts) Algorithms(_ context.Context, target string) ([]string, error) {
+	known, err := k.lookUp(target)
+	if err == nil && len(known.keys)+len(known.authorities) == 0 && hasOwnPort(target) {
+		known, err = k.lookUp(address.HostOf(target))
+	}
+	if len(known.authorities) > 0 {
+		return append(certificateTypes(), keyTypes(known.keys)...), err
+	}
+	return keyTypes(known.keys), err
+}
+
+func hasOwnPort(target string) bool {
+	return address.KnownHostsName(target) != address.KnownHostsName(address.HostOf(target))
+}
+
+// Check implements [Checker].
+func (k KnownHosts) Check(_ context.Context, target, _ string, key ssh.PublicKey) error {
+	_, err := k.verify(target, key)
+	return err
+}
+
+// Remember implements [Checker].
+func (k KnownHosts) Remember(_ context.Context, target string, key ssh.PublicKey) error {
+	if isNew, err := k.verify(target, key); !isNew {
+		return err
+	}
+	name := address.KnownHostsName(target)
+	if !literalName.MatchString(name) {
+		name = knownhosts.HashHostname(name) // so it cannot be read as a pattern, a marker or two fields
+	}
+	line := name + " " + strings.TrimSpace(string(ssh.MarshalAuthorizedKey(Plain(key))))
+	if err := appendLine(k.Files[0], line); err != nil {
+		return flow.Permanent(fmt.Errorf("remember the host key: %w", err))
+	}
+	return nil
+}
+
+var literalName = regexp.MustCompile(`^[a-z0-9_:\[][a-z0-9_:\[\]./%-]*$`)
+
+// verify returns an error unless key may be target's, and whether it is new.
+func (k KnownHosts) verify(target string, key ssh.PublicKey) (isNew bool, err error) {
+	known, err := k.lookUp(target)
+	if err != nil {
+		return false, err
+	}
+	cert, isCert := key.(*ssh.Certificate)
+	if containsKey(known.revoked, Plain(key)) || isCert && containsKey(known.revoked, cert.SignatureKey) {
+		return false, fmt.Errorf("%w: the server shows %s, which is marked @revoked in %s",
+			ErrMismatch, Fingerprints(key), strings.Join(k.Files, " or "))
+	}
+	certErr := checkCertificate(known.authorities, key, address.HostOf(target))
+	switch {
+	case certErr == nil, containsKey(known.keys, Plain(key)):
+		return false, nil
+	case len(known.keys) > 0:
+		return false, fmt.Errorf("%w: the server shows %s, but %s:%d has %s; if the machine was replaced, forget the old key: ssh-keygen -R %q -f %q",
+			ErrMismatch, Fingerprints(key), known.file, known.line, Fingerprints(known.keys...), address.KnownHostsName(target), known.file)
+	case isCert && containsKey(known.authorities, cert.SignatureKey):
+		return false, fmt.Errorf("%w: %w", ErrMismatch, certErr)
+	case hasOwnPort(target) && k.trusts(address.HostOf(target), key):
+		return false, nil
+	case k.Strict:
+		return false, fmt.Errorf("%w: the server shows %s, and checking is strict; verify that key and add it for %s to %s",
+			ErrMismatch, Fingerprints(key), address.KnownHostsName(target), k.Files[0])
+	}
+	return true, nil
+}
+
+// trusts reports whether the files vouch for key under name.
+func (k KnownHosts) trusts(name string, key ssh.PublicKey) bool {
+	isNew, err := k.verify(name, key)
+	return err == nil && !isNew
+}
+
+// knownHost is what the files say about one name.
+type knownHost struct {
+	keys, authorities, revoked []ssh.PublicKey
+
+	file string // with line, where the first of keys stands
+	line int
+}
+
+func (k KnownHosts) lookUp(target string) (knownHost, error) {
+	var known knownHost
+	if len(k.Files) == 0 || slices.Contains(k.Files, "") {
+		return known, flow.Permanent(errors.New("the path of the known_hosts file is empty"))
+	}
+	for _, path := range k.Files {
+		text, err := textfile.Read(path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return known, flow.Permanent(fmt.Errorf("known hosts: %w", err))
+		}
+		if slices.Contains(text, 0) { // its lines would be skipped as broken, and their keys forgotten
+			return known, flow.Permanent(fmt.Errorf("known hosts: %s holds NUL bytes; save it as UTF-8 text", path))
+		}
+		known.add(path, string(text), address.KnownHostsName(target))
+	}
+	return known, nil
+}
+
+// add takes the lines of text that concern name. The parser of x/crypto would
+// reject the whole file for one broken line, and cannot list a host's keys.
+func (h *knownHost) add(path, text, name string) {
+	for i, line := range strings.Split(text, "\n") {
+		fields := strings.Fields(line)
+		marker := ""
+		if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
+			marker, fields = strings.ToLower(fields[0]), fields[1:]
+		}
+		if len(fields) < 3 || strings.HasPrefix(fields[0], "#") || !matchHosts(fields[0], name) {
+			continue
+		}
+		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(fields[1] + " " + fields[2]))
+		if err != nil {
+			continue
+		}
+		switch marker {
+		case "@revoked":
+			h.revoked = append(h.revoked, Plain(key))
+		case "@cert-authority":
+			h.authorities = append(h.authorities, key)
+		case "":
+			if len(h.keys) == 0 {
+				h.file, h.line = path, i+1
+			}
+			h.keys = append(h.keys, key)
+		}
+	}
+}
+
+// matchHosts reports whether the first field of a line covers name.
+func matchHosts(field, name string) bool {
+	hashed, isHashed := strings.CutPrefix(field, "|1|")
+	if !isHashed {
+		return hostpattern.MatchList(strings.Split(strings.ToLower(field), ","), name)
+	}
+	encodedSalt, hash, _ := strings.Cut(hashed, "|")
+	salt, err := base64.StdEncoding.DecodeString(encodedSalt)
+	if err != nil {
+		return false
+	}
+	mac := hmac.New(sha1.New, salt)
+	mac.Write([]byte(name))
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == hash
+}
+
+// appendLine adds line in one write, so that concurrent logins lose nothing.
+func appendLine(path, line string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	existing, err := textfile.ReadRaw(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	addition, err := nextLine(existing, line)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(addition)
+	return errors.Join(err, f.Close())
+}
+
+// nextLine returns the bytes that add line to a file that holds existing. Windows
+// PowerShell saves files as UTF-16, and a line in UTF-8 would be lost in one.
+func nextLine(existing []byte, line string) ([]byte, error) {
+	text, err := textfile.Decode(existing)
+	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
+		line = "\n" + line
+	}
+	order, isUTF16 := map[string]unicode.Endianness{"\xff\xfe": unicode.LittleEndian, "\xfe\xff": unicode.BigEndian}[string(existing[:min(2, len(existing))])]
+	switch {
+	case err != nil || !isUTF16:
+		return []byte(line + "\n"), err
+	case len(existing)%2 != 0:
+		return nil, errors.New("it ends in the middle of a UTF-16 character; save it as UTF-8")
+	}
+	return unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(line + "\n"))
+}

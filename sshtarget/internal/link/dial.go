@@ -1,0 +1,201 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
+)
+
+const (
+	// silentHeadStart is how long an address that has not answered is tried alone.
+	silentHeadStart = 250 * time.Millisecond
+	// answeredHeadStart is the same for one that has. It will most likely win, and
+	// the server would count a second, abandoned connection against us.
+	answeredHeadStart = 2 * time.Second
+
+	firstRetry = 100 * time.Millisecond
+	maxRetry   = 700 * time.Millisecond
+)
+
+// dial tries a machine's addresses until one logs in, much as Happy Eyeballs
+// does. Each address is retried on its own, so a dead one holds up no other.
+type dial struct {
+	config     Config
+	goroutines *goroutines // of the links that it makes
+	penalties  *penalties
+	retry      bool
+	candidates []*candidate
+	gate       loginGate
+}
+
+// candidate is the state of one address.
+type candidate struct {
+	addr     string
+	running  *login // nil between tries
+	started  time.Time
+	due      time.Time // of the next try
+	backoff  time.Duration
+	finished bool
+	err      error
+	// reachedIn is how long the last try took, if it got as far as the server's
+	// refusal, or as finding that another address had been refused.
+	reachedIn time.Duration
+}
+
+type loginResult struct {
+	candidate *candidate
+	link      *Link
+	err       error
+}
+
+func (d *dial) run(ctx context.Context, addrs []string) (*Link, error) {
+	for _, addr := range addrs {
+		d.candidates = append(d.candidates, &candidate{addr: addr})
+	}
+	var logins goroutines
+	defer logins.wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	results := make(chan loginResult)
+	for ctx.Err() == nil {
+		var wake <-chan time.Time
+		next, at := d.next()
+		switch wait := time.Until(at); {
+		case next != nil && wait <= 0:
+			d.start(ctx, next, &logins, results)
+			continue
+		case next != nil:
+			wake = time.After(wait)
+		case !slices.ContainsFunc(d.candidates, func(c *candidate) bool { return c.running != nil }):
+			return nil, d.failure(nil)
+		}
+
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case result := <-results:
+			if result.err == nil {
+				return result.link, nil
+			}
+			if ctx.Err() == nil { // else it would replace the last real cause
+				d.failed(ctx, result.candidate, result.err)
+			}
+		}
+	}
+	return nil, d.failure(context.Cause(ctx))
+}
+
+// next returns the address to try next, if any, and when.
+func (d *dial) next() (next *candidate, at time.Time) {
+	underWay := 0
+	for _, c := range d.candidates {
+		switch {
+		case c.running != nil:
+			underWay++
+			at = later(at, c.started.Add(c.headStart()))
+		case !c.finished && (next == nil || c.due.Before(next.due)):
+			next = c
+		}
+	}
+	if next != nil {
+		at = later(at, next.due)
+	}
+	if d.retry {
+		at = later(at, d.penalties.nextLogin(underWay))
+	}
+	return next, at
+}
+
+func (c *candidate) headStart() time.Duration {
+	// An address that is known to reach the server gets the time to finish alone.
+	// Otherwise a quicker address that is refused would cut a slow one short each time.
+	if c.reachedIn > 0 || c.running.answered() {
+		return c.reachedIn + answeredHeadStart
+	}
+	return silentHeadStart
+}
+
+func (d *dial) start(ctx context.Context, c *candidate, logins *goroutines, results chan<- loginResult) {
+	// Without retry, every refusal is final. With it, only one from now on stops this try.
+	var since time.Time
+	if d.retry {
+		since = time.Now()
+	}
+	lg := &login{
+		addr: c.addr, config: d.config, goroutines: d.goroutines,
+		beforeAuth: func(ctx context.Context, key ssh.PublicKey) error { return d.gate.enter(ctx, c.addr, key, since) },
+	}
+	c.running, c.started = lg, time.Now()
+	logins.spawn(func() {
+		l, err := lg.run(ctx)
+		select {
+		case results <- loginResult{c, l, err}:
+		case <-ctx.Done():
+			if l != nil {
+				l.Close()
+			}
+		}
+	})
+}
+
+func (d *dial) failed(ctx context.Context, c *candidate, err error) {
+	now := time.Now()
+	d.penalties.failed(now, c.running.penalty())
+	refused := errors.Is(err, ErrAuth)
+	d.gate.leave(c.addr, refused)
+	c.running, c.err, c.reachedIn = nil, err, 0
+	if refused || errors.Is(err, errSameServer) {
+		c.reachedIn = now.Sub(c.started)
+	}
+	c.finished = !d.retry || flow.IsPermanent(err) || hostkey.IsFinalMismatch(err)
+	c.backoff = min(max(2*c.backoff, firstRetry), maxRetry)
+	c.due = now.Add(c.backoff - rand.N(c.backoff/4)) // jitter, so that machines do not retry in step
+	if hostkey.IsFinalMismatch(err) {
+		// The addresses that have not been tried still are, once: this one may have
+		// passed to another machine.
+		d.retry = false
+		for _, other := range d.candidates {
+			other.finished = other.finished || other.err != nil
+		}
+	}
+
+	logr.FromContextOrDiscard(ctx).V(1).Info("SSH login failed", "target", d.config.Label, "address", c.addr, "cause", err.Error())
+	if d.retry {
+		flow.Status(ctx, fmt.Sprintf("waiting for SSH on %s: %v", d.config.Label, d.failure(nil)))
+	}
+}
+
+// failure lists each address with its last cause, after ended if there is one.
+// It is permanent only if every address is hopeless.
+func (d *dial) failure(ended error) error {
+	hope := slices.ContainsFunc(d.candidates, func(c *candidate) bool { return !flow.IsPermanent(c.err) })
+	var causes causeErrors
+	if ended != nil {
+		causes = append(causes, ended)
+	}
+	for _, c := range d.candidates {
+		switch {
+		case hope && flow.IsPermanent(c.err):
+			causes = append(causes, fmt.Errorf("%s: %w", c.addr, unmarkedError{c.err}))
+		case c.err != nil:
+			causes = append(causes, fmt.Errorf("%s: %w", c.addr, c.err))
+		case c.running != nil && !c.running.answered():
+			causes = append(causes, fmt.Errorf("%s: no answer", c.addr))
+		case c.running != nil:
+			causes = append(causes, fmt.Errorf("%s: the server answered, but the login did not finish", c.addr))
+		default:
+			causes = append(causes, fmt.Errorf("%s: not tried yet", c.addr))
+		}
+	}
+	return causes
+}

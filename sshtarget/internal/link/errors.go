@@ -1,0 +1,64 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/ctxerr"
+)
+
+// These are exported by sshtarget, which says what they mean.
+var (
+	ErrConnectionLost = errors.New("connection lost")
+	ErrAuth           = errors.New("login refused")
+)
+
+// maxRemoteText bounds what an error repeats of a server's words.
+const maxRemoteText = 512
+
+// clip shortens text that a server chose. Print the result with %q, as
+// it may hold terminal escapes.
+func clip(text string) string {
+	text = strings.TrimSpace(text)
+	if len(text) > maxRemoteText {
+		return text[:maxRemoteText] + "..."
+	}
+	return strings.Clone(text)
+}
+
+// clippedError shortens the text of an error that may quote a server.
+type clippedError struct{ error }
+
+func (e clippedError) Error() string { return clip(e.error.Error()) }
+
+func (e clippedError) Unwrap() error { return e.error }
+
+// unmarkedError hides the mark of flow.Permanent. It has no Unwrap, through
+// which the mark would show, and still answers errors.Is.
+type unmarkedError struct{ error }
+
+func (e unmarkedError) Is(target error) bool { return errors.Is(e.error, target) }
+
+// causeErrors is errors.Join on one line, to fit a status line.
+type causeErrors []error
+
+func (c causeErrors) Unwrap() []error { return c }
+
+func (c causeErrors) Error() string {
+	texts := make([]string, len(c))
+	for i, err := range c {
+		texts[i] = err.Error()
+	}
+	return strings.Join(texts, "; ")
+}
+
+// ContextError returns why the context of an operation has ended. If that is
+// because its Conn was closed, it is net.ErrClosed and no cancellation.
+func ContextError(ctx context.Context) error {
+	if cause := context.Cause(ctx); errors.Is(cause, net.ErrClosed) {
+		return cause
+	}
+	return ctxerr.Cause(ctx)
+}

@@ -1,0 +1,157 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Link is one logged-in SSH connection. Once dead it stays dead.
+type Link struct {
+	// Addr is the address that was dialled, and HostKey what the server showed.
+	Addr    string
+	HostKey ssh.PublicKey
+	// Done is closed when the link has dropped or was closed.
+	Done chan struct{}
+
+	client     *ssh.Client
+	conn       *watchedConn
+	goroutines *goroutines
+	sessions   sessionPool
+	cause      atomic.Pointer[error]
+	ended      sync.Once
+}
+
+func newLink(client *ssh.Client, lg *login) *Link {
+	l := &Link{Addr: lg.addr, HostKey: lg.trustedKey(), Done: make(chan struct{}), client: client, conn: &lg.conn, goroutines: lg.goroutines}
+	l.sessions.freed, l.sessions.prober = make(chan struct{}, 64), make(chan struct{}, 1)
+	l.Go(func() { l.end(l.lostTo(client.Wait())) })
+	l.Go(func() { l.keepAlive(lg.config.KeepAlive) })
+	return l
+}
+
+// Go runs fn in a goroutine that the Conn's Close waits for. It must return once
+// the link has ended.
+func (l *Link) Go(fn func()) { l.goroutines.spawn(fn) }
+
+// Err returns why the link ended, wrapping ErrConnectionLost or net.ErrClosed, or
+// nil while it lives. After a failed read it is set a moment before Done is
+// closed, while what had arrived is still being handed out.
+func (l *Link) Err() error {
+	if cause := l.cause.Load(); cause != nil {
+		return *cause
+	}
+	if broken := l.conn.broken.Load(); broken != nil {
+		cause := l.lostTo(*broken)
+		l.cause.CompareAndSwap(nil, &cause)
+		return *l.cause.Load()
+	}
+	return nil
+}
+
+func (l *Link) lostTo(err error) error {
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w: %s hung up", ErrConnectionLost, l.Addr)
+	}
+	// The cause is kept as text: io.EOF or net.ErrClosed from the layer below
+	// must not look like an orderly end of this one.
+	return fmt.Errorf("%w: %s: %s", ErrConnectionLost, l.Addr, clip(err.Error()))
+}
+
+// Close hangs up without waiting for the server.
+func (l *Link) Close() { l.end(net.ErrClosed) }
+
+func (l *Link) end(cause error) {
+	l.ended.Do(func() {
+		l.cause.CompareAndSwap(nil, &cause)
+		l.Go(func() { _ = l.conn.Close() }) // a foreign Dialer's Close may block
+		close(l.Done)
+	})
+}
+
+// keepAlive pings a quiet link and ends one that stays silent. It counts ticks
+// rather than time, so that a process that was suspended pings before it gives up.
+func (l *Link) keepAlive(interval time.Duration) {
+	const ticksPerInterval, intervalsToDeath = 4, 3
+	ticker := time.NewTicker(max(interval/ticksPerInterval, time.Millisecond))
+	defer ticker.Stop()
+	var pinging atomic.Bool
+	for quiet := 0; ; {
+		select {
+		case <-l.Done:
+			return
+		case <-ticker.C:
+		}
+		quiet++
+		if moved := l.conn.moved.Swap(false); moved {
+			quiet = 0
+		}
+		switch {
+		case quiet >= intervalsToDeath*ticksPerInterval:
+			l.end(fmt.Errorf("%w: %s was silent for %s", ErrConnectionLost, l.Addr, intervalsToDeath*interval))
+			return
+		case quiet >= ticksPerInterval && !pinging.Load():
+			pinging.Store(true)
+			l.Go(func() {
+				defer pinging.Store(false)
+				_ = l.Ping() // watchedConn notes the answer
+			})
+		}
+	}
+}
+
+// Await waits for an event that the link's end would keep from happening.
+func (l *Link) Await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-l.Done:
+		return l.Err()
+	case <-ctx.Done():
+		return ContextError(ctx)
+	}
+}
+
+// Ping returns after a round trip, or with the reason why the link ended.
+func (l *Link) Ping() error { return l.sendKeepalive(true) }
+
+func (l *Link) sendKeepalive(wantReply bool) error {
+	if _, _, err := l.client.SendRequest("keepalive@openssh.com", wantReply, nil); err != nil {
+		<-l.Done
+		return l.Err()
+	}
+	return nil
+}
+
+// LostOr returns the reason why the link ended if it has, and otherwise err. It
+// takes a round trip.
+func (l *Link) LostOr(err error) error { return cmp.Or(l.Ping(), err) }
+
+// checkEOF returns nil if an io.EOF just read from a channel came from the server.
+// x/crypto also reports a lost link or a garbled packet as io.EOF, and before it
+// says why. But then it never reads from the connection again, so we wait for its
+// next read. A server that breaks the channel protocol can still pass: only a
+// round trip would tell, and that server could as well send a false end.
+func (l *Link) checkEOF() error {
+	if nextRead := l.conn.nextRead(); nextRead != nil {
+		_ = l.Await(context.Background(), nextRead)
+	}
+	return l.Err()
+}
+
+// Check returns why the link ended, if that is what has ended a channel's stream.
+// It finds a failed read as well as a failed write, and takes no round trip.
+func (l *Link) Check() error {
+	if err := l.checkEOF(); err != nil {
+		return err
+	}
+	return l.sendKeepalive(false)
+}

@@ -1,0 +1,103 @@
+package link
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxLoginBytes bounds all that a server may send before the login.
+	maxLoginBytes = 1 << 20
+	// bulkWrite is more than a keepalive or a window update takes.
+	bulkWrite = 1 << 10
+)
+
+// watchedConn is the network connection under a link. It notes signs of life, the
+// first read error, and what the server sent first.
+type watchedConn struct {
+	net.Conn
+	slowWrite time.Duration // a write that takes this long had to wait for the peer
+
+	moved    atomic.Bool // data has passed since keepAlive last looked
+	loggedIn atomic.Bool
+	received atomic.Int64          // bytes before the login
+	broken   atomic.Pointer[error] // the first read error
+
+	mu          sync.Mutex
+	opening     []byte
+	reading     bool
+	readStarted chan struct{} // nil unless somebody waits for it
+}
+
+func (w *watchedConn) Read(p []byte) (int, error) {
+	w.setReading(true)
+	n, err := w.Conn.Read(p)
+	w.setReading(false)
+	if n > 0 {
+		w.moved.Store(true)
+	}
+	if !w.loggedIn.Load() {
+		err = cmp.Or(w.record(p[:n]), err)
+	}
+	if err != nil {
+		broken := err // a copy, so that only a failed read allocates
+		w.broken.CompareAndSwap(nil, &broken)
+	}
+	return n, err
+}
+
+func (w *watchedConn) setReading(reading bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reading = reading
+	if w.readStarted != nil {
+		close(w.readStarted)
+		w.readStarted = nil
+	}
+}
+
+// nextRead returns nil during a Read, and otherwise a channel that the next one closes.
+func (w *watchedConn) nextRead() <-chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.reading && w.readStarted == nil {
+		w.readStarted = make(chan struct{})
+	}
+	return w.readStarted
+}
+
+// Write takes it as a sign of life when data that had to wait gets through: on a
+// slow uplink, a keepalive queues behind the upload. A write that a buffer takes
+// at once proves nothing.
+func (w *watchedConn) Write(p []byte) (int, error) {
+	start := time.Now()
+	n, err := w.Conn.Write(p)
+	if n >= bulkWrite && time.Since(start) >= w.slowWrite {
+		w.moved.Store(true)
+	}
+	return n, err
+}
+
+// record keeps the start of what the server sends before the login, and limits all of it.
+func (w *watchedConn) record(p []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.opening = append(w.opening, p[:min(len(p), maxRemoteText-len(w.opening))]...)
+	if total := w.received.Add(int64(len(p))); total > maxLoginBytes {
+		return fmt.Errorf("the server sent more than %d MiB before the login (is its Banner that long?)", maxLoginBytes>>20)
+	}
+	return nil
+}
+
+// greeting returns the server's first line, and whether it went on to speak SSH.
+func (w *watchedConn) greeting() (line string, isSSH bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	first, _, _ := bytes.Cut(w.opening, []byte("\n"))
+	return clip(string(first)), bytes.HasPrefix(w.opening, []byte("SSH-")) || bytes.Contains(w.opening, []byte("\nSSH-"))
+}

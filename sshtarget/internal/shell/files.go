@@ -1,0 +1,151 @@
+package shell
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
+)
+
+// ErrPermission is sshtarget.ErrRemotePermission.
+var ErrPermission = errors.New("permission denied on the machine")
+
+// FileScript is a running script of the library [remote.Files], which takes
+// further calls. Its methods block until they are done or the session ends.
+type FileScript struct {
+	*script
+	stderr     tail
+	replyBytes int
+}
+
+// StartFiles starts a script with these calls in the session.
+func (m Machine) StartFiles(session *link.Session, calls ...remote.Call) *FileScript {
+	f := &FileScript{}
+	f.script = m.start(session, &f.stderr, remote.Files, nil, calls...)
+	return f
+}
+
+// AwaitStart returns the name of the script's stages. It comes before any other method.
+func (f *FileScript) AwaitStart() (stage string, err error) {
+	process, err := f.awaitStart()
+	return process.Stage, err
+}
+
+// Send makes calls without waiting for their effect.
+func (f *FileScript) Send(calls ...remote.Call) error {
+	var lines []byte
+	for _, call := range calls {
+		line, err := call.Line()
+		if err != nil {
+			return err
+		}
+		lines = append(lines, line...)
+	}
+	return f.SendData(lines)
+}
+
+// SendData sends the bytes that a call has announced.
+func (f *FileScript) SendData(data []byte) error {
+	<-f.sent
+	if _, err := f.Write(data); err != nil {
+		return f.endedEarly()
+	}
+	return nil
+}
+
+// Reply reads the next reply. All replies together are limited to [MaxInMemory].
+func (f *FileScript) Reply() (string, error) {
+	var reply []byte
+	for {
+		part, err := f.stdout.ReadSlice(0)
+		f.replyBytes += len(part)
+		if f.replyBytes > MaxInMemory {
+			return "", fmt.Errorf("the directory's listing is %w: call Sync for each subdirectory", ErrTooLarge)
+		}
+		reply = append(reply, part...)
+		if err == nil {
+			return string(reply[:len(reply)-1]), nil
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			return "", f.endedEarly()
+		}
+	}
+}
+
+// Finish ends the script, and returns when all calls have had their effect.
+func (f *FileScript) Finish() error {
+	<-f.sent
+	_ = f.CloseWrite() // the result tells more than its error
+	return f.result()
+}
+
+func (f *FileScript) result() error {
+	err := f.Wait()
+	if exit, failed := errors.AsType[*link.ExitError](err); failed {
+		<-f.stderrDone
+		exit.Stderr = f.stderr.bytes()
+	}
+	return fileError(err)
+}
+
+func (f *FileScript) endedEarly() error {
+	if err := f.result(); err != nil {
+		return err
+	}
+	return f.Link.LostOr(errors.New("the session ended early"))
+}
+
+// Stream copies what one call of the library [remote.Files] prints to w.
+func (m Machine) Stream(ctx context.Context, call remote.Call, w io.Writer) error {
+	return fileError(m.newProcess(Command{Stdout: w, Grace: remote.StopTick}).run(ctx, remote.Files, call))
+}
+
+// ErrNoSFTPServer means that [Machine.StartSFTP] found no program to start.
+var ErrNoSFTPServer = errors.New("not started: found no sftp-server")
+
+// StartSFTP starts the program sftp-server in the session, and returns its output.
+// Unlike the subsystem, that works under sudo, after a greeting, and without a
+// Subsystem line in sshd_config.
+func (m Machine) StartSFTP(session *link.Session) (*bufio.Reader, error) {
+	s := m.start(session, io.Discard, remote.SFTP, []remote.Call{remote.LocateSFTP()}, remote.ServeSFTP())
+	_, err := s.awaitStart()
+	if notStarted, ok := errors.AsType[*startError](err); ok && strings.Contains(notStarted.said, "sftp-server") {
+		return nil, ErrNoSFTPServer
+	}
+	return s.stdout, err
+}
+
+// utilityError is what a file utility said, in the C locale.
+type utilityError string
+
+func (e utilityError) Error() string {
+	if e.Is(fs.ErrPermission) {
+		return string(e) + " (use Sudo to act as root)"
+	}
+	return string(e)
+}
+
+func (e utilityError) Is(target error) bool {
+	has := func(text string) bool { return strings.Contains(string(e), text) }
+	switch target {
+	case fs.ErrNotExist:
+		return has("No such file or directory")
+	case fs.ErrPermission, ErrPermission:
+		return has("Permission denied") || has("Operation not permitted")
+	default:
+		return false
+	}
+}
+
+// fileError turns the exit of a file utility into its message.
+func fileError(err error) error {
+	if exit, failed := errors.AsType[*link.ExitError](err); failed && len(exit.Stderr) > 0 && !errors.Is(err, ErrTooLarge) {
+		return utilityError(link.LastWords(exit.Stderr))
+	}
+	return err
+}

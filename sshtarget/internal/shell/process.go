@@ -1,0 +1,291 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
+)
+
+const (
+	defaultGrace     = 500 * time.Millisecond
+	defaultWaitDelay = 2 * time.Second
+
+	// ConfirmWindow is how long a cancelled operation waits for the machine to
+	// confirm its end. The work goes on in the background after that.
+	ConfirmWindow = 800 * time.Millisecond
+)
+
+// Command is a program and its settings. See sshtarget.Cmd.
+type Command struct {
+	Argv, Env        []string
+	Dir              string
+	Stdin            io.Reader
+	Stdout, Stderr   io.Writer
+	Signals          <-chan ssh.Signal
+	Grace, WaitDelay time.Duration
+}
+
+// Run is sshtarget.Cmd.Run.
+func (m Machine) Run(ctx context.Context, cmd Command) error {
+	return m.newProcess(cmd).run(ctx, remote.Commands, remote.Run(cmd.Argv...))
+}
+
+// process is one run of a script with the streams and settings of a Command.
+type process struct {
+	*script
+	machine Machine
+	cmd     Command
+	// signal passes on one of cmd.Signals. Its failure would mean that the process
+	// or the link is gone, which the run reports anyway.
+	signal func(context.Context, ssh.Signal)
+
+	out, errOut *sink
+	stderr      tail
+	failed      chan error    // of the caller's streams
+	started     chan struct{} // closed once group and notStarted are set
+	group       int
+	notStarted  error
+	drained     chan struct{} // closed at the end of both output streams
+}
+
+func (m Machine) newProcess(cmd Command) *process {
+	const streams = 3
+	p := &process{machine: m, cmd: cmd, failed: make(chan error, streams), started: make(chan struct{}), drained: make(chan struct{})}
+	p.out, p.errOut = newSinks(cmd.Stdout, cmd.Stderr, p.failed)
+	p.signal = func(_ context.Context, signal ssh.Signal) {
+		_ = m.sendControl(p.Link, remote.Signal(p.group, string(signal)))
+	}
+	return p
+}
+
+// run makes the calls, of which the last stands for the command, and waits.
+func (p *process) run(ctx context.Context, library remote.Library, calls ...remote.Call) error {
+	if err := checkEnv(p.cmd.Env); err != nil {
+		return err
+	}
+	var setup []remote.Call
+	if p.cmd.Dir != "" {
+		setup = append(setup, remote.Workdir(p.cmd.Dir))
+	}
+	if len(p.cmd.Env) > 0 { // as late as can be, since it may change the PATH
+		calls = slices.Insert(calls, len(calls)-1, remote.Setenv(p.cmd.Env))
+	}
+	ctx, end := p.machine.Begin(ctx)
+	defer end()
+	session, err := p.machine.Session(ctx)
+	if err != nil {
+		return err
+	}
+	defer p.out.detach()
+	defer p.errOut.detach()
+	p.script = p.machine.start(session, io.MultiWriter(&p.stderr, p.errOut), library, setup, calls...)
+	go p.copyOutput()
+	go p.copyInput()
+	return p.supervise(ctx)
+}
+
+var envEntry = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
+
+// checkEnv names a bad entry by its index: without a name, all of it may be the secret.
+func checkEnv(env []string) error {
+	for i, entry := range env {
+		if !envEntry.MatchString(entry) {
+			return fmt.Errorf("the entry Env[%d] is not NAME=value with a name of letters, digits and underscores", i)
+		}
+		if strings.Contains(entry, "\x00") {
+			return fmt.Errorf("the entry Env[%d]: %w", i, remote.ErrNUL)
+		}
+	}
+	return nil
+}
+
+func (p *process) copyOutput() {
+	defer close(p.drained)
+	process, err := p.awaitStart()
+	p.group, p.notStarted = process.Group, err
+	close(p.started)
+	if p.notStarted == nil {
+		_, _ = io.Copy(p.out, p.stdout) // the sink reports its own failure
+		_, _ = io.Copy(io.Discard, p.stdout)
+		<-p.stderrDone
+	}
+}
+
+func (p *process) copyInput() {
+	<-p.sent
+	if p.cmd.Stdin != nil {
+		if err := feed(p.Session, p.cmd.Stdin); err != nil {
+			// No EOF, which the command would take for the end of complete input.
+			p.failed <- fmt.Errorf("read Stdin: %w", err)
+			return
+		}
+	}
+	_ = p.CloseWrite()
+}
+
+// feed copies r to the session until either ends, and returns only r's failure.
+func feed(s *link.Session, r io.Reader) error {
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := r.Read(buffer)
+		if _, err := s.Write(buffer[:n]); err != nil {
+			return nil //nolint:nilerr // the command has ended, and its exit status is the result
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case <-s.Exited:
+			return nil
+		default:
+		}
+	}
+}
+
+// supervise waits for the end of the command, or brings it about.
+func (p *process) supervise(ctx context.Context) error {
+	finished := make(chan error, 1)
+	go func() { finished <- p.finish() }()
+
+	started, signals := p.started, (<-chan ssh.Signal)(nil)
+	var delivered chan struct{} // the next signal waits for it, which keeps their order
+	for {
+		select {
+		case <-started:
+			started = nil
+			if p.notStarted == nil {
+				signals = p.cmd.Signals
+			}
+		case signal, open := <-signals:
+			signals = nil
+			if !open {
+				continue
+			}
+			if link.SignalNumber(signal) == 0 {
+				return p.cancel(fmt.Errorf("%q is no signal: use a constant of package ssh, such as ssh.SIGUSR1", signal))
+			}
+			done := make(chan struct{})
+			delivered = done
+			p.Link.Go(func() {
+				defer close(done)
+				p.signal(ctx, signal)
+			})
+		case <-delivered:
+			delivered = nil
+			signals = p.cmd.Signals
+		case err := <-finished:
+			p.Release()
+			select {
+			case streamErr := <-p.failed:
+				return errors.Join(streamErr, err)
+			default:
+				return err
+			}
+		case err := <-p.failed:
+			return p.cancel(err)
+		case <-ctx.Done():
+			return p.cancel(link.ContextError(ctx))
+		}
+	}
+}
+
+// finish waits for the exit and the output, and returns the command's result.
+func (p *process) finish() error {
+	<-p.started
+	if p.notStarted != nil {
+		return p.notStarted
+	}
+	err := p.Wait()
+	exit, failed := errors.AsType[*link.ExitError](err)
+	if err != nil && !failed {
+		<-p.drained
+		// The server closed the session without a status. The outcome is as unknown
+		// as after a lost link.
+		if p.Link.Err() == nil {
+			return fmt.Errorf("%w: %w (if sshd's ChannelTimeout ends silent sessions, use Cmd.Detach)", link.ErrConnectionLost, err)
+		}
+		return err
+	}
+	if err := p.drain(); err != nil {
+		return err
+	}
+	if failed {
+		exit.Stderr = maskValues(p.stderr.bytes(), p.cmd.Env)
+	}
+	return err
+}
+
+// drain waits until the output has ended, or has been silent for WaitDelay.
+func (p *process) drain() error {
+	for {
+		out, errOut := p.out.activity(), p.errOut.activity()
+		silent := func() bool { return p.out.silentSince(out) && p.errOut.silentSince(errOut) }
+		select {
+		case <-p.drained:
+			return p.Link.Check()
+		case <-time.After(cmp.Or(p.cmd.WaitDelay, defaultWaitDelay)):
+		}
+		if !silent() {
+			continue
+		}
+		// The link may be stalled, with more output on its way. Two round trips flush
+		// it: the server answers the first ping before it acts on our last window
+		// update, and the second one after.
+		for range 2 {
+			if err := p.Link.Ping(); err != nil {
+				return err
+			}
+		}
+		if silent() {
+			// Closing ends both streams after what has arrived.
+			_ = p.Close()
+			<-p.drained
+			return nil
+		}
+	}
+}
+
+// cancel ends the process group, and returns cause, with a note if the end is not certain.
+func (p *process) cancel(cause error) error {
+	grace := gracePeriod(p.cmd.Grace)
+	stopped := make(chan error, 1)
+	go func() {
+		defer p.Release()
+		<-p.started
+		if p.notStarted != nil {
+			stopped <- nil
+			return
+		}
+		err := p.machine.sendControl(p.Link, remote.Stop(p.group, grace))
+		select {
+		case <-p.drained: // so that its last output arrives
+		case <-time.After(remote.StopTick):
+		}
+		stopped <- err
+	}()
+	select {
+	case err := <-stopped:
+		if err != nil {
+			return fmt.Errorf("%w (the process may still be running: %s)", cause, err.Error())
+		}
+		return cause
+	case <-time.After(grace + ConfirmWindow):
+		return fmt.Errorf("%w (the process may still be running: the machine has not confirmed its end)", cause)
+	}
+}
+
+// gracePeriod is what the Grace of a Cmd or Job stands for.
+func gracePeriod(grace time.Duration) time.Duration { return max(0, cmp.Or(grace, defaultGrace)) }

@@ -1,0 +1,117 @@
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
+)
+
+const (
+	privateFile fs.FileMode = 0o600
+	privateDir  fs.FileMode = 0o700
+)
+
+// Client transfers files as the user of its Machine.
+type Client struct {
+	shell.Machine
+	// Abandoned is shared by all clients of a machine.
+	Abandoned *AbandonedStages
+}
+
+// PathError names the operation, the path and the machine in err. Nil stays nil.
+func (c Client) PathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: fmt.Errorf("on %s: %w", c.Name(), err)}
+}
+
+// writer is a script on the machine that stages and publishes files.
+type writer struct {
+	*shell.FileScript
+	stage string
+}
+
+// withWriter starts a script with the opening calls in a new session, and leaves
+// the rest to work, whose calls to the script end with the session.
+func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func(context.Context, *writer) error) error {
+	ctx, end := c.Begin(ctx)
+	defer end()
+	session, err := c.Session(ctx)
+	if err != nil {
+		return err
+	}
+	script := c.StartFiles(session, opening...)
+
+	// work has a goroutine of its own, since a reader of the caller's may never return.
+	worked, staging := make(chan error, 1), make(chan string, 1)
+	go func() {
+		defer close(worked)
+		stage, err := script.AwaitStart()
+		if err == nil {
+			staging <- stage
+			err = work(ctx, &writer{script, stage})
+		}
+		worked <- err
+	}()
+	select {
+	case err = <-worked:
+	case <-session.Link.Done:
+		err = receive(worked, remote.StopTick, session.Link.Err()) // the last reply may have come just before
+	case <-ctx.Done():
+		err = link.ContextError(ctx)
+	}
+	session.Release()
+	if err == nil {
+		return nil
+	}
+
+	// The script removes its stages as it ends, so give it a moment.
+	end()
+	select {
+	case <-session.Exited:
+		_ = receive(worked, remote.StopTick, nil)
+	case <-time.After(shell.ConfirmWindow):
+	}
+	if len(staging) > 0 {
+		c.Abandoned.add(<-staging)
+	}
+	return err
+}
+
+// receive returns a result that comes within the timeout, or else otherwise.
+func receive(result <-chan error, timeout time.Duration, otherwise error) error {
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(timeout):
+		return otherwise
+	}
+}
+
+// AbandonedStages remembers the stages of failed transfers. Behind a silent link
+// their scripts still run, and could yet publish an outdated file.
+type AbandonedStages struct {
+	mu    sync.Mutex
+	names []string
+}
+
+func (a *AbandonedStages) add(name string) {
+	const maxAbandoned = 256
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.names = append(a.names[max(0, len(a.names)+1-maxAbandoned):], name)
+}
+
+// sweep returns the calls that clear dirs of these stages and of dead writers'.
+func (a *AbandonedStages) sweep(dirs ...string) []remote.Call {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return remote.Sweep(a.names, dirs)
+}

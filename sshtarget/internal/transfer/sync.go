@@ -1,0 +1,166 @@
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+)
+
+// SyncOptions are sshtarget.SyncOptions.
+type SyncOptions struct {
+	Mode, DirMode                fs.FileMode
+	Owner, Group                 string
+	PreserveMode, Delete, DryRun bool
+	Filter                       func(path string, d fs.DirEntry) bool
+	OnChange                     func(Change)
+	Progress                     func(done, total int64)
+}
+
+// SyncReport is sshtarget.SyncReport.
+type SyncReport struct {
+	Written, Unchanged, Deleted int
+	Bytes                       int64
+}
+
+// Change is sshtarget.Change.
+type Change struct {
+	Kind, Path string
+	Mode       fs.FileMode
+}
+
+// The kinds of [Change].
+const ChangeCreate, ChangeUpdate, ChangeDelete = "create", "update", "delete"
+
+// syncRun holds what all steps of one Sync know.
+type syncRun struct {
+	client  Client
+	source  *sourceTree
+	options SyncOptions
+	dir     string
+	owner   string // for chown
+}
+
+// Sync is sshtarget.Conn.Sync. It lists the source (sync_source.go), scans the
+// machine, plans the changes (sync_plan.go) and applies them (sync_apply.go).
+func (c Client) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (SyncReport, error) {
+	if err := checkSyncArguments(src, dir, o); err != nil {
+		return SyncReport{}, err
+	}
+	owner, err := ownerOperand(o.Owner, o.Group)
+	if err != nil {
+		return SyncReport{}, err
+	}
+	source, err := readSource(ctx, src, o)
+	if err != nil {
+		return SyncReport{}, err
+	}
+	run := syncRun{client: c, source: source, options: o, dir: dir, owner: owner}
+	scan := run.scanCalls()
+
+	reported := make(chan SyncReport, 1)
+	err = c.withWriter(ctx, scan, func(ctx context.Context, w *writer) error {
+		machine, err := run.readScan(w, scan)
+		if err != nil {
+			return err
+		}
+		plan, err := run.plan(ctx, machine)
+		if err != nil {
+			return err
+		}
+		for _, change := range plan.changes {
+			if o.OnChange != nil && ctx.Err() == nil {
+				o.OnChange(change)
+			}
+		}
+		if len(plan.changes) > 0 && !o.DryRun {
+			plan.report.Bytes, err = run.apply(ctx, w, plan)
+			if err != nil {
+				return err
+			}
+		}
+		reported <- plan.report
+		return nil
+	})
+	if err != nil {
+		return SyncReport{}, err
+	}
+	return <-reported, nil
+}
+
+func checkSyncArguments(src fs.FS, dir string, o SyncOptions) error {
+	clean := path.Clean(dir)
+	switch {
+	case src == nil:
+		return fmt.Errorf("%w: the source is nil", fs.ErrInvalid)
+	case dir == "":
+		return fmt.Errorf("%w: the directory is empty; the login's home is \".\"", fs.ErrInvalid)
+	case o.Delete && (clean == "/" || clean == "." || path.Base(clean) == ".."):
+		return fmt.Errorf("%w: Delete would empty the root, the home or a directory above it; name a subdirectory", fs.ErrInvalid)
+	default:
+		return nil
+	}
+}
+
+// scanCalls ask about all paths of the source, and with Delete about all others
+// too. They go out with the script, so that comparing takes no further round trip.
+func (r *syncRun) scanCalls() []remote.Call {
+	var paths, links []string
+	for _, entry := range r.source.entries {
+		paths = append(paths, remote.Below(entry.path))
+		if entry.mode.Type() == fs.ModeSymlink {
+			links = append(links, remote.Below(entry.path))
+		}
+	}
+	calls := slices.Concat(
+		[]remote.Call{remote.Need("dd", "find", "sha256sum", "stat", "tar"), remote.Enter(r.dir, r.options.Delete), remote.Format(r.owner != "")},
+		remote.Scan(paths), remote.Targets(links))
+	if r.options.Delete {
+		calls = append(calls, remote.List())
+	}
+	return calls
+}
+
+// readScan reads the replies to scanCalls, and asks for the hashes of large files
+// where their size does not already tell.
+func (r *syncRun) readScan(w *writer, scan []remote.Call) (remote.Tree, error) {
+	m := remote.NewTree()
+	for _, call := range scan {
+		if err := m.Read(call, w.Reply); err != nil {
+			return m, err
+		}
+	}
+	forgetBehindLinks(m)
+
+	var large []string
+	for _, want := range r.source.entries {
+		if have, ok := m.Entries[want.path]; ok && want.size > remote.HashedByScan && r.looksAlike(want, have) {
+			large = append(large, remote.Below(want.path))
+		}
+	}
+	for _, call := range remote.Hashes(large) {
+		if err := w.Send(call); err != nil {
+			return m, err
+		}
+		if err := m.Read(call, w.Reply); err != nil {
+			return m, err
+		}
+	}
+	return m, nil
+}
+
+// forgetBehindLinks drops what the scan saw through a symbolic link.
+func forgetBehindLinks(m remote.Tree) {
+	for name := range m.Entries {
+		for parent := name; parent != "."; {
+			parent = path.Dir(parent)
+			if !m.Entries[parent].Mode.IsDir() {
+				delete(m.Entries, name)
+				break
+			}
+		}
+	}
+}

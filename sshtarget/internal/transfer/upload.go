@@ -1,0 +1,261 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
+)
+
+// One SSH channel carries 2 MiB per round trip, and so does the tunnel under it.
+// A large upload over a long link therefore also uses extra logins.
+const (
+	chunkSize   = 2 << 20 // each costs the machine a process
+	extraLogins = 3
+
+	// Below these, an upload ends before the extra logins are up, or fills the link alone.
+	minParallelSize      = 16 << 20
+	minParallelRoundTrip = 10 * time.Millisecond
+
+	// assumeLargeAfter is how much of a stream of unknown size suggests that more follows.
+	assumeLargeAfter = 4 << 20
+)
+
+// chunk is a call and the data that follows it.
+type chunk struct {
+	call    remote.Call
+	data    []byte
+	content int // bytes of files in data
+}
+
+// uploader sends chunks, in any order, to whichever script on the machine is free:
+// the main one, which stages and publishes the files, or one on an extra login.
+type uploader struct {
+	client   Client
+	total    int64 // negative if unknown
+	progress func(done, total int64)
+
+	life         context.Context // ends with the upload's first failure
+	fail         context.CancelCauseFunc
+	dialling     context.Context // ends when further logins would come too late
+	stopDialling context.CancelFunc
+
+	main   *writer
+	enter  []remote.Call // what another script needs to see the same paths as main
+	staged chan struct{} // closed once those two are set and the stages exist
+
+	chunks   chan chunk
+	free     chan []byte // buffers to use again
+	extras   sync.WaitGroup
+	parallel bool
+	queued   int64
+
+	progressMu sync.Mutex
+	done       int64
+}
+
+// newUploader returns an uploader for one upload. The caller closes it.
+func (c Client) newUploader(ctx context.Context, total int64, progress func(done, total int64)) *uploader {
+	u := &uploader{
+		client: c, total: total, progress: progress,
+		staged: make(chan struct{}), chunks: make(chan chunk), free: make(chan []byte, extraLogins+2),
+	}
+	u.life, u.fail = context.WithCancelCause(ctx)
+	u.dialling, u.stopDialling = context.WithCancel(u.life)
+	// An extra login takes nine round trips, so it does not wait for the main script.
+	u.goParallel(c.Latest(), 0)
+	return u
+}
+
+func (u *uploader) close() { u.fail(nil) }
+
+// goParallel starts the extra logins, once, if they are worth it.
+func (u *uploader) goParallel(l *link.Link, carried int64) {
+	large := u.total >= minParallelSize || u.total < 0 && carried >= assumeLargeAfter
+	if !u.parallel && large && l.RoundTrip() >= minParallelRoundTrip {
+		u.parallel = true
+		for range extraLogins {
+			u.extras.Go(u.runExtra)
+		}
+	}
+}
+
+// upload lets produce queue chunks, and returns when the main script has been sent
+// its share and the others have written theirs. main must have been sent [remote.Stage].
+func (u *uploader) upload(ctx context.Context, main *writer, enter []remote.Call, produce func(ctx context.Context) error) error {
+	defer context.AfterFunc(ctx, func() { u.fail(context.Cause(ctx)) })()
+	u.main, u.enter = main, enter
+	carried := make(chan struct{})
+	go func() {
+		defer close(carried)
+		u.runMain()
+	}()
+	if err := produce(u.life); err != nil {
+		u.fail(err)
+	}
+	close(u.chunks)
+	u.stopDialling()
+	select {
+	case <-carried:
+	case <-u.life.Done(): // main may be stuck in a write until its session is closed
+	}
+	return cmp.Or(context.Cause(ctx), context.Cause(u.life))
+}
+
+func (u *uploader) runMain() {
+	defer u.extras.Wait()
+	admit := sync.OnceFunc(u.admitExtras)
+	var carried int64
+	for f := range u.chunks {
+		u.goParallel(u.main.Link, carried)
+		if u.parallel {
+			admit()
+		}
+		if err := u.deliver(u.main.FileScript, f); err != nil {
+			u.fail(err)
+			return
+		}
+		carried += int64(f.content)
+	}
+}
+
+// admitExtras lets the extra logins begin once the machine has made the stages.
+func (u *uploader) admitExtras() {
+	if err := u.main.Send(remote.Ready()); err != nil {
+		u.fail(err)
+		return
+	}
+	u.extras.Go(func() {
+		if _, err := u.main.Reply(); err != nil {
+			u.fail(err)
+			return
+		}
+		close(u.staged)
+	})
+}
+
+// runExtra carries chunks over a login of its own. One that does not come up only
+// makes the upload slower.
+func (u *uploader) runExtra() {
+	l, err := u.client.ExtraLink(u.dialling)
+	if err != nil {
+		return
+	}
+	defer l.Close()
+	defer context.AfterFunc(u.life, l.Close)()
+	script := u.joinMain(l)
+	if script == nil {
+		return
+	}
+	for f := range u.chunks {
+		if err := u.deliver(script, f); err != nil {
+			u.fail(err)
+			return
+		}
+	}
+	if err := script.Finish(); err != nil {
+		u.fail(err)
+	}
+}
+
+// joinMain starts a script that writes to the stages of the main one. It returns
+// nil if that fails or comes too late.
+func (u *uploader) joinMain(l *link.Link) *shell.FileScript {
+	keepLink := context.AfterFunc(u.dialling, l.Close)
+	session, err := l.TrySession(u.dialling)
+	if err != nil {
+		return nil
+	}
+	script := u.client.StartFiles(session)
+	_, startErr := script.AwaitStart()
+	if err := cmp.Or(startErr, l.Await(u.dialling, u.staged)); err != nil {
+		return nil
+	}
+	if err := script.Send(append(slices.Clip(u.enter), remote.Join(u.main.stage))...); err != nil {
+		return nil
+	}
+	if inTime := keepLink(); !inTime {
+		return nil
+	}
+	return script
+}
+
+func (u *uploader) deliver(script *shell.FileScript, f chunk) error {
+	if err := script.Send(f.call); err != nil {
+		return err
+	}
+	if err := script.SendData(f.data); err != nil {
+		return err
+	}
+	select {
+	case u.free <- f.data:
+	default:
+	}
+	u.progressMu.Lock()
+	defer u.progressMu.Unlock()
+	u.done += int64(f.content)
+	if u.progress != nil && u.life.Err() == nil {
+		u.progress(u.done, u.total)
+	}
+	return nil
+}
+
+// buffer returns an empty buffer with room for a chunk.
+func (u *uploader) buffer() []byte {
+	select {
+	case buffer := <-u.free:
+		return buffer[:0]
+	default:
+		return make([]byte, 0, chunkSize)
+	}
+}
+
+func (u *uploader) queue(ctx context.Context, f chunk) error {
+	select {
+	case u.chunks <- f:
+		u.queued += int64(f.content)
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// put queues the contents of r as a file in the stage of dir.
+func (u *uploader) put(ctx context.Context, dir, name string, r io.Reader) error {
+	for offset, more := int64(0), true; more; offset += chunkSize {
+		data, err := fill(ctx, r, u.buffer()[:chunkSize])
+		more = err == nil
+		if !more && err != io.EOF { //nolint:errorlint // only a bare io.EOF is the end
+			return fmt.Errorf("read the source: %w", err)
+		}
+		if len(data) == 0 && offset > 0 {
+			break
+		}
+		call := remote.Put(dir, name, offset, len(data))
+		if err := u.queue(ctx, chunk{call: call, data: data, content: len(data)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fill is io.ReadFull, except that it does not confuse the end of r with an
+// io.ErrUnexpectedEOF of r's own, as from a truncated download.
+func fill(ctx context.Context, r io.Reader, buffer []byte) ([]byte, error) {
+	filled := 0
+	for filled < len(buffer) {
+		n, err := r.Read(buffer[filled:])
+		filled += n
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+			return buffer[:filled], err
+		}
+	}
+	return buffer, nil
+}

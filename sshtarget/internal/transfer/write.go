@@ -1,0 +1,78 @@
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
+)
+
+// WriteOptions are sshtarget.UploadOptions, except that a zero Mode means no rights.
+type WriteOptions struct {
+	Mode         fs.FileMode
+	Owner, Group string
+	Progress     func(done, total int64)
+}
+
+// Write is sshtarget.Conn.Upload.
+func (c Client) Write(ctx context.Context, target string, r io.Reader, o WriteOptions) error {
+	dir, name := path.Split(remote.Path(target))
+	if name == "" || name == "." || name == ".." {
+		return fmt.Errorf("%w: the path must end in a file's name", fs.ErrInvalid)
+	}
+	if r == nil {
+		return fmt.Errorf("%w: the source is nil", fs.ErrInvalid)
+	}
+	owner, err := ownerOperand(o.Owner, o.Group)
+	if err != nil {
+		return err
+	}
+	opening := []remote.Call{remote.Need("dd"), remote.Replaceable(dir + name), remote.Parents(dir)}
+	u := c.newUploader(ctx, sizeOf(r), o.Progress)
+	defer u.close()
+	return c.withWriter(ctx, opening, func(ctx context.Context, w *writer) error {
+		if err := w.Send(append(c.Abandoned.sweep(dir), remote.Stage(dir)...)...); err != nil {
+			return err
+		}
+		if err := u.upload(ctx, w, nil, func(ctx context.Context) error { return u.put(ctx, dir, name, r) }); err != nil {
+			return err
+		}
+		names := []string{"./" + name}
+		if err := w.Send(remote.Publish(dir, names, owner, map[fs.FileMode][]string{o.Mode: names})...); err != nil {
+			return err
+		}
+		return w.Finish()
+	})
+}
+
+// ownerOperand returns the argument for chown, or "" if there is nothing to set.
+func ownerOperand(owner, group string) (string, error) {
+	if strings.ContainsAny(owner+group, ":\x00") {
+		return "", fmt.Errorf("%w: Owner %q and Group %q must each be one name or number", fs.ErrInvalid, owner, group)
+	}
+	return strings.TrimSuffix(owner+":"+group, ":"), nil
+}
+
+// sizeOf returns how much r has left, or -1. It is a hint: r is read to its end.
+func sizeOf(r io.Reader) int64 {
+	switch r := r.(type) {
+	case interface{ Len() int }:
+		return int64(r.Len())
+	case fs.File:
+		info, err := r.Stat()
+		if err != nil || !info.Mode().IsRegular() {
+			return -1
+		}
+		var offset int64
+		if seeker, ok := r.(io.Seeker); ok {
+			offset, _ = seeker.Seek(0, io.SeekCurrent)
+		}
+		return info.Size() - offset
+	default:
+		return -1
+	}
+}
