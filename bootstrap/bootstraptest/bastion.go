@@ -13,13 +13,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
 // bastionHost is the VM of a Bastion. The Env's mu guards admits and gone.
 type bastionHost struct {
-	server  *sshfake.Server
+	server  *sshserver.Server
 	ingress corev1.LoadBalancerIngress
 	admits  []netip.Prefix
 	gone    bool
@@ -66,7 +66,7 @@ func (p pass) startBastion(b *extensionsv1alpha1.Bastion, wanted []netip.Prefix)
 	}
 	_, _, ip := p.newHost()
 	host := &bastionHost{
-		server:  sshfake.NewBastion(bastionLogin(userData), p.dialInside),
+		server:  p.newBastionServer(userData),
 		ingress: corev1.LoadBalancerIngress{IP: ip.String()},
 		admits:  provider.firewall(nil, wanted),
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/internal/fakecluster"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -115,7 +115,7 @@ func New(t T, o Options) *Env {
 	e.Client = e.cluster.Client()
 	t.Cleanup(e.close)
 
-	key := sshfake.NewKey()
+	key := sshserver.NewKey()
 	e.Config = bootstrap.Config{
 		Client: e.Client, Worker: o.Worker.DeepCopy(),
 		SSH: sshtarget.Config{User: o.User, Signers: []ssh.Signer{key}, Via: internet{e}},

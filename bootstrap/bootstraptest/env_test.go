@@ -15,7 +15,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
-	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -55,7 +55,7 @@ var _ = Describe("An Env", func() {
 
 	It("when bare, waits for each companion, and lets in the key of the user data", func(ctx SpecContext) {
 		env := newEnv(bootstraptest.Options{Bare: true, Direct: true})
-		worker, key := env.Config.Worker.DeepCopy(), sshfake.NewKey()
+		worker, key := env.Config.Worker.DeepCopy(), sshserver.NewKey()
 		named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: worker.Namespace, Name: name} }
 		Expect(env.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: worker.Namespace}})).To(Succeed())
 		Expect(env.Client.Create(ctx, worker)).To(Succeed())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
 // Machine is the inside of a fake machine. To replace one, delete its Machine
@@ -60,16 +61,17 @@ func (e *Env) AddStatic(name string) bootstrap.Machine {
 
 func (e *Env) boot(m *Machine, keys []ssh.PublicKey) {
 	m.env = e
-	m.host = sshfake.NewMachine(sshfake.Login{User: e.options.User, Keys: keys}, sshfake.Hooks{
-		Start:   m.start,
-		Unknown: func(err error) { e.fail("on %s: %v", m.Name, err) },
+	m.host = sshfake.NewMachine(e.options.User, keys, sshfake.Hooks{
+		Start:       m.start,
+		Unsupported: func(err error) { e.fail("on %s: %v", m.Name, err) },
 	})
 	if e.options.Boot != nil {
 		e.options.Boot(m)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.machines = append(e.machines, m); e.closed {
+	e.machines = append(e.machines, m)
+	if e.closed {
 		m.host.PowerOff()
 	}
 }
@@ -116,6 +118,6 @@ func (m *Machine) Reboot() { m.host.Reboot() }
 
 // ChangeHostKey cuts the links, and shows another host key from then on.
 func (m *Machine) ChangeHostKey() {
-	m.host.ChangeHostKey()
+	m.host.SetHostKey(sshserver.NewKey())
 	m.Disconnect()
 }

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
 const sshPort = 22
@@ -41,7 +41,7 @@ func (n internet) DialContext(ctx context.Context, _, addr string) (net.Conn, er
 	return server.Dial()
 }
 
-func (n internet) route(addr string) (*sshfake.Server, error) {
+func (n internet) route(addr string) (*sshserver.Server, error) {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, err

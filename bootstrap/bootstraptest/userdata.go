@@ -1,12 +1,15 @@
 package bootstraptest
 
 import (
+	"bytes"
 	"encoding/base64"
 	"regexp"
+	"slices"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
 var (
@@ -33,19 +36,15 @@ func authorizedKeys(userData []byte) []ssh.PublicKey {
 	return keys
 }
 
-// bastionLogin returns what a bastion's user data would set up.
-func bastionLogin(userData []byte) sshfake.Login {
-	login := sshfake.Login{User: "gardener"}
+// newBastionServer returns the server that a bastion's user data would set up.
+func (e *Env) newBastionServer(userData []byte) *sshserver.Server {
+	user := "gardener"
 	if line := userLine.FindSubmatch(userData); line != nil {
-		login.User = string(line[1])
+		user = string(line[1])
 	}
-	if key, err := ssh.ParsePrivateKey(privateKey.Find(userData)); err == nil {
-		login.HostKey = key
-	}
-	for _, key := range authorizedKeys(userData) {
-		if login.HostKey == nil || ssh.FingerprintSHA256(key) != ssh.FingerprintSHA256(login.HostKey.PublicKey()) {
-			login.Keys = append(login.Keys, key)
-		}
-	}
-	return login
+	hostKey, _ := ssh.ParsePrivateKey(privateKey.Find(userData)) // nil if there is none
+	keys := slices.DeleteFunc(authorizedKeys(userData), func(key ssh.PublicKey) bool {
+		return hostKey != nil && bytes.Equal(key.Marshal(), hostKey.PublicKey().Marshal())
+	})
+	return sshserver.New(sshserver.Options{HostKey: hostKey, Authorize: sshfake.Authorize(user, keys), Forward: e.dialInside})
 }

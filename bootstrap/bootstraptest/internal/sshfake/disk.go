@@ -160,7 +160,8 @@ func (v view) resolve(name string, follow bool) (place, error) {
 		case hops == maxHops:
 			return place{}, errLoop
 		default:
-			if hops++; path.IsAbs(string(next.Data)) {
+			hops++
+			if path.IsAbs(string(next.Data)) {
 				trail = trail[:1]
 			}
 			rest = append(steps(string(next.Data)), rest...)
@@ -211,7 +212,7 @@ func (v view) mayReplace(p place) error {
 
 func (v view) owns(n *node) bool { return v.user == root || v.user == n.Owner }
 
-// entry is a node at one moment.
+// entry is a copy of a node, with its name and whether the user may read it.
 type entry struct {
 	File
 	name     string
@@ -221,6 +222,10 @@ type entry struct {
 
 func (v view) entry(name string, n *node) entry {
 	return entry{File: n.File, name: name, modified: n.modified, readable: v.may(n, read)}
+}
+
+func (e entry) info() fs.FileInfo {
+	return remote.Entry{Mode: e.Mode, Size: int64(len(e.Data))}.Info(e.name, e.modified)
 }
 
 func (v view) stat(name string, follow bool) (e entry, err error) {
@@ -244,13 +249,13 @@ func (v view) readFile(name string) ([]byte, error) {
 	}
 }
 
-func (v view) readDir(name string) (entries []entry, err error) {
+func (v view) readDir(name string) (entries listing, err error) {
 	err = v.existing(name+"/.", true, func(p place) error {
 		if !v.may(p.node, read) {
 			return errDenied
 		}
 		for _, child := range slices.Sorted(maps.Keys(p.node.children)) {
-			entries = append(entries, v.entry(child, p.node.children[child]))
+			entries = append(entries, v.entry(child, p.node.children[child]).info())
 		}
 		return nil
 	})

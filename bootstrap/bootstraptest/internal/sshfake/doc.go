@@ -1,7 +1,7 @@
-// Package sshfake plays SSH machines and bastions inside the test's process.
+// Package sshfake plays a Linux machine inside the test's process.
 //
-// They speak real SSH over connections in memory, so they need no port, program
-// or privilege. A [Machine] has no shell: it carries out the calls of package
-// remote in Go, on files in memory, and hands each program to the test. A call
-// that it does not know fails the session and is reported.
+// It speaks real SSH over connections in memory, so it needs no port, program or
+// privilege. A [Machine] has no shell: it carries out the calls of package remote
+// in Go, on files in memory, and hands each program to the test. A call that it
+// does not know fails the session and is reported.
 package sshfake

@@ -2,6 +2,7 @@ package sshfake
 
 import (
 	"archive/tar"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,51 +19,12 @@ const (
 	strangerID = "999"
 )
 
-func fileCalls() map[string]call {
-	return map[string]call{
-		"need":        {0, many, func(*shell, []string) error { return nil }},
-		"fetch":       {1, 1, (*shell).fetch},
-		"archive":     {1, 1, (*shell).archive},
-		"replaceable": {1, 1, (*shell).replaceable},
-		"enter":       {2, 2, (*shell).enter},
-		"format": {1, 1, func(sh *shell, args []string) error {
-			sh.withOwners = args[0] == "true"
-			return nil
-		}},
-		"scan":    {1, many, (*shell).scan},
-		"list":    {0, 0, (*shell).list},
-		"hashes":  {1, many, func(sh *shell, args []string) error { return sh.print(sh.hashes(args, many)) }},
-		"targets": {1, many, (*shell).targets},
-		"ready":   {0, 0, func(sh *shell, _ []string) error { return sh.print(endOfReply) }},
-
-		"parents":     {1, 1, func(sh *shell, args []string) error { return sh.mkdirAll(args[0], 0o755) }},
-		"directories": {2, many, (*shell).directories},
-		"abandoned": {0, many, func(sh *shell, args []string) error {
-			sh.abandoned = args
-			return nil
-		}},
-		"sweep": {1, many, (*shell).sweep},
-		"stage": {1, many, (*shell).makeStages},
-		"join": {1, 1, func(sh *shell, args []string) error {
-			sh.stage = args[0]
-			return nil
-		}},
-		"put":    {4, 4, (*shell).put},
-		"unpack": {1, 1, (*shell).unpack},
-		"staged": {2, many, (*shell).staged},
-		"apply":  {1, many, func(sh *shell, args []string) error { return sh.apply(args) }},
-	}
-}
-
 func (sh *shell) fetch(args []string) error {
 	data, err := sh.readFile(args[0])
-	if err == nil {
-		_, err = sh.stdout.Write(data)
-	}
 	if err != nil {
 		return err
 	}
-	return exit(0)
+	return sh.printAndExit(string(data))
 }
 
 func (sh *shell) archive(args []string) error {
@@ -77,15 +39,11 @@ func (sh *shell) archive(args []string) error {
 			denied = fmt.Errorf("./%s: %w", e.name, errDenied)
 			continue
 		}
-		header := &tar.Header{Format: tar.FormatGNU, Name: "./" + e.name, Mode: int64(remote.Permissions(e.Mode))}
-		switch e.Mode.Type() {
-		case fs.ModeDir:
-			header.Typeflag = tar.TypeDir
-		case fs.ModeSymlink:
-			header.Typeflag, header.Linkname = tar.TypeSymlink, string(e.Data)
-		default:
-			header.Size = int64(len(e.Data))
+		header, err := tar.FileInfoHeader(e.info(), string(e.Data))
+		if err != nil {
+			return err
 		}
+		header.Format, header.Name = tar.FormatGNU, "./"+e.name
 		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
@@ -93,10 +51,7 @@ func (sh *shell) archive(args []string) error {
 			return err
 		}
 	}
-	if err := errors.Join(archive.Close(), denied); err != nil {
-		return err
-	}
-	return exit(0)
+	return cmp.Or[error](archive.Close(), denied, exit(0))
 }
 
 func (sh *shell) replaceable(args []string) error {
@@ -108,7 +63,8 @@ func (sh *shell) replaceable(args []string) error {
 
 func (sh *shell) enter(args []string) error {
 	_, err := sh.stat(args[0], false)
-	if sh.missing = err != nil; sh.missing {
+	sh.missing = err != nil
+	if sh.missing {
 		return nil //nolint:nilerr // scans are empty then
 	}
 	if err := sh.chdir(args[0]); err != nil {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
 type jobKey struct{ user, name string }
@@ -24,7 +26,8 @@ type journal struct {
 func (j *journal) Write(p []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.data = append(j.data, p...); j.grown != nil {
+	j.data = append(j.data, p...)
+	if j.grown != nil {
 		close(j.grown)
 		j.grown = nil
 	}
@@ -41,50 +44,17 @@ func (j *journal) from(offset int) ([]byte, <-chan struct{}) {
 	return j.data[min(offset, len(j.data)):], j.grown
 }
 
-func (j *job) running() bool {
-	if j == nil {
-		return false
-	}
-	select {
-	case <-j.process.ended:
-		return false
-	default:
-		return true
-	}
-}
-
 func (j *job) state() string {
 	switch {
 	case j == nil:
-		return "missing"
-	case j.running():
-		return fmt.Sprintf("running %d", j.process.pid)
+		return "missing\n"
+	case !isClosed(j.process.ended):
+		return fmt.Sprintf("running %d\n", j.process.pid)
 	case j.process.killer != "":
-		return "lost"
+		return "lost\n"
 	default:
-		return fmt.Sprintf("exited %d", j.process.code)
+		return fmt.Sprintf("exited %d\n", j.process.code)
 	}
-}
-
-func jobCalls() map[string]call {
-	return map[string]call{
-		"job": {1, 1, func(sh *shell, args []string) error {
-			sh.job = jobKey{sh.user, args[0]}
-			return nil
-		}},
-		"detach": {1, many, (*shell).detach},
-		"status": {0, 0, func(sh *shell, _ []string) error { return sh.answer(sh.selectedJob().state()) }},
-		"follow": {2, 2, (*shell).follow},
-		"remove": {0, 0, (*shell).removeJob},
-	}
-}
-
-// answer prints a line and ends the script.
-func (sh *shell) answer(line string) error {
-	if err := sh.print(line + "\n"); err != nil {
-		return err
-	}
-	return exit(0)
 }
 
 func (sh *shell) selectedJob() *job {
@@ -94,45 +64,39 @@ func (sh *shell) selectedJob() *job {
 }
 
 func (sh *shell) detach(args []string) error {
-	m := sh.machine
-	j := &job{process: m.spawn(sh.user)}
+	m, j := sh.machine, &job{}
 	m.mu.Lock()
-	exists := m.jobs[sh.job] != nil
-	if !exists {
-		m.jobs[sh.job] = j
+	isNew := m.jobs[sh.job] == nil
+	if isNew {
+		m.jobs[sh.job], j.process = j, m.spawn(sh.user)
 	}
 	m.mu.Unlock()
-	if exists {
-		j.process.end(0, "")
-		return sh.answer("ok")
+	if isNew {
+		play := j.process.exec(m.hooks, Program{
+			Args: args, Env: sh.env, Dir: sh.dir, Sudo: sh.sudo, Job: sh.job.name,
+			Stdin: strings.NewReader(""), Stdout: &j.stdout, Stderr: &j.stderr,
+		})
+		// The reply goes first, so that a program that cuts the link does not lose it.
+		defer m.Go(func() { j.process.run(play) })
 	}
-	play := j.process.become(m.hooks, Program{
-		Args: args, Env: sh.env, Dir: sh.dir, Sudo: sh.sudo, Job: sh.job.name,
-		Stdin: strings.NewReader(""), Stdout: &j.stdout, Stderr: &j.stderr,
-	})
-	// The answer goes first, so that a program that cuts the link does not lose it.
-	defer m.routines.Go(func() { j.process.run(play) })
-	return sh.answer("ok")
+	return sh.printAndExit(remote.Detached)
 }
 
 func (sh *shell) follow(args []string) error {
-	offsets, err := numbers(args...)
-	if err != nil {
-		return err
-	}
+	outOffset, errOffset := sh.number(args[0]), sh.number(args[1])
 	j := sh.selectedJob()
 	for more := j != nil; more; {
-		more = j.running()
-		stdout, outGrown := j.stdout.from(offsets[0])
-		stderr, errGrown := j.stderr.from(offsets[1])
+		more = !isClosed(j.process.ended)
+		stdout, outGrown := j.stdout.from(outOffset)
+		stderr, errGrown := j.stderr.from(errOffset)
 		if _, err := sh.stdout.Write(stdout); err != nil {
 			return err
 		}
 		if _, err := sh.stderr.Write(stderr); err != nil {
 			return err
 		}
-		offsets[0] += len(stdout)
-		offsets[1] += len(stderr)
+		outOffset += len(stdout)
+		errOffset += len(stderr)
 		select {
 		case <-outGrown:
 		case <-errGrown:
@@ -154,5 +118,5 @@ func (sh *shell) removeJob([]string) error {
 		delete(m.jobs, sh.job)
 	}
 	m.mu.Unlock()
-	return sh.answer(state)
+	return sh.printAndExit(state)
 }

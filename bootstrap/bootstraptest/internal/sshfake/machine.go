@@ -1,15 +1,17 @@
 package sshfake
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"slices"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
 const root = "root"
@@ -34,35 +36,39 @@ type Hooks struct {
 	// function that plays it and gives its exit code. That one's context ends with
 	// HUP, INT, QUIT, TERM or KILL.
 	Start func(Program) func(context.Context) int
-	// Unknown is told about a request that the machine cannot play.
-	Unknown func(error)
+	// Unsupported is told about a request that the machine cannot play.
+	Unsupported func(error)
 }
 
-// Machine is a [Server] with files, processes and ports. Its login may use sudo.
+// Machine is an SSH server with files, processes and ports. Its login may use sudo.
 type Machine struct {
-	*Server
+	*sshserver.Server
 	// Disk holds its files.
 	Disk *Disk
 
-	user  string
-	hooks Hooks
+	user     string
+	hooks    Hooks
+	power    context.Context // ends with PowerOff
+	powerOff context.CancelFunc
 
 	mu        sync.Mutex
-	off       bool
-	lastPID   int
-	processes map[int]*process
+	processes []*process // all that ever ran, from firstPID on
 	jobs      map[jobKey]*job
 	listeners map[int]*listener
 }
 
-// NewMachine returns a machine that is up.
-func NewMachine(login Login, hooks Hooks) *Machine {
-	m := &Machine{
-		Disk: newDisk(login.User), user: login.User, hooks: hooks, lastPID: 1000,
-		processes: map[int]*process{}, jobs: map[jobKey]*job{}, listeners: map[int]*listener{},
+// Authorize returns the check that lets one user in with any of these keys.
+func Authorize(login string, keys []ssh.PublicKey) func(string, ssh.PublicKey) bool {
+	return func(user string, key ssh.PublicKey) bool {
+		return user == login && slices.ContainsFunc(keys, func(known ssh.PublicKey) bool { return bytes.Equal(known.Marshal(), key.Marshal()) })
 	}
-	m.Server = NewBastion(login, m.dialLoopback)
-	m.session = m.serveSession
+}
+
+// NewMachine returns a machine that is up, and lets user in with these keys.
+func NewMachine(user string, keys []ssh.PublicKey, hooks Hooks) *Machine {
+	m := &Machine{Disk: newDisk(user), user: user, hooks: hooks, jobs: map[jobKey]*job{}, listeners: map[int]*listener{}}
+	m.power, m.powerOff = context.WithCancel(context.Background())
+	m.Server = sshserver.New(sshserver.Options{Authorize: Authorize(user, keys), Forward: m.dialLoopback, Session: m.serveSession})
 	return m
 }
 
@@ -71,9 +77,8 @@ func (m *Machine) Reboot() {
 	up := m.Down()
 	defer up()
 	m.mu.Lock()
-	processes := slices.Collect(maps.Values(m.processes))
-	m.mu.Unlock()
-	for _, p := range processes {
+	defer m.mu.Unlock()
+	for _, p := range m.processes {
 		p.signal(ssh.SIGKILL)
 	}
 }
@@ -81,38 +86,21 @@ func (m *Machine) Reboot() {
 // PowerOff ends the machine for good. Its Disk stays readable.
 func (m *Machine) PowerOff() {
 	m.Down()
-	m.mu.Lock()
-	m.off = true
-	listeners := slices.Collect(maps.Values(m.listeners))
-	m.mu.Unlock()
-	for _, l := range listeners {
-		l.release()
-	}
+	m.powerOff()
 	m.Reboot()
 }
 
 // Listen opens a port on the machine's loopback. That of a machine that is off
 // is closed at once.
 func (m *Machine) Listen(port int) (net.Listener, error) {
-	l := &listener{port: port, conns: make(chan net.Conn), closed: make(chan struct{})}
-	l.release = sync.OnceFunc(func() {
-		close(l.closed)
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.listeners, port)
-	})
 	m.mu.Lock()
-	off, taken := m.off, m.listeners[port] != nil
-	if !taken {
-		m.listeners[port] = l
-	}
-	m.mu.Unlock()
-	if taken {
+	defer m.mu.Unlock()
+	if old := m.listeners[port]; old != nil && old.life.Err() == nil {
 		return nil, fmt.Errorf("port %d is in use", port)
 	}
-	if off {
-		l.release()
-	}
+	l := &listener{port: port, conns: make(chan net.Conn)}
+	l.life, l.end = context.WithCancel(m.power)
+	m.listeners[port] = l
 	return l, nil
 }
 
@@ -124,15 +112,39 @@ func (m *Machine) dialLoopback(ctx context.Context, host string, port int) (net.
 	l := m.listeners[port]
 	m.mu.Unlock()
 	if l == nil {
-		return nil, ErrRefused
+		return nil, sshserver.ErrRefused
 	}
 	near, far := net.Pipe()
 	select {
 	case l.conns <- far:
 		return near, nil
-	case <-l.closed:
-		return nil, ErrRefused
+	case <-l.life.Done():
+		return nil, sshserver.ErrRefused
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
+
+// listener is a port on a machine's loopback.
+type listener struct {
+	port  int
+	conns chan net.Conn
+	life  context.Context
+	end   context.CancelFunc
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.life.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *listener) Close() error {
+	l.end()
+	return nil
+}
+
+func (l *listener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: l.port} }

@@ -1,12 +1,21 @@
 package sshfake
 
 import (
+	"bufio"
 	"context"
+	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
 )
+
+const firstPID = 1001
 
 // process is a process group on a machine.
 type process struct {
@@ -15,46 +24,39 @@ type process struct {
 	// interrupted ends with the first signal that asks the process to end.
 	interrupted context.Context
 	interrupt   context.CancelFunc
-	playing     chan struct{} // closed once it has become a program
-	ended       chan struct{}
-	forget      func()
+	running     chan struct{} // closed once the shell has started a program
+	ended       chan struct{} // closed once code and killer are set
+	ending      sync.Once
+	code        int
+	killer      ssh.Signal // empty if it exited
 
 	mu      sync.Mutex
 	catches bool // a program decides for itself how to end
 	signals []ssh.Signal
-	over    bool
-	code    int
-	killer  ssh.Signal // empty if it exited
 }
 
-func (m *Machine) spawn(user string) *process {
-	p := &process{user: user, playing: make(chan struct{}), ended: make(chan struct{})}
-	p.interrupted, p.interrupt = context.WithCancel(context.Background())
-	p.forget = func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.processes, p.pid)
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
-	m.mu.Lock()
-	m.lastPID++
-	p.pid = m.lastPID
-	m.processes[p.pid] = p
-	off := m.off
-	m.mu.Unlock()
-	if off {
+}
+
+// spawn starts a process. The caller holds mu.
+func (m *Machine) spawn(user string) *process {
+	p := &process{pid: firstPID + len(m.processes), user: user, running: make(chan struct{}), ended: make(chan struct{})}
+	p.interrupted, p.interrupt = context.WithCancel(context.Background())
+	m.processes = append(m.processes, p)
+	if m.power.Err() != nil {
 		p.signal(ssh.SIGKILL)
 	}
 	return p
 }
 
-func (m *Machine) process(pid int) *process {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.processes[pid]
-}
-
-// become returns the function that plays a program in this process.
-func (p *process) become(hooks Hooks, program Program) func() int {
+// exec returns the function that plays a program in this process.
+func (p *process) exec(hooks Hooks, program Program) func() int {
 	p.mu.Lock()
 	p.catches = true
 	p.mu.Unlock()
@@ -64,11 +66,14 @@ func (p *process) become(hooks Hooks, program Program) func() int {
 		return slices.Clone(p.signals)
 	}
 	play := hooks.Start(program)
-	close(p.playing)
+	close(p.running)
 	return func() int { return play(p.interrupted) & 0xff }
 }
 
 func (p *process) signal(signal ssh.Signal) {
+	if isClosed(p.ended) {
+		return
+	}
 	p.mu.Lock()
 	p.signals = append(p.signals, signal)
 	catches := p.catches
@@ -83,14 +88,11 @@ func (p *process) signal(signal ssh.Signal) {
 
 // end records how the process ended. Only the first call counts.
 func (p *process) end(code int, killer ssh.Signal) {
-	p.forget()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.over {
-		p.over, p.code, p.killer = true, code, killer
+	p.ending.Do(func() {
+		p.code, p.killer = code, killer
 		close(p.ended)
 		p.interrupt()
-	}
+	})
 }
 
 // run ends the process with the code that body returns, or with 1 if body
@@ -98,4 +100,70 @@ func (p *process) end(code int, killer ssh.Signal) {
 func (p *process) run(body func() int) {
 	defer p.end(1, "")
 	p.end(body(), "")
+}
+
+func (sh *shell) run(args []string) error {
+	// Through a pipe, a signal can end a read that waits for the client.
+	stdin, feed := io.Pipe()
+	sh.machine.Go(func() {
+		_, err := io.Copy(feed, sh.stdin)
+		feed.CloseWithError(err)
+	})
+	sh.machine.Go(func() {
+		<-sh.process.interrupted.Done()
+		_ = stdin.Close()
+	})
+	return exit(sh.process.exec(sh.machine.hooks, Program{
+		Args: args, Env: sh.env, Dir: sh.dir, Sudo: sh.sudo, Stdin: stdin, Stdout: sh.stdout, Stderr: sh.stderr,
+	})())
+}
+
+func (sh *shell) background(args []string) error {
+	p := sh.machine.start(args[1], streams{bufio.NewReader(strings.NewReader("")), io.Discard, io.Discard, sh.hungUp})
+	sh.machine.Go(func() {
+		<-p.ended
+		_ = sh.print(fmt.Sprintf("%s %d\n", args[0], p.code))
+	})
+	return nil
+}
+
+// reach returns the process group, or nil if it is gone or another user's.
+func (sh *shell) reach(group string) *process {
+	m, i := sh.machine, sh.number(group)-firstPID
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if i < 0 || i >= len(m.processes) || isClosed(m.processes[i].ended) || sh.user != root && sh.user != m.processes[i].user {
+		return nil
+	}
+	return m.processes[i]
+}
+
+func (sh *shell) signal(args []string) error {
+
+	p := sh.reach(args[0])
+	if p == nil {
+		return exit(1)
+	}
+	// The client knows the group before the program starts. A test's early
+	// signal must reach its handler every time, not kill the shell now and then.
+	select {
+	case <-p.running:
+	case <-p.ended:
+	case <-sh.hungUp:
+	}
+	p.signal(ssh.Signal(args[1]))
+	return nil
+}
+
+func (sh *shell) stop(args []string) error {
+
+	if p := sh.reach(args[0]); p != nil {
+		p.signal(ssh.SIGINT)
+		select {
+		case <-p.ended:
+		case <-time.After(time.Duration(sh.number(args[1])) * remote.StopTick):
+			p.signal(ssh.SIGKILL)
+		}
+	}
+	return nil
 }

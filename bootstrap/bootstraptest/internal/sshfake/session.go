@@ -2,9 +2,12 @@ package sshfake
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"maps"
 	"math"
 	"strconv"
 
@@ -22,20 +25,21 @@ func (m *Machine) serveSession(channel ssh.Channel, requests <-chan *ssh.Request
 		var exec struct{ Command string }
 		ok := request.Type == "exec" && !started && ssh.Unmarshal(request.Payload, &exec) == nil
 		if !ok {
-			m.hooks.Unknown(fmt.Errorf("a fake machine has no terminal or shell, and cannot serve the SSH request %q", request.Type))
+			m.hooks.Unsupported(fmt.Errorf("a fake machine has no terminal or shell, and cannot serve the SSH request %q", request.Type))
 		}
 		_ = request.Reply(ok, nil)
 		if ok {
 			started = true
 			p := m.start(exec.Command, streams{bufio.NewReader(channel), channel, channel.Stderr(), hungUp})
-			m.routines.Go(func() { reportExit(channel, p) })
+			m.Go(func() { reportExit(channel, p) })
 		}
 	}
 }
 
 func reportExit(channel ssh.Channel, p *process) {
 	defer channel.Close()
-	if <-p.ended; p.killer == "" {
+	<-p.ended
+	if p.killer == "" {
 		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Code uint32 }{uint32(p.code)}))
 		return
 	}
@@ -61,9 +65,9 @@ type shell struct {
 	sudo    bool
 	env     []string
 
-	job jobKey
+	job jobKey // the selected one
 
-	missing    bool // the directory that "enter" was given
+	missing    bool // says that the directory of "enter" does not exist
 	withOwners bool
 	stage      string
 	stages     []string
@@ -75,8 +79,8 @@ type exit int
 
 func (e exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
-// errUnknown marks what this package would have to learn.
-var errUnknown = errors.New("a fake machine cannot play this")
+// errUnsupported marks what this package would have to learn.
+var errUnsupported = errors.New("a fake machine cannot play this")
 
 // start runs the command of an exec request.
 func (m *Machine) start(command string, s streams) *process {
@@ -85,11 +89,13 @@ func (m *Machine) start(command string, s streams) *process {
 	if script.Sudo {
 		user = root
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	sh := &shell{streams: s, view: view{m.Disk, user, home(m.user)}, machine: m, process: m.spawn(user), sudo: script.Sudo}
-	m.routines.Go(func() {
+	m.Go(func() {
 		sh.process.run(func() int {
 			if err != nil {
-				return sh.status(fmt.Errorf("%w: the command %.200q did not come from sshtarget", errUnknown, command))
+				return sh.status(fmt.Errorf("%w: the command %.200q did not come from sshtarget", errUnsupported, command))
 			}
 			defer sh.removeStages()
 			return sh.status(sh.interpret(script))
@@ -102,8 +108,8 @@ func (sh *shell) status(err error) int {
 	if code, ok := errors.AsType[exit](err); ok || err == nil {
 		return int(code)
 	}
-	if errors.Is(err, errUnknown) {
-		sh.machine.hooks.Unknown(err)
+	if errors.Is(err, errUnsupported) {
+		sh.machine.hooks.Unsupported(err)
 	}
 	_, _ = fmt.Fprintln(sh.stderr, err)
 	return 1
@@ -120,14 +126,14 @@ func (sh *shell) interpret(script remote.Script) error {
 			}
 			next, err := remote.ParseCall(line)
 			if err != nil {
-				return fmt.Errorf("%w: %w", errUnknown, err)
+				return fmt.Errorf("%w: %w", errUnsupported, err)
 			}
 			pending = []remote.Call{next}
 		}
 		name, args := pending[0].Name, pending[0].Args
 		call, ok := known[name]
 		if !ok || len(args) < call.min || len(args) > call.max {
-			return fmt.Errorf("%w: the call %q of the library %q, with %d arguments", errUnknown, name, script.Library, len(args))
+			return fmt.Errorf("%w: the call %q of the library %q, with %d arguments", errUnsupported, name, script.Library, len(args))
 		}
 		if err := call.do(sh, args); err != nil {
 			return err
@@ -144,29 +150,62 @@ type call struct {
 
 const many = math.MaxInt
 
+// callsOf returns the counterparts of a library's shell functions.
 func callsOf(library remote.Library) map[string]call {
-	var calls map[string]call
-	switch library {
-	case remote.Commands:
-		calls = map[string]call{"run": {1, many, (*shell).run}}
-	case remote.Control:
-		calls = controlCalls()
-	case remote.Files:
-		calls = fileCalls()
-	case remote.Jobs:
-		calls = jobCalls()
-	case remote.SFTP:
-		calls = map[string]call{"locate": {0, 0, func(*shell, []string) error { return nil }}, "serve": {0, 0, (*shell).serveSFTP}}
-	default:
+	nothing := func(*shell, []string) error { return nil }
+	calls := map[string]call{
+		"hello":   {1, 1, (*shell).hello},
+		"workdir": {1, 1, func(sh *shell, args []string) error { return sh.chdir(args[0]) }},
+		"setenv":  {1, many, set(func(sh *shell, args []string) { sh.env = append(sh.env, args...) })},
+	}
+	maps.Copy(calls, map[remote.Library]map[string]call{
+		remote.Commands: {"run": {1, many, (*shell).run}},
+		remote.SFTP:     {"locate": {0, 0, nothing}, "serve": {0, 0, (*shell).serveSFTP}},
+		remote.Control: {
+			"background": {2, 2, (*shell).background},
+			"signal":     {2, 2, (*shell).signal},
+			"stop":       {2, 2, (*shell).stop},
+		},
+		remote.Jobs: {
+			"job":    {1, 1, set(func(sh *shell, args []string) { sh.job = jobKey{sh.user, args[0]} })},
+			"detach": {1, many, (*shell).detach},
+			"status": {0, 0, func(sh *shell, _ []string) error { return sh.printAndExit(sh.selectedJob().state()) }},
+			"follow": {2, 2, (*shell).follow},
+			"remove": {0, 0, (*shell).removeJob},
+		},
+		remote.Files: {
+			"need":        {0, many, nothing},
+			"fetch":       {1, 1, (*shell).fetch},
+			"archive":     {1, 1, (*shell).archive},
+			"replaceable": {1, 1, (*shell).replaceable},
+			"enter":       {2, 2, (*shell).enter},
+			"format":      {1, 1, set(func(sh *shell, args []string) { sh.withOwners = args[0] == "true" })},
+			"scan":        {1, many, (*shell).scan},
+			"list":        {0, 0, (*shell).list},
+			"hashes":      {1, many, func(sh *shell, args []string) error { return sh.print(sh.hashes(args, many)) }},
+			"targets":     {1, many, (*shell).targets},
+			"ready":       {0, 0, func(sh *shell, _ []string) error { return sh.print(endOfReply) }},
+			"parents":     {1, 1, func(sh *shell, args []string) error { return sh.mkdirAll(args[0], 0o755) }},
+			"directories": {2, many, (*shell).directories},
+			"abandoned":   {0, many, set(func(sh *shell, args []string) { sh.abandoned = args })},
+			"sweep":       {1, many, set((*shell).sweep)},
+			"stage":       {1, many, (*shell).makeStages},
+			"join":        {1, 1, set(func(sh *shell, args []string) { sh.stage = args[0] })},
+			"put":         {4, 4, (*shell).put},
+			"unpack":      {1, 1, (*shell).unpack},
+			"staged":      {2, many, (*shell).staged},
+			"apply":       {1, many, (*shell).apply},
+		},
+	}[library])
+	return calls
+}
+
+// set makes a call of a function that cannot fail.
+func set(do func(*shell, []string)) func(*shell, []string) error {
+	return func(sh *shell, args []string) error {
+		do(sh, args)
 		return nil
 	}
-	calls["hello"] = call{1, 1, (*shell).hello}
-	calls["workdir"] = call{1, 1, func(sh *shell, args []string) error { return sh.chdir(args[0]) }}
-	calls["setenv"] = call{1, many, func(sh *shell, args []string) error {
-		sh.env = append(sh.env, args...)
-		return nil
-	}}
-	return calls
 }
 
 func (sh *shell) hello(args []string) error {
@@ -180,30 +219,19 @@ func (sh *shell) print(text string) error {
 	return err
 }
 
-func (sh *shell) run(args []string) error {
-	// Through a pipe, a signal can end a read that waits for the client.
-	stdin, feed := io.Pipe()
-	sh.machine.routines.Go(func() {
-		_, err := io.Copy(feed, sh.stdin)
-		feed.CloseWithError(err)
-	})
-	sh.machine.routines.Go(func() {
-		<-sh.process.interrupted.Done()
-		_ = stdin.Close()
-	})
-	return exit(sh.process.become(sh.machine.hooks, Program{
-		Args: args, Env: sh.env, Dir: sh.dir, Sudo: sh.sudo, Stdin: stdin, Stdout: sh.stdout, Stderr: sh.stderr,
-	})())
-}
+// printAndExit ends the script with a last output.
+func (sh *shell) printAndExit(text string) error { return cmp.Or[error](sh.print(text), exit(0)) }
 
-// numbers parses arguments that must be decimal and not negative.
-func numbers(args ...string) ([]int, error) {
-	values := make([]int, len(args))
-	for i, arg := range args {
-		var err error
-		if values[i], err = strconv.Atoi(arg); err != nil || values[i] < 0 {
-			return nil, fmt.Errorf("%w: %q in the place of a number", errUnknown, arg)
-		}
+func (sh *shell) number(arg string) int { return int(sh.parse(arg, 10)) }
+
+func (sh *shell) mode(arg string) fs.FileMode { return remote.FileMode(sh.parse(arg, 8)) }
+
+// parse reports an argument that is no number, and takes it for zero.
+func (sh *shell) parse(arg string, base int) uint32 {
+	n, err := strconv.ParseUint(arg, base, 31)
+	if err != nil {
+		sh.machine.hooks.Unsupported(fmt.Errorf("%w: %q in the place of a number", errUnsupported, arg))
+		return 0
 	}
-	return values, nil
+	return uint32(n)
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
 var _ = Describe("A Machine", func() {
@@ -45,8 +46,8 @@ var _ = Describe("A Machine", func() {
 	}
 	DescribeTable("fails and reports what it cannot play",
 		func(command, want string) {
-			key, reported := NewKey(), make(chan error, 1)
-			m := NewMachine(Login{User: "user", Keys: []ssh.PublicKey{key.PublicKey()}}, Hooks{Unknown: func(err error) { reported <- err }})
+			key, reported := sshserver.NewKey(), make(chan error, 1)
+			m := NewMachine("user", []ssh.PublicKey{key.PublicKey()}, Hooks{Unsupported: func(err error) { reported <- err }})
 			DeferCleanup(m.Wait)
 			DeferCleanup(m.PowerOff)
 			link, err := m.Dial()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"time"
 
 	"github.com/pkg/sftp"
 )
@@ -44,15 +43,15 @@ func (sftpFiles) Filecmd(*sftp.Request) error { return sftp.ErrSSHFxPermissionDe
 func (f sftpFiles) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 	if r.Method == "List" {
 		entries, err := f.readDir(r.Filepath)
-		return listing(entries), sftpError(err)
+		return entries, sftpError(err)
 	}
 	e, err := f.stat(r.Filepath, true)
-	return listing{e}, sftpError(err)
+	return listing{e.info()}, sftpError(err)
 }
 
 func (f sftpFiles) Lstat(r *sftp.Request) (sftp.ListerAt, error) {
 	e, err := f.stat(r.Filepath, false)
-	return listing{e}, sftpError(err)
+	return listing{e.info()}, sftpError(err)
 }
 
 func (f sftpFiles) Readlink(name string) (string, error) {
@@ -75,24 +74,11 @@ func sftpError(err error) error {
 	}
 }
 
-type listing []entry
+type listing []fs.FileInfo
 
 func (l listing) ListAt(infos []fs.FileInfo, offset int64) (int, error) {
-	n := 0
-	for ; n < len(infos) && int(offset)+n < len(l); n++ {
-		infos[n] = fileInfo{l[int(offset)+n]}
+	if int(offset) >= len(l) {
+		return 0, io.EOF
 	}
-	if n < len(infos) {
-		return n, io.EOF
-	}
-	return n, nil
+	return copy(infos, l[offset:]), nil
 }
-
-type fileInfo struct{ e entry }
-
-func (i fileInfo) Name() string       { return i.e.name }
-func (i fileInfo) Size() int64        { return int64(len(i.e.Data)) }
-func (i fileInfo) Mode() fs.FileMode  { return i.e.Mode }
-func (i fileInfo) ModTime() time.Time { return i.e.modified }
-func (i fileInfo) IsDir() bool        { return i.e.Mode.IsDir() }
-func (i fileInfo) Sys() any           { return nil }
