@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/go-logr/logr"
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -37,27 +36,28 @@ func Approve(ctx context.Context, c client.Client, o Options) ([]Decision, error
 	if err != nil {
 		return nil, err
 	}
-	_, decisions, err := a.pass(ctx, new(fleet))
+	_, decisions, err := a.pass(ctx, new(passCache))
 	return decisions, err
 }
 
-// approver is what outlives a pass.
+// approver holds what is kept from one pass over the requests to the next.
 type approver struct {
-	client  client.Client
-	options Options
-	told    map[string]Decision // by request, while it is pending
-	reading reading
+	client     client.Client
+	options    Options
+	reported   map[string]Decision // the pending requests, by name
+	interfaces interfaceIPs
 }
 
 func newApprover(c client.Client, o Options) (*approver, error) {
 	if err := o.validate(c); err != nil {
 		return nil, fmt.Errorf("approve certificate requests: %w", err)
 	}
-	return &approver{client: c, options: o, told: map[string]Decision{}}, nil
+	return &approver{client: c, options: o, reported: map[string]Decision{}}, nil
 }
 
-// pass also returns all requests, as they stand after it.
-func (a *approver) pass(ctx context.Context, known *fleet) ([]certificatesv1.CertificateSigningRequest, []Decision, error) {
+// pass judges each undecided request. It also returns all requests, with the
+// approvals that it made.
+func (a *approver) pass(ctx context.Context, known *passCache) ([]certificatesv1.CertificateSigningRequest, []Decision, error) {
 	var list certificatesv1.CertificateSigningRequestList
 	if err := await.List(ctx, a.client, &list); err != nil {
 		return nil, nil, err
@@ -68,7 +68,7 @@ func (a *approver) pass(ctx context.Context, known *fleet) ([]certificatesv1.Cer
 	var (
 		decisions []Decision
 		errs      []error
-		told      = map[string]Decision{}
+		pending   = map[string]Decision{}
 	)
 	for i := range list.Items {
 		object := &list.Items[i]
@@ -80,12 +80,12 @@ func (a *approver) pass(ctx context.Context, known *fleet) ([]certificatesv1.Cer
 			err = a.approve(ctx, object, d.Reason)
 		}
 		switch {
-		case errors.Is(err, errOvertaken):
+		case errors.Is(err, errChanged):
 		case err == nil:
 			decisions = append(decisions, d)
-			a.tell(ctx, d)
+			a.report(ctx, d)
 			if !d.Approved {
-				told[d.Request] = d
+				pending[d.Request] = d
 			}
 		case known.err != nil, ctx.Err() != nil, apierrors.IsForbidden(err) && len(errs) > 0:
 			return nil, decisions, errors.Join(append(errs, err)...) // the rest would fail alike
@@ -93,22 +93,23 @@ func (a *approver) pass(ctx context.Context, known *fleet) ([]certificatesv1.Cer
 			errs = append(errs, err)
 		}
 	}
-	a.told = told
+	a.reported = pending
 	return list.Items, decisions, errors.Join(errs...)
 }
 
-func (a *approver) tell(ctx context.Context, d Decision) {
-	if a.told[d.Request] == d && !d.Approved {
+// report passes a decision on, unless it says of a pending request what was said before.
+func (a *approver) report(ctx context.Context, d Decision) {
+	if a.reported[d.Request] == d && !d.Approved {
 		return
 	}
-	a.told[d.Request] = d
+	a.reported[d.Request] = d
 	logr.FromContextOrDiscard(ctx).Info("Judged a certificate request", "request", d.Request, "approved", d.Approved, "reason", d.Reason)
 	if a.options.Observer != nil {
 		a.options.Observer(d)
 	}
 }
 
-var errOvertaken = errors.New("the request was decided, deleted or replaced meanwhile")
+var errChanged = errors.New("the request was decided, deleted or replaced meanwhile")
 
 // approve writes only to the request that was judged: its resource version
 // guards the write, and after a conflict its spec must be the same.
@@ -130,7 +131,7 @@ func (a *approver) approve(ctx context.Context, object *certificatesv1.Certifica
 		}
 		switch {
 		case await.Absent(err), err == nil && (decided(current) || !equality.Semantic.DeepEqual(current.Spec, object.Spec)):
-			return errOvertaken
+			return errChanged
 		case err != nil:
 			return err
 		}
@@ -146,40 +147,30 @@ func has(object *certificatesv1.CertificateSigningRequest, t certificatesv1.Requ
 	return slices.ContainsFunc(object.Status.Conditions, func(c certificatesv1.CertificateSigningRequestCondition) bool { return c.Type == t })
 }
 
-// fleet is the machines as one pass sees them. They are asked for only when a
-// request needs them.
-type fleet struct {
-	loaded, read bool
-	err          error
-	machines     []bootstrap.Machine
-	ids          []identity.Identity
+// passCache holds what one pass knows of the machines. They are listed only
+// when a request needs them.
+type passCache struct {
+	listed, interfacesRead bool
+	err                    error
+	machines               []bootstrap.Machine
+	ids                    []identity.Identity
 }
 
-func (f *fleet) load(ctx context.Context, o Options) error {
-	if !f.loaded {
-		f.loaded = true
-		f.machines, f.err = o.machines(ctx)
-		f.ids = identity.OfAll(f.machines)
+func (c *passCache) listMachines(ctx context.Context, o Options) error {
+	if !c.listed {
+		c.listed = true
+		c.machines, c.err = o.machines(ctx)
+		c.ids = identity.OfAll(c.machines)
 	}
-	return f.err
+	return c.err
 }
 
 // other returns a machine other than own that has the name or IP; "" if none.
-func (f *fleet) other(own identity.Identity, address string) string {
-	for _, id := range f.ids {
+func (c *passCache) other(own identity.Identity, address string) string {
+	for _, id := range c.ids {
 		if id.Machine != own.Machine && id.Has(address) {
 			return id.Machine
 		}
 	}
 	return ""
-}
-
-// interfaces reads the machines at most once in a pass, and not for each of a
-// burst of passes.
-func (f *fleet) interfaces(ctx context.Context, a *approver) reading {
-	if !f.read && time.Since(a.reading.taken) > readingLifetime {
-		a.reading = readInterfaces(ctx, a.options.Connector)
-	}
-	f.read = true
-	return a.reading
 }

@@ -1,7 +1,6 @@
 package csr
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -19,20 +18,19 @@ import (
 )
 
 const (
-	readingLifetime = 5 * time.Second
-	readTimeout     = 15 * time.Second
+	interfacesLifetime = 5 * time.Second
+	readTimeout        = 15 * time.Second
 
 	// The kernel's own lists need neither root nor the ip program. The second is
 	// missing where IPv6 is off.
 	listAddresses = `cat /proc/net/fib_trie && if [ -e /proc/net/if_inet6 ]; then cat /proc/net/if_inet6; fi`
 )
 
-// reading is what the machines said of their interfaces.
-type reading struct {
-	taken    time.Time
-	ips      map[instance][]netip.Addr
-	failures map[string]error // by machine
-	err      error            // of the Connector as a whole
+// interfaceIPs holds the IPs on the machines' network interfaces.
+type interfaceIPs struct {
+	readAt time.Time
+	ips    map[instance][]netip.Addr
+	err    error // of Connector.Each
 }
 
 // instance tells a machine from an earlier one of its name.
@@ -41,12 +39,12 @@ type instance struct {
 	uid  types.UID
 }
 
-func readInterfaces(ctx context.Context, connector *bootstrap.Connector) reading {
+func readInterfaces(ctx context.Context, connector *bootstrap.Connector) interfaceIPs {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	r := reading{ips: map[instance][]netip.Addr{}, failures: map[string]error{}}
+	r := interfaceIPs{ips: map[instance][]netip.Addr{}}
 	var mu sync.Mutex
-	err := connector.Each(ctx, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
+	r.err = connector.Each(ctx, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
 		out, err := conn.Shell(listAddresses).Output(ctx)
 		if err != nil {
 			return err
@@ -60,40 +58,39 @@ func readInterfaces(ctx context.Context, connector *bootstrap.Connector) reading
 		r.ips[instance{m.Name, m.UID}] = ips
 		return nil
 	})
-	errs := []error{err}
-	var joined interface{ Unwrap() []error }
-	if errors.As(err, &joined) {
-		errs = joined.Unwrap()
-	}
-	for _, err := range errs {
-		var failure *bootstrap.MachineError
-		if errors.As(err, &failure) {
-			r.failures[failure.Machine] = failure.Err
-		} else {
-			r.err = err
-		}
-	}
-	r.taken = time.Now()
+	r.readAt = time.Now()
 	return r
 }
 
-// doubt returns why ip is not on the interfaces of own alone; "" if it is. A
-// machine that could not be read may have it, so that too is a doubt.
-func (r reading) doubt(ip netip.Addr, own string, machines []bootstrap.Machine) string {
+// failure says why a machine was not read.
+func (r interfaceIPs) failure(machine string) string {
+	errs := []error{r.err}
+	if joined, ok := r.err.(interface{ Unwrap() []error }); ok {
+		errs = joined.Unwrap()
+	}
+	for _, err := range errs {
+		if failed, ok := errors.AsType[*bootstrap.MachineError](err); ok && failed.Machine == machine {
+			return fmt.Sprintf("%.300q", failed.Err) // it may hold the machine's output
+		} else if !ok && err != nil {
+			return fmt.Sprintf("%.300q", err)
+		}
+	}
+	return "the Connector has no login to it"
+}
+
+// check says why ip is not on the interfaces of the machine own alone, and
+// returns "" if it is. A machine that could not be read may have the IP too.
+func (r interfaceIPs) check(ip netip.Addr, own string, machines []bootstrap.Machine) string {
 	for _, m := range machines {
 		ips, read := r.ips[instance{m.Name, m.UID}]
 		switch {
 		case !read:
-			cause := "the Connector has no login to it"
-			if err := cmp.Or(r.failures[m.Name], r.err); err != nil {
-				cause = fmt.Sprintf("%.300q", err) // it may hold the machine's output
-			}
-			return fmt.Sprintf("the IP %s cannot be checked, as the interfaces of machine %s could not be read: %s", ip, m.Name, cause)
+			return fmt.Sprintf("the IP %s cannot be checked, as the interfaces of machine %s could not be read: %s", ip, m.Name, r.failure(m.Name))
 		case m.Name == own && !slices.Contains(ips, ip):
 			return fmt.Sprintf("the IP %s is neither an address of machine %s nor on its interfaces", ip, own)
 		}
 	}
-	// Not only machines: the Connector may know one that the caller left out.
+	// The Connector may know a machine that is not among machines.
 	var others []string
 	for m, ips := range r.ips {
 		if m.name != own && slices.Contains(ips, ip) {

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +18,7 @@ import (
 )
 
 // judge decides on one request. An error means that it could not.
-func (a *approver) judge(ctx context.Context, object *certificatesv1.CertificateSigningRequest, known *fleet) (Decision, error) {
+func (a *approver) judge(ctx context.Context, object *certificatesv1.CertificateSigningRequest, known *passCache) (Decision, error) {
 	r, fault := inspect(object.Spec)
 	d := Decision{Request: object.Name, Signer: object.Spec.SignerName, Requester: object.Spec.Username, Node: r.node}
 	pending := func(reason string) (Decision, error) {
@@ -27,7 +28,7 @@ func (a *approver) judge(ctx context.Context, object *certificatesv1.Certificate
 	if fault != nil {
 		return pending(fault.Error())
 	}
-	if err := known.load(ctx, a.options); err != nil {
+	if err := known.listMachines(ctx, a.options); err != nil {
 		return d, err
 	}
 	claimants := identity.Claimants(known.ids, r.node)
@@ -48,15 +49,16 @@ func (a *approver) judge(ctx context.Context, object *certificatesv1.Certificate
 			return d, err
 		}
 	}
-	if reason := a.doubtNames(ctx, r, own, known); reason != "" {
+	if reason := a.checkNames(ctx, r, own, known); reason != "" {
 		return pending(reason)
 	}
 	d.Approved, d.Reason = true, r.summary(own)
 	return d, nil
 }
 
-// doubtNames returns why a name or IP of r is not own's alone; "" if all are.
-func (a *approver) doubtNames(ctx context.Context, r request, own identity.Identity, known *fleet) string {
+// checkNames says why a name or IP of r does not belong to the machine own alone.
+// It returns "" if they all do.
+func (a *approver) checkNames(ctx context.Context, r request, own identity.Identity, known *passCache) string {
 	for _, name := range r.dnsNames {
 		shown := "the name " + printable.Word(name)
 		if other := known.other(own, name); other != "" {
@@ -85,9 +87,16 @@ func (a *approver) doubtNames(ctx context.Context, r request, own identity.Ident
 		}
 		unlisted = append(unlisted, ip)
 	}
-	// Last, so that no machine is troubled for a request that is wrong anyway.
+	// This comes last, so that a request that is wrong anyway runs no command on
+	// the machines. They are read once in a pass, and once for a burst of passes.
+	if len(unlisted) > 0 && !known.interfacesRead {
+		known.interfacesRead = true
+		if time.Since(a.interfaces.readAt) > interfacesLifetime {
+			a.interfaces = readInterfaces(ctx, a.options.Connector)
+		}
+	}
 	for _, ip := range unlisted {
-		if reason := known.interfaces(ctx, a).doubt(ip, own.Machine, known.machines); reason != "" {
+		if reason := a.interfaces.check(ip, own.Machine, known.machines); reason != "" {
 			return reason
 		}
 	}

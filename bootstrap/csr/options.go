@@ -2,7 +2,6 @@ package csr
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
 // Options says which machines there are. It needs Machines or Connector.
@@ -42,20 +42,14 @@ type Options struct {
 }
 
 func (o Options) validate(c client.Client) error {
-	switch {
-	case c == nil:
-		return errors.New("the client is nil")
-	case o.Machines == nil && o.Connector == nil:
-		return errors.New("csr.Options needs Machines or Connector")
-	case len(o.NodeNetworks) > 0 && o.Connector == nil:
-		return errors.New("csr.Options.NodeNetworks needs a Connector to read the interfaces through")
-	}
+	var wrong problems.List
+	wrong.Require(c != nil, "the client is nil")
+	wrong.Require(o.Machines != nil || o.Connector != nil, "csr.Options needs Machines or Connector")
+	wrong.Require(len(o.NodeNetworks) == 0 || o.Connector != nil, "csr.Options.NodeNetworks needs a Connector to read the interfaces through")
 	for i, network := range o.NodeNetworks {
-		if !network.IsValid() {
-			return fmt.Errorf("csr.Options.NodeNetworks[%d] is no valid range", i)
-		}
+		wrong.Require(network.IsValid(), "csr.Options.NodeNetworks[%d] is no valid range", i)
 	}
-	return nil
+	return wrong.Err(nil)
 }
 
 func (o Options) machines(ctx context.Context) ([]bootstrap.Machine, error) {

@@ -1,6 +1,7 @@
 package csr
 
 import (
+	"cmp"
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/asn1"
@@ -47,7 +48,8 @@ func inspect(spec certificatesv1.CertificateSigningRequestSpec) (request, error)
 	if err != nil {
 		return r, err
 	}
-	if r.node, err = nodeOf(parsed); err != nil {
+	r.node, err = nodeOf(parsed)
+	if err != nil {
 		return r, err
 	}
 	r.byToken = !r.serving && strings.HasPrefix(spec.Username, tokenUserPrefix)
@@ -56,13 +58,7 @@ func inspect(spec certificatesv1.CertificateSigningRequestSpec) (request, error)
 		ip, _ := netip.AddrFromSlice(raw)
 		r.ips = append(r.ips, ip.Unmap())
 	}
-	if err := r.checkRequester(spec); err != nil {
-		return r, err
-	}
-	if err := r.checkUsages(spec.Usages); err != nil {
-		return r, err
-	}
-	return r, r.checkExtensions(parsed)
+	return r, cmp.Or(r.checkRequester(spec), r.checkUsages(spec.Usages), r.checkExtensions(parsed))
 }
 
 func parse(data []byte) (*x509.CertificateRequest, error) {

@@ -22,9 +22,9 @@ import (
 const forgottenAfter = time.Hour
 
 // Run makes a pass whenever a request changes, and every few seconds, until ctx
-// ends; then it returns nil. It rides out an API server that restarts. A missing
+// ends; then it returns nil. It survives a restart of the API server. A missing
 // right ends it with a [*bootstrap.WaitError], as does an error from
-// [Options.Machines] other than a passing one of the cluster's.
+// [Options.Machines] other than a temporary one of the cluster.
 func Run(ctx context.Context, c client.Client, o Options) error {
 	a, err := newApprover(c, o)
 	if err != nil {
@@ -32,7 +32,7 @@ func Run(ctx context.Context, c client.Client, o Options) error {
 	}
 	approved := 0
 	err = a.until(ctx, func(ctx context.Context) (await.State, error) {
-		_, decisions, err := a.pass(ctx, new(fleet))
+		_, decisions, err := a.pass(ctx, new(passCache))
 		pending := slices.DeleteFunc(slices.Clone(decisions), func(d Decision) bool { return d.Approved })
 		approved += len(decisions) - len(pending)
 		return await.State{Phase: fmt.Sprintf("%d approved, %d pending", approved, len(pending))}, err
@@ -56,7 +56,7 @@ func Wait(ctx context.Context, c client.Client, o Options, machines ...string) e
 	if err != nil {
 		return err
 	}
-	return a.until(ctx, func(ctx context.Context) (await.State, error) { return a.lookForServed(ctx, machines) })
+	return a.until(ctx, func(ctx context.Context) (await.State, error) { return a.checkServed(ctx, machines) })
 }
 
 // Task returns [Wait] as a step of a flow, with a Timeout of 10 minutes; set its
@@ -81,13 +81,14 @@ func (a *approver) until(ctx context.Context, look func(context.Context) (await.
 	}, look)
 }
 
-func (a *approver) lookForServed(ctx context.Context, machines []string) (await.State, error) {
-	known := new(fleet)
+// checkServed makes a pass, and reports which machines still lack an approved serving request.
+func (a *approver) checkServed(ctx context.Context, machines []string) (await.State, error) {
+	known := new(passCache)
 	requests, decisions, err := a.pass(ctx, known)
-	if err != nil {
-		return await.State{}, err
+	if err == nil {
+		err = known.listMachines(ctx, a.options)
 	}
-	if err := known.load(ctx, a.options); err != nil {
+	if err != nil {
 		return await.State{}, err
 	}
 	wanted := known.named(machines)
@@ -119,6 +120,8 @@ func (a *approver) lookForServed(ctx context.Context, machines []string) (await.
 	return state, nil
 }
 
+// served reports whether a machine has an approved serving request, or had one
+// that Kubernetes has deleted since.
 func (a *approver) served(ctx context.Context, id identity.Identity, requests []certificatesv1.CertificateSigningRequest) (bool, error) {
 	asked := false
 	for i := range requests {
@@ -150,15 +153,15 @@ func (a *approver) served(ctx context.Context, id identity.Identity, requests []
 
 // named returns the identities of the machines, or of all if none is named. That
 // of an unknown one is empty.
-func (f *fleet) named(machines []string) []identity.Identity {
+func (c *passCache) named(machines []string) []identity.Identity {
 	if len(machines) == 0 {
-		return f.ids
+		return c.ids
 	}
 	ids := make([]identity.Identity, len(machines))
 	for i, name := range machines {
 		ids[i].Machine = name
-		if at := slices.IndexFunc(f.ids, func(id identity.Identity) bool { return id.Machine == name }); at >= 0 {
-			ids[i] = f.ids[at]
+		if at := slices.IndexFunc(c.ids, func(id identity.Identity) bool { return id.Machine == name }); at >= 0 {
+			ids[i] = c.ids[at]
 		}
 	}
 	return ids

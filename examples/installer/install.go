@@ -102,7 +102,7 @@ func (in *installer) startControlPlane(ctx context.Context) error {
 		}
 	}
 
-	// A detached command outlives the link and this program, and its name makes
+	// A detached command outlives the SSH connection and this program, and its name makes
 	// sure that it starts only once. A real installer would write systemd units.
 	for _, server := range servers {
 		if _, err := root.Command("sh", manifestsDir+"/"+server+".sh").Detach(ctx, server); err != nil {
@@ -115,8 +115,8 @@ func (in *installer) startControlPlane(ctx context.Context) error {
 // servers names the jobs, and the scripts among the manifests that they run.
 var servers = []string{"etcd", "kube-apiserver"}
 
-// askVersion is retried while the server starts. No firewall has to let us at
-// its port: the client's connections go through SSH.
+// askVersion is retried while the server starts. Its port need not be open in
+// any firewall: the client's connections go through SSH.
 func (in *installer) askVersion(ctx context.Context) error {
 	host, err := in.conn.Connect(ctx, in.first())
 	if err != nil {
@@ -128,7 +128,7 @@ func (in *installer) askVersion(ctx context.Context) error {
 		if status, err := job.Status(ctx); err != nil {
 			return err
 		} else if status.State != sshtarget.JobRunning {
-			// Wait gives its exit code and last words, and Remove lets a rerun start it anew.
+			// Wait gives its exit code and the end of its output, and Remove lets a rerun start it anew.
 			return flow.Permanent(errors.Join(fmt.Errorf("%s has stopped", server), job.Wait(ctx), job.Remove(ctx)))
 		}
 	}

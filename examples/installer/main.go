@@ -17,9 +17,11 @@ import (
 	"syscall"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
 	"golang.org/x/crypto/ssh"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/bastion"
@@ -48,6 +50,9 @@ func main() {
 		os.Exit(2)
 	}
 
+	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
+	ctrllog.SetLogger(logr.Discard())
+
 	// Ctrl-C only ends the context. The flow then stops and removes the Bastion.
 	// A second one ends the program, and leaves that to the next run.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -62,7 +67,7 @@ func main() {
 }
 
 func run(ctx context.Context, f flags) error {
-	// All input is read first, so that a slip costs no machine.
+	// All input is read first, so that a mistake costs no machine.
 	c, clientErr := newClient(f.kubeconfig)
 	worker, workerErr := readWorker(f.worker)
 	key, keyErr := readKey(f.sshKey)

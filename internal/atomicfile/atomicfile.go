@@ -25,8 +25,8 @@ func Stream(path string, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	err = fill(temp)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+	err = errors.Join(fill(temp), temp.Sync(), temp.Close())
+	if err == nil {
 		err = os.Rename(temp.Name(), target)
 	}
 	if err != nil {
@@ -44,11 +44,13 @@ func Check(path string) error {
 	return errors.Join(temp.Close(), os.Remove(temp.Name()))
 }
 
+// begin returns the file to replace, and a temporary one beside it.
 func begin(path string) (target string, temp *os.File, err error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return "", nil, fmt.Errorf("write %s: it is not a regular file", path)
 	}
-	if target, err = filepath.EvalSymlinks(path); errors.Is(err, fs.ErrNotExist) {
+	target, err = filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		target, err = path, nil
 	}
 	if err == nil {

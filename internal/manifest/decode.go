@@ -21,27 +21,27 @@ import (
 	strictjson "sigs.k8s.io/json"
 )
 
-// decodeDocument returns the object of a document, or the items of its List.
-func decodeDocument(source Source, doc document, scheme *runtime.Scheme) (all []Manifest, faults []error) {
+// document adds the object of a document, or the items of its List.
+func (p *parser) document(source Source, doc document) {
 	var value any
 	// Only this pass sees duplicate keys inside a providerConfig.
 	duplicates, err := strictjson.UnmarshalStrict(doc.json, &value)
 	items, isList, listErr := itemsOf(value)
 	if err := cmp.Or(doc.err, withoutValues(err), withoutValues(duplicates...), listErr); err != nil {
-		return nil, []error{fmt.Errorf("%s: %w", source, err)}
+		p.faults = append(p.faults, fmt.Errorf("%s: %w", source, err))
+		return
 	}
 	for i, item := range items {
 		if isList {
 			source.Item = i + 1
 		}
-		if m, err := decodeObject(item, scheme); err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", source, err))
+		if m, err := decodeObject(item, p.scheme); err != nil {
+			p.faults = append(p.faults, fmt.Errorf("%s: %w", source, err))
 		} else {
 			m.Source = source
-			all = append(all, m)
+			p.all = append(p.all, m)
 		}
 	}
-	return all, faults
 }
 
 // itemsOf returns the items of a List or an array, and otherwise value itself.

@@ -46,7 +46,7 @@ func documents(text []byte, jsonFile bool) []document {
 
 		// Not all JSON is YAML: several values in a row, for one, and some escapes.
 		values, err := jsonValues(content, line)
-		if err != nil && jsonFile && utilyaml.IsJSONBuffer(content) {
+		if err != nil && jsonFile && (utilyaml.IsJSONBuffer(content) || bytes.HasPrefix(content, []byte("//"))) {
 			values = []document{{line: line, err: err}}
 		} else if err != nil {
 			converted, err := converter.toJSON(content, line)

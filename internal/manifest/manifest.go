@@ -57,18 +57,15 @@ func Read(dir fs.FS, scheme *runtime.Scheme) ([]Manifest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the directory of manifests: %w", err)
 	}
-	var all []Manifest
-	var faults []error
+	p := parser{scheme: scheme}
 	for _, name := range names {
-		data, err := readFile(dir, name)
-		if err != nil {
-			faults = append(faults, err)
-			continue
+		if data, err := readFile(dir, name); err != nil {
+			p.faults = append(p.faults, err)
+		} else {
+			p.file(name, data)
 		}
-		found, errs := parse(name, data, scheme)
-		all, faults = append(all, found...), append(faults, errs...)
 	}
-	return result(all, faults)
+	return p.result()
 }
 
 // find returns the manifest files at or below name. parents are the directories
@@ -101,14 +98,9 @@ func find(dir fs.FS, name string, parents []fs.FileInfo) ([]string, error) {
 
 // Parse is [Read] for the contents of one file.
 func Parse(name string, data []byte, scheme *runtime.Scheme) ([]Manifest, error) {
-	return result(parse(name, data, scheme))
-}
-
-func result(all []Manifest, faults []error) ([]Manifest, error) {
-	if err := errors.Join(append(faults, duplicates(all)...)...); err != nil {
-		return nil, err
-	}
-	return all, nil
+	p := parser{scheme: scheme}
+	p.file(name, data)
+	return p.result()
 }
 
 func readFile(dir fs.FS, name string) ([]byte, error) {
@@ -123,30 +115,38 @@ func readFile(dir fs.FS, name string) ([]byte, error) {
 	return fs.ReadFile(dir, name)
 }
 
-func parse(name string, data []byte, scheme *runtime.Scheme) (all []Manifest, faults []error) {
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, []error{fmt.Errorf("%s: %w", name, err)}
-	}
-	for i, doc := range documents(text, strings.EqualFold(path.Ext(name), ".json")) {
-		source := Source{File: name, Document: i + 1, Line: doc.line}
-		found, errs := decodeDocument(source, doc, scheme)
-		all, faults = append(all, found...), append(faults, errs...)
-	}
-	return all, faults
+// parser collects the objects and the faults of several files.
+type parser struct {
+	scheme *runtime.Scheme
+	all    []Manifest
+	faults []error
 }
 
-func duplicates(all []Manifest) (faults []error) {
+func (p *parser) file(name string, data []byte) {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		p.faults = append(p.faults, fmt.Errorf("%s: %w", name, err))
+	}
+	for i, doc := range documents(text, strings.EqualFold(path.Ext(name), ".json")) {
+		p.document(Source{File: name, Document: i + 1, Line: doc.line}, doc)
+	}
+}
+
+// result adds a fault for each object that was written twice.
+func (p *parser) result() ([]Manifest, error) {
 	type identity struct{ group, kind, namespace, name string }
 	first := map[identity]Source{}
-	for _, m := range all {
+	for _, m := range p.all {
 		kind := m.Object.GetObjectKind().GroupVersionKind()
 		id := identity{kind.Group, kind.Kind, m.Object.GetNamespace(), m.Object.GetName()}
 		if earlier, seen := first[id]; seen {
-			faults = append(faults, fmt.Errorf("%s: %s %q is already in %s: remove one", m.Source, id.kind, path.Join(id.namespace, id.name), earlier))
+			p.faults = append(p.faults, fmt.Errorf("%s: %s %q is already in %s: remove one", m.Source, id.kind, path.Join(id.namespace, id.name), earlier))
 		} else {
 			first[id] = m.Source
 		}
 	}
-	return faults
+	if len(p.faults) > 0 {
+		return nil, errors.Join(p.faults...)
+	}
+	return p.all, nil
 }

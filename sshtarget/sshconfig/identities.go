@@ -22,7 +22,7 @@ import (
 type keyring struct {
 	agent   []ssh.Signer
 	signers []ssh.Signer
-	passed  []error // why other keys are not among them
+	skipped []error // why other keys are not among them
 }
 
 // signers returns the keys to offer: each identity file's, after its
@@ -44,10 +44,11 @@ func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error)
 	var ring keyring
 	if useAgent {
 		var err error
-		if ring.agent, err = sshtarget.Agent(ctx, socket); ctx.Err() != nil {
+		ring.agent, err = sshtarget.Agent(ctx, socket)
+		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		} else if err != nil {
-			ring.passed = append(ring.passed, err)
+			ring.skipped = append(ring.skipped, err)
 		}
 	}
 	_, named := s.first("identityfile")
@@ -61,7 +62,7 @@ func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error)
 		case named && !isLocked && !isMissing:
 			return nil, err
 		case named || !isMissing:
-			ring.passed = append(ring.passed, err)
+			ring.skipped = append(ring.skipped, err)
 		}
 		if isLocked {
 			locked = append(locked, path)
@@ -72,7 +73,7 @@ func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error)
 			ring.add(key, certificates)
 		}
 	}
-	// A key that merely has a default name is worth a question only as a last resort.
+	// Ask for the passphrase of a key with a default name only if there is no other key.
 	if len(ring.signers) == 0 && l.Passphrase != nil {
 		for _, path := range locked {
 			key, err := l.identity(ctx, &ring, path, true)
@@ -84,9 +85,9 @@ func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error)
 	}
 
 	if len(ring.signers) == 0 {
-		return nil, errors.Join(append([]error{fmt.Errorf("no key for %s: set IdentityFile, or add one to ssh-agent", s.alias)}, ring.passed...)...)
+		return nil, errors.Join(append([]error{fmt.Errorf("no key for %s: set IdentityFile, or add one to ssh-agent", s.alias)}, ring.skipped...)...)
 	}
-	for _, err := range ring.passed {
+	for _, err := range ring.skipped {
 		logr.FromContextOrDiscard(ctx).V(1).Info("Passed over an SSH key", "host", s.alias, "cause", err.Error())
 	}
 	return ring.signers, nil
@@ -117,7 +118,8 @@ func (l *loader) identity(ctx context.Context, ring *keyring, path string, mayAs
 	pem, err := textfile.ReadRaw(path)
 	if err == nil {
 		var key ssh.Signer
-		if key, err = sshtarget.ParseKey(pem, nil); err == nil {
+		key, err = sshtarget.ParseKey(pem, nil)
+		if err == nil {
 			return key, nil
 		}
 		err = fmt.Errorf("%s: %w", path, err)
@@ -160,7 +162,7 @@ func (r *keyring) add(key ssh.Signer, certificateFiles []string) {
 			certified, err = sshtarget.WithCertificate(key, text)
 		}
 		if err != nil {
-			r.passed = append(r.passed, fmt.Errorf("%s: %w", path, err))
+			r.skipped = append(r.skipped, fmt.Errorf("%s: %w", path, err))
 			continue
 		}
 		r.addOnce(certified)

@@ -1,6 +1,7 @@
 package sshconfig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,11 +35,18 @@ type Options struct {
 // and asks the ssh-agent for its own, for each jump host too, and connects to
 // no host. An error about an option gives its file and line.
 func Load(ctx context.Context, destination string, o Options) (sshtarget.Target, sshtarget.Config, error) {
-	hop, err := load(ctx, destination, o)
+	hops, err := load(ctx, destination, o)
 	if err != nil {
 		return sshtarget.Target{}, sshtarget.Config{}, fmt.Errorf("read ssh_config: %w", err)
 	}
-	return hop.Target, hop.Config, nil
+	// Only the first hop is dialled from here, so only its AddressFamily counts.
+	via := hops[0].Config.Via
+	for i := range hops {
+		hops[i].Config.Via = nil
+	}
+	last := hops[len(hops)-1]
+	last.Config.Via, last.Config.Jumps = via, append(last.Config.Jumps, hops[:len(hops)-1]...)
+	return last.Target, last.Config, nil
 }
 
 // loader is the state of one Load.
@@ -49,10 +57,10 @@ type loader struct {
 	unlocked map[string]ssh.Signer // by path
 }
 
-func load(ctx context.Context, destination string, o Options) (sshtarget.Jump, error) {
+func load(ctx context.Context, destination string, o Options) ([]sshtarget.Jump, error) {
 	here, err := currentLocal()
 	if err != nil {
-		return sshtarget.Jump{}, err
+		return nil, err
 	}
 	l := loader{Options: o, local: here, unlocked: map[string]ssh.Signer{}}
 	l.sources = []source{{path: o.File, includeDir: l.userDir()}}
@@ -62,20 +70,7 @@ func load(ctx context.Context, destination string, o Options) (sshtarget.Jump, e
 			{path: filepath.Join(systemDir(), "ssh_config"), includeDir: systemDir(), optional: true},
 		}
 	}
-	hops, err := l.route(ctx, destination, true, nil)
-	if err != nil {
-		return sshtarget.Jump{}, err
-	}
-	// Only the first hop is dialled from here.
-	via := hops[0].Config.Via
-	for i := range hops {
-		hops[i].Config.Via = nil
-	}
-	last := hops[len(hops)-1]
-	if last.Config.Via = via; len(hops) > 1 {
-		last.Config.Jumps = hops[:len(hops)-1]
-	}
-	return last, nil
+	return l.route(ctx, destination, true, nil)
 }
 
 func (l local) userDir() string { return filepath.Join(l.home, ".ssh") }
@@ -88,7 +83,8 @@ func systemDir() string {
 }
 
 // route returns the hops to destination, itself last. As in OpenSSH, only the
-// first host of a ProxyJump list has its own route followed.
+// first host of a ProxyJump list has its own route followed. behind lists the
+// hosts whose routes have led here.
 func (l *loader) route(ctx context.Context, destination string, ownRoute bool, behind []string) ([]sshtarget.Jump, error) {
 	const maxHops = 64 // tokens can make a loop whose names never repeat
 	if slices.Contains(behind, destination) || len(behind) > maxHops {
@@ -178,15 +174,13 @@ func (s *settings) target() (sshtarget.Target, error) {
 	port := uint64(22)
 	if d, ok := s.first("port"); ok {
 		var err error
-		if port, err = strconv.ParseUint(d.args[0], 10, 16); err != nil || port == 0 {
+		port, err = strconv.ParseUint(d.args[0], 10, 16)
+		if err != nil || port == 0 {
 			return sshtarget.Target{}, d.errorf("%q is not a number from 1 to 65535", d.args[0])
 		}
 	}
 	addr := net.JoinHostPort(strings.Trim(s.hostName(), "[]"), strconv.FormatUint(port, 10))
-	name := strings.ToLower(s.value("hostkeyalias"))
-	if name == "" {
-		name = knownhosts.Normalize(addr)
-	}
+	name := cmp.Or(strings.ToLower(s.value("hostkeyalias")), knownhosts.Normalize(addr))
 	return sshtarget.Target{Name: name, Addrs: []string{addr}}, nil
 }
 
