@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/machinecheck"
 )
 
 // Command is the record of a program that was started on a machine. File
@@ -135,7 +136,12 @@ func (r *run) command() Command {
 func (m *Machine) start(program sshfake.Program) func(context.Context) int {
 	r := &run{machine: m.Name, program: program}
 	process := &Process{Command: r.command(), Machine: m, Stdin: io.TeeReader(program.Stdin, r), Stdout: program.Stdout, Stderr: program.Stderr}
-	handler := m.env.record(r, process.Command.String())
+	var handler Handler
+	if check := machinecheck.Name(program.Args); check != "" {
+		handler = m.env.check(check)
+	} else {
+		handler = m.env.record(r, process.Command.String())
+	}
 	return func(ctx context.Context) (code int) {
 		defer func() {
 			if cause := recover(); cause != nil {

@@ -88,6 +88,8 @@ type Env struct {
 	faults   []*fault
 	scripts  []script
 	runs     []*run
+
+	failedChecks sync.Map // the reason, by the check's name
 }
 
 // New starts an Env, which ends with the test. It waits then for running

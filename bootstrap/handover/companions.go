@@ -37,7 +37,8 @@ var userName = regexp.MustCompile(`^[a-z_][a-z0-9_-]{0,31}$`)
 
 // DeployCompanions makes what the Worker needs beside it: the namespace, the SSH
 // key pair, the user data and [Config.Companions]. An object that exists gets the
-// given contents, and keeps labels and annotations that others have added.
+// given contents, and keeps labels and annotations that others have added. The
+// Cluster also keeps the fields that others have filled in, and gets Gardener's defaults.
 func (s *Steps) DeployCompanions(ctx context.Context) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
@@ -60,17 +61,17 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 			return err
 		}
 	}
-	signer, err := s.ensureSigner(ctx)
+	signers, err := s.ensureSigners(ctx)
 	if err != nil {
 		return err
 	}
 	if generatesUserData(s.config.Bootstrap.Worker) {
-		userData = append(userData, s.loginUserData())
+		userData = append(userData, s.loginUserData(signers))
 	}
 	for _, secret := range userData {
 		secret.Data, secret.StringData = secretData(secret), nil
 		for key, value := range secret.Data {
-			secret.Data[key] = bytes.ReplaceAll(value, []byte(keyPlaceholder), authorizedKey(signer.PublicKey()))
+			secret.Data[key] = bytes.ReplaceAll(value, []byte(keyPlaceholder), authorizedKey(signers[0].PublicKey()))
 		}
 		if err := s.apply(ctx, secret); err != nil {
 			return err
@@ -88,8 +89,12 @@ func generatesUserData(worker *extensionsv1alpha1.Worker) bool {
 }
 
 // loginUserData returns a script, since not every cloud runs cloud-init.
-func (s *Steps) loginUserData() *corev1.Secret {
-	script := fmt.Sprintf("#!/bin/sh\nuser='%s'\nkey='%s'\n\n%s", s.config.Bootstrap.SSH.User, keyPlaceholder,
+func (s *Steps) loginUserData(signers []ssh.Signer) *corev1.Secret {
+	var keys string
+	for _, signer := range signers {
+		keys += fmt.Sprintf(" '%s'", authorizedKey(signer.PublicKey()))
+	}
+	script := fmt.Sprintf("#!/bin/sh\nuser='%s'\nset --%s\n\n%s", s.config.Bootstrap.SSH.User, keys,
 		strings.ReplaceAll(loginScript, "\r\n", "\n")) // a checkout on Windows may have changed them
 	return &corev1.Secret{ObjectMeta: stamped(s.meta(userDataName)), Data: map[string][]byte{userDataKey: []byte(script)}}
 }
@@ -123,7 +128,9 @@ func (s *Steps) apply(ctx context.Context, wanted client.Object) error {
 		}
 		before := current.DeepCopyObject()
 		copyMetadata(current, wanted)
-		copyContents(current, wanted.DeepCopyObject().(client.Object))
+		if err := copyContents(current, wanted.DeepCopyObject().(client.Object)); err != nil {
+			return err
+		}
 		switch {
 		case err != nil:
 			return await.Explain("create", wanted, s.client.Create(ctx, current))
@@ -148,7 +155,7 @@ func copyMetadata(to, from client.Object) {
 	to.SetAnnotations(merged(to.GetAnnotations(), from.GetAnnotations()))
 }
 
-func copyContents(to, from client.Object) {
+func copyContents(to, from client.Object) error {
 	switch to := to.(type) {
 	case *corev1.Secret:
 		from := from.(*corev1.Secret)
@@ -157,6 +164,7 @@ func copyContents(to, from client.Object) {
 		from := from.(*corev1.ConfigMap)
 		to.Data, to.BinaryData, to.Immutable = from.Data, from.BinaryData, cmp.Or(from.Immutable, to.Immutable)
 	case *extensionsv1alpha1.Cluster:
-		to.Spec = from.(*extensionsv1alpha1.Cluster).Spec
+		return mergeCluster(to, from.(*extensionsv1alpha1.Cluster))
 	}
+	return nil
 }

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/bootstrap/handover"
 )
 
 var _ = Describe("DeployCompanions", func() {
@@ -46,6 +45,6 @@ var _ = Describe("DeployCompanions", func() {
 		Expect(stored[corev1.Secret](w, "mine").Data["k"]).To(BeEquivalentTo("key: " + key + " on <<MACHINE_NAME>>"))
 		Expect(stored[corev1.Secret](w, "other").Data["k"]).To(BeEquivalentTo(text))
 		Expect(w.Client.Get(w.ctx, client.ObjectKey{Namespace: namespace, Name: "gardenboot-user-data"}, &corev1.Secret{})).NotTo(Succeed())
-		Expect(handover.SSHKey(w.ctx, w.Client, namespace)).Error().To(MatchError(handover.ErrNotFound), "a given key is never stored")
+		Expect(stored[corev1.Secret](w, "gardenboot-ssh-keypair").Data["id_rsa.pub"]).NotTo(ContainSubstring(key), "a given key is never stored")
 	})
 })

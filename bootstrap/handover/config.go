@@ -36,9 +36,10 @@ type Config struct {
 	// runs before the first step, and its Observer receives the events of [Run].
 	// Three things may be left out:
 	//
-	//   - SSH.Signers: the key is that of [SSHKey], and is generated if there is none.
+	//   - SSH.Signers: the key is that of [SSHKey], and is generated if there is
+	//     none. With gardenadm's init, that key is used beside given ones.
 	//   - A pool's UserDataSecretRef: user data is generated that creates the
-	//     login, with sudo and the first key, and starts sshd.
+	//     login, with sudo and the first key, and enables sshd.
 	//   - The Worker's InfrastructureProviderStatus: it is the Infrastructure's.
 	Bootstrap bootstrap.Config
 
@@ -82,12 +83,19 @@ type Config struct {
 // and once. The zero value runs gardenadm and discards its output.
 type Init struct {
 	// Before lists what prepares the machine, such as installing gardenadm. These
-	// run in order, after the manifests are there, and again in each rerun until
-	// the command has started. Nil: nothing.
+	// run in order, after the manifests are there and before the migration, and
+	// again in each rerun until the command has started. Nil: nothing.
 	Before []Task
+
+	// Binary is a local file that is uploaded as Command's program, ahead of
+	// Before. Empty: the image, the user data or Before brings the program.
+	Binary string
 
 	// Command is the program and its arguments.
 	// Empty: /opt/bin/gardenadm init -d [ManifestsDir].
+	//
+	// If it is a gardenadm's init, each pool needs the nodeAgentSecretName that
+	// Gardener computes for it, or init would replace the machine under itself.
 	Command []string
 
 	// Env holds NAME=value pairs for the command, as in [sshtarget.Cmd]. Nil: none.
@@ -113,6 +121,13 @@ type Init struct {
 	// Kubeconfig is the file that the command leaves on the machine.
 	// Empty: /etc/kubernetes/admin.conf.
 	Kubeconfig string
+}
+
+func (i Init) command() []string {
+	if len(i.Command) == 0 {
+		return []string{"/opt/bin/gardenadm", "init", "-d", ManifestsDir}
+	}
+	return i.Command
 }
 
 // Task is one of [Init.Before].
@@ -152,9 +167,7 @@ func (c Config) withDefaults() Config {
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
 	c.Init.Timeout = cmp.Or(c.Init.Timeout, 30*time.Minute)
 	c.Init.Kubeconfig = cmp.Or(c.Init.Kubeconfig, "/etc/kubernetes/admin.conf")
-	if len(c.Init.Command) == 0 {
-		c.Init.Command = []string{"/opt/bin/gardenadm", "init", "-d", ManifestsDir}
-	}
+	c.Init.Command = c.Init.command()
 	worker := c.Bootstrap.Worker
 	for _, obj := range slices.Concat(c.Companions, c.resources()) {
 		if clusterScoped(obj) {

@@ -6,7 +6,7 @@
 // and the chosen machine hold all state, so a run may be killed at any point and
 // started again: it goes on with the same machine, and init runs once.
 //
-// Rendering Gardener's own components stays gardenadm's job. The CRDs, the
-// extensions, machine-controller-manager and gardener-resource-manager must be
-// there, and no OperatingSystemConfig is made.
+// The CRDs, the extensions, machine-controller-manager and
+// gardener-resource-manager must be there, and the Worker must be given. The
+// package bootstrap/shoot makes all of these from a Shoot.
 package handover

@@ -66,10 +66,12 @@ func ExampleAddTo() {
 	// Log in to machines
 	// Choose the first machine
 	// Deploy DNSRecord
-	// Scale down machine-controller-manager
-	// Migrate extension resources
 	// Sync manifests
 	// Download gardenadm
+	// Check the machine
+	// Scale down machine-controller-manager
+	// Migrate extension resources
+	// Write ShootState
 	// Run init
 	// Fetch kubeconfig
 	// Hang up

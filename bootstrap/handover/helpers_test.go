@@ -61,7 +61,7 @@ const (
 	brief = 500 * time.Millisecond
 )
 
-// world is a fake cluster with nothing in it, and the Config of testdata/manifests.
+// world is a fake cluster, and the Config of testdata/manifests.
 type world struct {
 	*bootstraptest.Env
 	config handover.Config
@@ -70,7 +70,15 @@ type world struct {
 	said, output *gbytes.Buffer
 }
 
+// newWorld holds a key pair, since generating one takes longer than a whole run.
 func newWorld() *world {
+	GinkgoHelper()
+	w := newEmptyWorld()
+	w.create(sample[corev1.Secret]("keypair-v1.yaml"))
+	return w
+}
+
+func newEmptyWorld() *world {
 	GinkgoHelper()
 	c, err := handover.Load(os.DirFS("testdata/manifests"))
 	Expect(err).NotTo(HaveOccurred())
@@ -100,7 +108,13 @@ func succeed(_ context.Context, p *bootstraptest.Process) int {
 	return 0
 }
 
-func (w *world) onInit(h bootstraptest.Handler) { w.Handle("/opt/bin/gardenadm init", h) }
+func (w *world) onInit(h bootstraptest.Handler) {
+	w.Handle("/opt/bin/gardenadm init", h)
+	w.Handle("own-init", h)
+}
+
+// useOwnInit names an init that is not gardenadm's, and so has none of its demands.
+func (w *world) useOwnInit() { w.config.Init.Command = []string{"own-init"} }
 
 // inits returns the machine of each start of init.
 func (w *world) inits() (machines []string) {

@@ -1,28 +1,19 @@
 package handover
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"path"
-	"strings"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-const (
-	shootStateFile = "shootstate.yaml"
-	// initJob is a stored name: under another, init would start a second time.
-	initJob = "handover-init"
-)
+// initJob is a stored name: under another, init would start a second time.
+const initJob = "handover-init"
 
 // ErrInitFailed says that init exited with a failure, or ended without an exit
 // code. Every rerun says so again, until one sets [Init.Retry]. The message
@@ -41,48 +32,12 @@ func (e *initError) Error() string {
 
 func (e *initError) Unwrap() error { return errors.Join(ErrInitFailed, e.cause) }
 
-// SyncManifests mirrors [Config.Manifests] to the chosen machine and, unless
-// migration is skipped, adds [Steps.ShootState] as shootstate.yaml. Once init has
-// started it changes nothing, except before a retry.
-func (s *Steps) SyncManifests(ctx context.Context, conn *bootstrap.Connector) error {
-	return s.beforeInit(ctx, conn, Task{Run: s.syncManifests})
-}
-
-func (s *Steps) syncManifests(ctx context.Context, root *sshtarget.Conn) error {
-	if s.config.Manifests != nil {
-		report, err := root.Sync(ctx, s.config.Manifests, ManifestsDir, sshtarget.SyncOptions{
-			Delete: true,
-			Filter: func(name string, _ fs.DirEntry) bool {
-				return !strings.HasPrefix(path.Base(name), ".") && (name != shootStateFile || s.config.SkipMigration)
-			},
-		})
-		if err != nil {
-			return err
-		}
-		flow.Status(ctx, fmt.Sprintf("%d files written, %d unchanged, %d deleted", report.Written, report.Unchanged, report.Deleted))
-	}
-	if s.config.SkipMigration {
-		return nil
-	}
-	state, err := s.ShootState(ctx)
-	if err != nil {
-		return err
-	}
-	data, err := yaml.Marshal(state)
-	if err != nil {
-		return errors.New("the ShootState cannot be written as YAML") // the cause may quote it
-	}
-	return root.WriteFile(ctx, path.Join(ManifestsDir, shootStateFile), bytes.NewReader(data), 0o600)
-}
-
-// Init runs [Init.Before], starts the command on the chosen machine and follows
-// it to its end. If an earlier run has started it, Init only follows it, and if
-// that has seen it succeed, Init does nothing.
+// Init uploads [Init.Binary], runs [Init.Before], starts the command on the chosen
+// machine and follows it to its end. If an earlier run has started it, Init only
+// follows it, and if that has seen it succeed, Init does nothing.
 func (s *Steps) Init(ctx context.Context, conn *bootstrap.Connector) error {
-	for _, task := range s.config.Init.Before {
-		if err := s.beforeInit(ctx, conn, task); err != nil {
-			return fmt.Errorf("%s: %w", task.Name, err)
-		}
+	if err := s.allBeforeInit(ctx, conn, s.config.installTasks()); err != nil {
+		return err
 	}
 	return s.runInit(ctx, conn)
 }
@@ -116,22 +71,6 @@ func (a attempt) due(retry bool) bool {
 		return true
 	}
 	return retry
-}
-
-// beforeInit runs task unless that would change the ground under an init.
-func (s *Steps) beforeInit(ctx context.Context, conn *bootstrap.Connector, task Task) error {
-	a, err := s.inspect(ctx, conn)
-	if err != nil {
-		return err
-	}
-	defer a.root.Close()
-	if !a.due(s.config.Init.Retry) {
-		flow.Status(ctx, "left out: init has already started")
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(task.Timeout, s.config.Timeout))
-	defer cancel()
-	return task.Run(ctx, a.root)
 }
 
 func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {

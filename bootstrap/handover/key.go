@@ -90,6 +90,10 @@ func storedSigner(ctx context.Context, c client.Reader, namespace string) (ssh.S
 	if err != nil {
 		return nil, err
 	}
+	return signerOf(secret)
+}
+
+func signerOf(secret *corev1.Secret) (ssh.Signer, error) {
 	signer, err := sshtarget.ParseKey(secret.Data[keyPrivate], nil)
 	if err != nil {
 		return nil, fmt.Errorf("%s of %s: %w", keyPrivate, await.Name(secret), err)
@@ -97,16 +101,32 @@ func storedSigner(ctx context.Context, c client.Reader, namespace string) (ssh.S
 	return signer, nil
 }
 
-// ensureSigner returns the key that user data must authorize.
-func (s *Steps) ensureSigner(ctx context.Context) (ssh.Signer, error) {
-	if given := s.config.Bootstrap.SSH.Signers; len(given) > 0 {
-		return given[0], nil
+// ensureSigners returns the keys that user data must authorize: the first given
+// one, the stored one, or both. It generates the stored one if it is needed.
+func (s *Steps) ensureSigners(ctx context.Context) ([]ssh.Signer, error) {
+	given := s.config.Bootstrap.SSH.Signers
+	given = slices.Clone(given[:min(1, len(given))])
+	if !s.config.needsStoredKey() {
+		return given, nil
 	}
-	if signer, err := storedSigner(ctx, s.client, s.namespace); !errors.Is(err, ErrNotFound) {
-		return signer, err
+	stored, err := storedSigner(ctx, s.client, s.namespace)
+	if errors.Is(err, ErrNotFound) {
+		stored, err = s.generateSigner(ctx)
 	}
-	if err := s.checkNoMachines(ctx); err != nil {
-		return nil, err
+	return append(given, stored), err
+}
+
+// needsStoredKey is true beside a given key too if init is gardenadm's, whose
+// node agent replaces the authorized keys with the key pair of the ShootState.
+func (c Config) needsStoredKey() bool {
+	return len(c.Bootstrap.SSH.Signers) == 0 || c.gardenadmTakesOver()
+}
+
+func (s *Steps) generateSigner(ctx context.Context) (ssh.Signer, error) {
+	if len(s.config.Bootstrap.SSH.Signers) == 0 {
+		if err := s.checkNoMachines(ctx); err != nil {
+			return nil, err
+		}
 	}
 	secret, err := s.newKeyPair()
 	if err != nil {
@@ -141,14 +161,21 @@ func (s *Steps) newKeyPair() (*corev1.Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	public, err := ssh.NewPublicKey(&key.PublicKey)
-	if err != nil {
-		return nil, err
-	}
-	meta := stamped(s.meta(keyPairName))
-	meta.Labels[labelPersist], meta.Labels[labelUseDataFor] = "true", constants.SecretNameSSHKeyPair
-	return &corev1.Secret{ObjectMeta: meta, Immutable: new(true), Data: map[string][]byte{
+	secret := &corev1.Secret{ObjectMeta: stamped(s.meta(keyPairName)), Immutable: new(true), Data: map[string][]byte{
 		keyPrivate: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
-		keyPublic:  authorizedKey(public),
-	}}, nil
+	}}
+	return secret, markAsShootKey(secret)
+}
+
+// markAsShootKey adds what makes Gardener's secrets manager adopt a private key
+// as the Shoot's, in the cluster that the ShootState is restored to.
+func markAsShootKey(secret *corev1.Secret) error {
+	signer, err := signerOf(secret)
+	if err != nil {
+		return err
+	}
+	secret.Data[keyPublic] = authorizedKey(signer.PublicKey())
+	metav1.SetMetaDataLabel(&secret.ObjectMeta, labelPersist, "true")
+	metav1.SetMetaDataLabel(&secret.ObjectMeta, labelUseDataFor, constants.SecretNameSSHKeyPair)
+	return nil
 }

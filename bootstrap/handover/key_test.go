@@ -14,7 +14,7 @@ var _ = Describe("The SSH key pair", func() {
 		pair *corev1.Secret
 	)
 	BeforeEach(func() {
-		w, pair = newWorld(), sample[corev1.Secret]("keypair-v1.yaml")
+		w, pair = newEmptyWorld(), sample[corev1.Secret]("keypair-v1.yaml")
 		w.config.Bootstrap.SSH.Signers = nil
 	})
 	managed := func(name string, data map[string][]byte) *corev1.Secret {
@@ -39,7 +39,7 @@ var _ = Describe("The SSH key pair", func() {
 			provide()
 			w.finish()
 			Expect(handover.SSHKey(w.ctx, w.Client, namespace)).To(Equal(pair.Data["id_rsa"]))
-			Expect(stored[corev1.Secret](w, "gardenboot-user-data").Data["userData"]).To(ContainSubstring("key='" + string(pair.Data["id_rsa.pub"]) + "'\n"))
+			Expect(stored[corev1.Secret](w, "gardenboot-user-data").Data["userData"]).To(ContainSubstring("set -- '" + string(pair.Data["id_rsa.pub"]) + "'\n"))
 		},
 		Entry("format 1, before any other", func() { w.create(pair, managed("ssh-keypair-1", nil)) }),
 		Entry("Gardener's secrets manager, the newest", func() { w.create(managed("ssh-keypair-1", nil), managed("ssh-keypair-2", pair.Data)) }),
@@ -62,7 +62,9 @@ var _ = Describe("The SSH key pair", func() {
 
 	It("is not generated for machines that were made with a key of the caller's", func() {
 		w.config.Bootstrap.SSH.Signers = w.Config.SSH.Signers
+		w.useOwnInit()
 		w.finish()
+		Expect(handover.SSHKey(w.ctx, w.Client, namespace)).Error().To(MatchError(handover.ErrNotFound), "a given key is never stored")
 		w.config.Bootstrap.SSH.Signers = nil
 		w.forbidWrites()
 		Expect(w.run()).Error().To(MatchError(ContainSubstring("pass the key that they were made with")))

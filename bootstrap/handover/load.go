@@ -1,33 +1,29 @@
 package handover
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
-	"regexp"
 	"slices"
-	"strings"
-	"testing/fstest"
 
-	gardencorev1 "github.com/gardener/gardener/pkg/apis/core/v1"
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	operatorv1alpha1 "github.com/gardener/gardener/pkg/apis/operator/v1alpha1"
-	securityv1alpha1 "github.com/gardener/gardener/pkg/apis/security/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
+	"github.com/gardenboot/gardenboot/bootstrap/internal/configdir"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/manifest"
 )
+
+// ErrShootOnly says that [Load] was given a directory as "gardenadm bootstrap"
+// takes it. Deriving its Worker takes Gardener's own code.
+var ErrShootOnly = errors.New("the manifests hold no Worker, only a Shoot")
 
 // Load returns the Config for a directory of manifests; add Bootstrap.Client and
 // the way to the machines. It reads the .yaml, .yml and .json files whose names
@@ -41,12 +37,7 @@ import (
 // An unknown kind or field and a duplicate key or object are errors. The error
 // names the file and document of each, and quotes no Secret's values.
 func Load(dir fs.FS) (Config, error) {
-	scheme := runtime.NewScheme()
-	if err := new(runtime.NewSchemeBuilder(corev1.AddToScheme, extensionsv1alpha1.AddToScheme, gardencorev1beta1.AddToScheme,
-		gardencorev1.AddToScheme, securityv1alpha1.AddToScheme, operatorv1alpha1.AddToScheme)).AddToScheme(scheme); err != nil {
-		return Config{}, err
-	}
-	all, err := manifest.Read(dir, scheme)
+	all, err := configdir.Read(dir)
 	if err != nil {
 		return Config{}, err
 	}
@@ -59,7 +50,9 @@ func Load(dir fs.FS) (Config, error) {
 	cluster := only[*extensionsv1alpha1.Cluster](all, &faults)
 	shoot, profile := only[*gardencorev1beta1.Shoot](all, &faults), only[*gardencorev1beta1.CloudProfile](all, &faults)
 	project := only[*gardencorev1beta1.Project](all, &faults)
-	if c.Bootstrap.Worker == nil {
+	if c.Bootstrap.Worker == nil && shoot != nil {
+		return Config{}, fmt.Errorf("%w: load them with the package bootstrap/shoot, which derives it", ErrShootOnly)
+	} else if c.Bootstrap.Worker == nil {
 		return Config{}, fmt.Errorf("the manifests hold no Worker of %s (objects read: %d)", extensionsv1alpha1.SchemeGroupVersion, len(all))
 	}
 	namespace := c.Bootstrap.Worker.Namespace
@@ -68,12 +61,12 @@ func Load(dir fs.FS) (Config, error) {
 		return Config{}, fmt.Errorf("%s: the Worker needs metadata.namespace, such as shoot--<project>--<shoot>", source)
 	}
 
-	files := fstest.MapFS{}
+	var forMachine []manifest.Manifest
 	for _, m := range all {
 		if toMachine, err := destination(m.Object, namespace); err != nil {
 			faults = append(faults, fmt.Errorf("%s: %w", m.Source, err))
 		} else if toMachine {
-			faults = append(faults, appendManifest(files, m))
+			forMachine = append(forMachine, m)
 		} else if isCompanion(m.Object) {
 			c.Companions = append(c.Companions, m.Object)
 		}
@@ -83,10 +76,10 @@ func Load(dir fs.FS) (Config, error) {
 		cluster, err = clusterOf(namespace, shoot, profile)
 		c.Companions, faults = append(c.Companions, cluster), append(faults, err)
 	}
-	if err := errors.Join(faults...); err != nil {
+	c.Manifests, err = configdir.Write(forMachine)
+	if err := errors.Join(append(faults, err)...); err != nil {
 		return Config{}, err
 	}
-	c.Manifests = files
 	return c, nil
 }
 
@@ -115,45 +108,11 @@ func destination(obj client.Object, namespace string) (toMachine bool, err error
 		return obj.GetName() != namespace, nil
 	case *corev1.Secret, *corev1.ConfigMap:
 		return obj.GetNamespace() != namespace, nil
-	case *gardencorev1beta1.ShootState:
-		return false, errors.New("the ShootState is collected from the bootstrap cluster: remove this one")
 	}
 	if group := obj.GetObjectKind().GroupVersionKind().Group; group == corev1.GroupName || group == extensionsv1alpha1.SchemeGroupVersion.Group {
 		return false, fmt.Errorf("the kind %s is used by neither the handover nor gardenadm init: remove it, or apply it yourself", await.Kind(obj))
 	}
 	return true, nil
-}
-
-// appendManifest adds m to its file, in the forms that gardenadm reads: no byte
-// order mark, List or empty document, and an extension in lower case.
-func appendManifest(files fstest.MapFS, m manifest.Manifest) (err error) {
-	extension := path.Ext(m.Source.File)
-	name := strings.TrimSuffix(m.Source.File, extension) + strings.ToLower(extension)
-	var text []byte
-	if strings.EqualFold(extension, ".json") {
-		var indented bytes.Buffer
-		err = json.Indent(&indented, m.JSON, "", "  ")
-		text = append(indented.Bytes(), '\n')
-	} else if text, err = yaml.JSONToYAML(escapeControls(m.JSON)); err != nil {
-		return fmt.Errorf("%s: it cannot be rewritten as YAML: save it in a .json file", m.Source) // the cause may quote it
-	}
-	file := files[name]
-	if file == nil {
-		file = &fstest.MapFile{Mode: 0o600}
-		files[name] = file
-	} else {
-		file.Data = append(file.Data, "---\n"...)
-	}
-	file.Data = append(file.Data, text...)
-	return err
-}
-
-// controls matches what JSON may hold as it is, and YAML refuses or folds.
-var controls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{fffe}\x{ffff}]`)
-
-// escapeControls prepares JSON for the converter, which parses it as YAML.
-func escapeControls(data []byte) []byte {
-	return controls.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
 }
 
 // technicalID returns the one that gardenadm init will use. Extensions name

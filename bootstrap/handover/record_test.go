@@ -45,6 +45,7 @@ var _ = Describe("The record", func() {
 
 	It("keeps init from the machine that replaces the chosen one, retry or not", func() {
 		w.config.SkipMigration = true
+		w.useOwnInit()
 		w.onInit(bootstraptest.Exit(1, ""))
 		Expect(w.run()).Error().To(MatchError(handover.ErrInitFailed))
 		first := w.Machines()[0].Name

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // Result is what a handover leaves.
@@ -64,18 +65,27 @@ func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*Result, flow.ID) {
 	conn, last := bootstrap.AddTo(g, machines, last)
 	result.Connector = conn
 
-	// Migration cannot be undone, so it waits until the login is known to work.
 	chosen := add("Choose the first machine", false, func(ctx context.Context) (err error) {
 		result.Machine, err = s.ChooseMachine(ctx, conn.Machines())
 		return err
 	}, last)
-	named := add("Deploy DNSRecord", c.DNSRecord == nil, func(ctx context.Context) error { return s.DeployDNSRecord(ctx, conn) }, chosen)
-	stopped := add("Scale down machine-controller-manager", c.SkipMigration, func(ctx context.Context) error { return s.ScaleDown(ctx) }, chosen)
-	last = add("Migrate extension resources", c.SkipMigration, func(ctx context.Context) error { return s.Migrate(ctx) }, named, stopped)
-	last = add("Sync manifests", c.SkipMigration && c.Manifests == nil, func(ctx context.Context) error { return s.SyncManifests(ctx, conn) }, last)
-	for _, task := range c.Init.Before {
-		last = add(task.Name, false, func(ctx context.Context) error { return s.beforeInit(ctx, conn, task) }, last)
+	onMachine := func(name string, skip bool, run func(*Steps, context.Context, *sshtarget.Conn) error, after ...flow.ID) flow.ID {
+		task := Task{Run: func(ctx context.Context, root *sshtarget.Conn) error { return run(s, ctx, root) }}
+		return add(name, skip, func(ctx context.Context) error { return s.beforeInit(ctx, conn, task) }, after...)
 	}
+	ready := []flow.ID{
+		add("Deploy DNSRecord", c.DNSRecord == nil, func(ctx context.Context) error { return s.DeployDNSRecord(ctx, conn) }, chosen),
+		onMachine("Sync manifests", c.Manifests == nil, (*Steps).syncManifests, chosen),
+	}
+	for _, task := range c.installTasks() {
+		ready = []flow.ID{add(task.Name, false, func(ctx context.Context) error { return s.beforeInit(ctx, conn, task) }, ready...)}
+	}
+	last = onMachine("Check the machine", false, (*Steps).checkMachine, ready...)
+
+	// The bootstrap cluster gives the machines up only when all else has worked.
+	last = add("Scale down machine-controller-manager", c.SkipMigration, func(ctx context.Context) error { return s.ScaleDown(ctx) }, last)
+	last = add("Migrate extension resources", c.SkipMigration, func(ctx context.Context) error { return s.Migrate(ctx) }, last)
+	last = onMachine("Write ShootState", c.SkipMigration, (*Steps).writeShootState, last)
 	last = add("Run init", false, func(ctx context.Context) error { return s.runInit(ctx, conn) }, last)
 	return result, add("Fetch kubeconfig", false, func(ctx context.Context) (err error) {
 		result.Kubeconfig, err = s.FetchKubeconfig(ctx, conn)

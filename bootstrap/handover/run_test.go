@@ -25,6 +25,7 @@ var _ = Describe("Run", func() {
 	BeforeEach(func() { w = newWorld() })
 
 	It("takes an empty cluster to a kubeconfig", func() {
+		w = newEmptyWorld()
 		w.create(&appsv1.Deployment{ObjectMeta: named("machine-controller-manager")})
 		var whenInitRan []string
 		w.onInit(func(ctx context.Context, p *bootstraptest.Process) int {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -50,11 +51,9 @@ func (s *Steps) collectName(ctx context.Context, state *gardencorev1beta1.ShootS
 	if err := s.get(ctx, cluster); err != nil {
 		return err
 	}
-	var shoot metav1.PartialObjectMetadata
-	if raw := cluster.Spec.Shoot.Raw; len(raw) > 0 {
-		if err := json.Unmarshal(raw, &shoot); err != nil {
-			return fmt.Errorf("read the Shoot in %s: %w", await.Name(cluster), err)
-		}
+	shoot, err := shootIn(cluster)
+	if err != nil {
+		return err
 	}
 	state.Name, state.Namespace = cmp.Or(shoot.Name, s.config.Bootstrap.Worker.Name), shoot.Namespace
 	return nil
@@ -64,6 +63,16 @@ func (s *Steps) collectSecrets(ctx context.Context, state *gardencorev1beta1.Sho
 	var secrets corev1.SecretList
 	if err := s.list(ctx, &secrets, client.MatchingLabels{labelPersist: "true"}); err != nil {
 		return err
+	}
+	// Without its key pair, init would make another and lock us out.
+	pair, err := findKeyPair(ctx, s.client, s.namespace)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	} else if err == nil && pair.Labels["managed-by"] != "secrets-manager" {
+		if err := markAsShootKey(pair); err != nil {
+			return err
+		}
+		secrets.Items = append(slices.DeleteFunc(secrets.Items, func(s corev1.Secret) bool { return s.Name == pair.Name }), *pair)
 	}
 	for _, secret := range secrets.Items {
 		data, err := json.Marshal(struct {

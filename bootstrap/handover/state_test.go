@@ -34,7 +34,7 @@ var _ = Describe("The ShootState", func() {
 		Expect(state.ObjectMeta).To(Equal(metav1.ObjectMeta{Namespace: "garden", Name: "root"}))
 		Expect(state.Spec.Gardener).To(HaveExactElements(
 			And(HaveField("Name", "ca"), HaveField("Type", "secret"), HaveField("Labels", persisted.Labels), HaveField("Data.Raw", MatchJSON(`{"data":{"a":"Yg=="},"type":"custom"}`))),
-			HaveField("Name", "machine-state")))
+			HaveField("Name", "gardenboot-ssh-keypair"), HaveField("Name", "machine-state")))
 		Expect(state.Spec.Extensions).To(ConsistOf(And(HaveField("Kind", "Infrastructure"), HaveField("Name", new("root")),
 			HaveField("State.Raw", ContainSubstring("InfrastructureState")), HaveField("Resources", HaveLen(1)))))
 		Expect(state.Spec.Resources).To(ConsistOf(And(HaveField("CrossVersionObjectReference", ref),

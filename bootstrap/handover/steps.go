@@ -5,7 +5,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"time"
@@ -17,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
 // preflightTimeout is short: a cluster that never answered is likely the wrong one.
@@ -30,7 +29,7 @@ const preflightTimeout = 30 * time.Second
 //
 //	Preflight, DeployCompanions, DeployInfrastructure
 //	BootstrapConfig, for bootstrap.Run
-//	ChooseMachine, DeployDNSRecord, ScaleDown, Migrate
+//	ChooseMachine, DeployDNSRecord, PrepareMachine, ScaleDown, Migrate
 //	SyncManifests (which calls ShootState), Init, FetchKubeconfig
 //
 // A wait that fails gives a [*bootstrap.WaitError]. Use [NewSteps].
@@ -42,7 +41,10 @@ type Steps struct {
 
 // NewSteps checks c and asks the cluster nothing. It does not call Prepare.
 func NewSteps(c Config) (*Steps, error) {
-	if err := c.clone().validate(); err != nil {
+	var faults problems.List
+	faults.Require(c.Bootstrap.Client != nil, "Bootstrap.Client: is required")
+	faults = append(faults, c.clone().faults()...)
+	if err := faults.Err(ErrInvalidConfig); err != nil {
 		return nil, err
 	}
 	return &Steps{config: c.withDefaults(), client: c.Bootstrap.Client, namespace: c.Bootstrap.Worker.Namespace}, nil
@@ -50,7 +52,8 @@ func NewSteps(c Config) (*Steps, error) {
 
 // Preflight finds what would make a later step fail, and writes nothing: what
 // [bootstrap.Preflight] finds, a missing Cluster, Secret or CRD, unreadable
-// manifests, and a KubeconfigFile that cannot be written.
+// manifests, a KubeconfigFile that cannot be written, and a Worker or Shoot with
+// which gardenadm init would replace the machine or lock us out.
 func (s *Steps) Preflight(ctx context.Context) error {
 	machines := s.config.Bootstrap
 	if len(machines.SSH.Signers) == 0 {
@@ -61,7 +64,7 @@ func (s *Steps) Preflight(ctx context.Context) error {
 		}
 		machines.SSH.Signers = []ssh.Signer{standIn}
 	}
-	local := s.checkFiles()
+	local := s.config.checkFiles()
 	if err := bootstrap.Preflight(ctx, machines); err != nil {
 		return errors.Join(local, err)
 	}
@@ -70,30 +73,14 @@ func (s *Steps) Preflight(ctx context.Context) error {
 	return errors.Join(local, await.Retry(ctx, s.checkCluster))
 }
 
-func (s *Steps) checkFiles() error {
-	var errs []error
-	if file := s.config.KubeconfigFile; file != "" {
-		if err := atomicfile.Check(file); err != nil {
-			errs = append(errs, fmt.Errorf("the kubeconfig could not be kept: %w", err))
-		}
-	}
-	if manifests := s.config.Manifests; manifests != nil {
-		if _, err := fs.ReadDir(manifests, "."); err != nil {
-			errs = append(errs, fmt.Errorf("read the manifests: %w", err))
-		} else if _, err := fs.Stat(manifests, shootStateFile); err == nil && !s.config.SkipMigration {
-			errs = append(errs, fmt.Errorf("the manifests hold a %s, which is the name of the migrated state: remove or rename it", shootStateFile))
-		}
-	}
-	return errors.Join(errs...)
-}
-
 func (s *Steps) checkCluster(ctx context.Context) error {
 	for _, obj := range s.config.resources() {
 		if err := await.Get(ctx, s.client, obj.DeepCopyObject().(client.Object)); err != nil && !await.Absent(err) {
 			return err
 		}
 	}
-	if _, err := readRecord(ctx, s.client, s.namespace); err != nil {
+	record, err := readRecord(ctx, s.client, s.namespace)
+	if err != nil {
 		return err
 	}
 	var missing []error
@@ -106,6 +93,10 @@ func (s *Steps) checkCluster(ctx context.Context) error {
 			continue
 		} else if err != nil {
 			return err
+		}
+		// Once init has started, a refusal would only keep the kubeconfig from us.
+		if cluster, ok := found.(*extensionsv1alpha1.Cluster); ok && (record == nil || recordOf(record).Init == InitPending) {
+			missing = append(missing, s.config.checkShoot(cluster))
 		}
 		if secret, ok := found.(*corev1.Secret); ok && need.key != "" && len(secret.Data[need.key]) == 0 && secret.StringData[need.key] == "" {
 			missing = append(missing, fmt.Errorf("%s needs the key %q of %s, which is missing or empty", need.by, need.key, await.Name(secret)))
@@ -143,12 +134,14 @@ func (s *Steps) BootstrapConfig(ctx context.Context) (bootstrap.Config, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	c := s.config.clone().Bootstrap
-	if len(c.SSH.Signers) == 0 {
+	if s.config.needsStoredKey() {
 		signer, err := storedSigner(ctx, s.client, s.namespace)
-		if err != nil {
+		if err == nil {
+			// Second, not last: sshd hangs up after a few refused keys.
+			c.SSH.Signers = slices.Insert(c.SSH.Signers, min(1, len(c.SSH.Signers)), signer)
+		} else if len(c.SSH.Signers) == 0 || !errors.Is(err, ErrNotFound) {
 			return bootstrap.Config{}, err
 		}
-		c.SSH.Signers = []ssh.Signer{signer}
 	}
 	if c.Worker.Spec.InfrastructureProviderStatus != nil {
 		return c, nil

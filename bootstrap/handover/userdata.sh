@@ -2,6 +2,10 @@ set -eu
 umask 077
 PATH="$PATH:/usr/sbin:/sbin"
 
+# gardenadm init names the node agent after this. machine-controller-manager fills it in.
+mkdir -p -m 755 /var/lib/gardener-node-agent
+printf %s '<<MACHINE_NAME>>' >/var/lib/gardener-node-agent/machine-name
+
 # With the password "*" the account has none, yet does not count as locked.
 id "$user" >/dev/null 2>&1 || useradd -m -p '*' "$user"
 home=$(getent passwd "$user" | cut -d: -f6)
@@ -16,10 +20,14 @@ mv -f /etc/sudoers.d/gardenboot.new /etc/sudoers.d/gardenboot
 
 # Some clouds run this script at every boot.
 mkdir -p "$home/.ssh"
-grep -qsxF -e "$key" "$home/.ssh/authorized_keys" || printf '\n%s\n' "$key" >>"$home/.ssh/authorized_keys"
+for key; do
+	grep -qsxF -e "$key" "$home/.ssh/authorized_keys" || printf '\n%s\n' "$key" >>"$home/.ssh/authorized_keys"
+done
 chown "$user" "$home/.ssh" "$home/.ssh/authorized_keys"
 if command -v restorecon >/dev/null; then
 	restorecon -R "$home/.ssh" || true
 fi
 
+# Some images leave sshd off, and it must come back after a reboot.
+systemctl enable sshd || systemctl enable ssh || true
 systemctl start sshd || systemctl start ssh || service sshd start || service ssh start

@@ -1,13 +1,21 @@
 package handover
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path"
 	"slices"
 	"strings"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/internal/atomicfile"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
 // misplaced says why obj does not belong to a Worker in namespace, if so.
@@ -23,55 +31,86 @@ func misplaced(obj client.Object, namespace string) string {
 	return ""
 }
 
-// validate takes a clone, in which a nil pointer among the Companions is nil.
-func (c Config) validate() error {
-	var problems []string
-	check := func(wrong bool, field, problem string) {
-		if wrong {
-			problems = append(problems, field+": "+problem)
-		}
+// Validate finds what [Steps.Preflight] would refuse without asking a cluster. It
+// needs no Client, and does not call Prepare.
+func (c Config) Validate() error {
+	if faults := c.clone().faults(); len(faults) > 0 {
+		return faults.Err(ErrInvalidConfig)
 	}
+	c = c.withDefaults()
+	cluster := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: c.Bootstrap.Worker.Namespace}}
+	if i := slices.IndexFunc(c.Companions, sameAs(cluster)); i >= 0 {
+		cluster = c.Companions[i].(*extensionsv1alpha1.Cluster)
+	}
+	return errors.Join(c.Bootstrap.Validate(), c.checkFiles(), c.checkShoot(cluster))
+}
+
+// faults lists the wrong fields. It takes a clone, in which a nil pointer among
+// the Companions is nil.
+func (c Config) faults() (list problems.List) {
 	worker := c.Bootstrap.Worker
 	named := worker != nil && worker.Name != "" && worker.Namespace != ""
 	place := func(field string, obj client.Object) {
-		if named {
-			problem := misplaced(obj, worker.Namespace)
-			check(problem != "", field, problem)
+		if named && misplaced(obj, worker.Namespace) != "" {
+			list.Field(field, "%s", misplaced(obj, worker.Namespace))
 		}
 	}
-	check(c.Bootstrap.Client == nil, "Bootstrap.Client", "is required")
-	check(!named, "Bootstrap.Worker", "is required, with a name and a namespace")
-	check(slices.Contains(c.Bootstrap.SSH.Signers, nil), "Bootstrap.SSH.Signers", "holds nil")
-	check(named && c.Bootstrap.SSH.User != "" && !userName.MatchString(c.Bootstrap.SSH.User) && generatesUserData(worker),
-		"Bootstrap.SSH.User", "is no name that the generated user data can create")
+	list.Require(named, "Bootstrap.Worker: is required, with a name and a namespace")
+	list.Require(!slices.Contains(c.Bootstrap.SSH.Signers, nil), "Bootstrap.SSH.Signers: holds nil")
+	if user := c.Bootstrap.SSH.User; named && user != "" && generatesUserData(worker) {
+		list.Require(userName.MatchString(user), "Bootstrap.SSH.User: is no name that the generated user data can create")
+	}
 	for i, obj := range c.Companions {
 		field := fmt.Sprintf("Companions[%d]", i)
-		if check(!isCompanion(obj), field, "must be a Namespace, Cluster, Secret or ConfigMap"); isCompanion(obj) {
-			place(field, obj)
-			check(slices.IndexFunc(c.Companions, sameAs(obj)) < i, field, await.Name(obj)+" is there twice")
+		if !isCompanion(obj) {
+			list.Field(field, "must be a Namespace, Cluster, Secret or ConfigMap")
+			continue
 		}
+		place(field, obj)
+		list.Require(slices.IndexFunc(c.Companions, sameAs(obj)) == i, "%s: %s is there twice", field, await.Name(obj))
 	}
 	if r := c.Infrastructure; r != nil {
 		place("Infrastructure", r)
-		check(r.Spec.Type == "", "Infrastructure.Spec.Type", "is required")
+		list.Require(r.Spec.Type != "", "Infrastructure.Spec.Type: is required")
 	}
 	if r := c.DNSRecord; r != nil {
 		place("DNSRecord", r)
-		check(r.Spec.Type == "", "DNSRecord.Spec.Type", "is required")
-		check(r.Spec.Name == "", "DNSRecord.Spec.Name", "is required")
-		check(len(r.Spec.Values) > 0 && r.Spec.RecordType == "", "DNSRecord.Spec.RecordType", "is required beside values")
+		list.Require(r.Spec.Type != "", "DNSRecord.Spec.Type: is required")
+		list.Require(r.Spec.Name != "", "DNSRecord.Spec.Name: is required")
+		list.Require(len(r.Spec.Values) == 0 || r.Spec.RecordType != "", "DNSRecord.Spec.RecordType: is required beside values")
 	}
 	for i, task := range c.Init.Before {
-		check(task.Name == "" || task.Run == nil || task.Timeout < 0, fmt.Sprintf("Init.Before[%d]", i), "needs a Name, a Run and no negative Timeout")
+		list.Require(task.Name != "" && task.Run != nil && task.Timeout >= 0, "Init.Before[%d]: needs a Name, a Run and no negative Timeout", i)
 	}
 	for i, pair := range c.Init.Env {
-		check(strings.Index(pair, "=") < 1, fmt.Sprintf("Init.Env[%d]", i), "is not NAME=value")
+		list.Require(strings.Index(pair, "=") > 0, "Init.Env[%d]: is not NAME=value", i)
 	}
-	check(len(c.Init.Command) > 0 && c.Init.Command[0] == "", "Init.Command", "names no program")
-	check(c.Init.Timeout < 0, "Init.Timeout", "is negative")
-	check(c.Timeout < 0, "Timeout", "is negative")
-	if len(problems) > 0 {
-		return fmt.Errorf("%w:\n  %s", ErrInvalidConfig, strings.Join(problems, "\n  "))
+	program := c.Init.command()[0]
+	list.Require(program != "", "Init.Command: names no program")
+	list.Require(c.Init.Binary == "" || path.IsAbs(program), "Init.Command: needs an absolute path, for Init.Binary to be uploaded to")
+	list.Require(c.Init.Timeout >= 0, "Init.Timeout: is negative")
+	list.Require(c.Timeout >= 0, "Timeout: is negative")
+	return list
+}
+
+func (c Config) checkFiles() error {
+	var errs []error
+	if file := c.KubeconfigFile; file != "" {
+		if err := atomicfile.Check(file); err != nil {
+			errs = append(errs, fmt.Errorf("the kubeconfig could not be kept: %w", err))
+		}
 	}
-	return nil
+	if manifests := c.Manifests; manifests != nil {
+		if _, err := fs.ReadDir(manifests, "."); err != nil {
+			errs = append(errs, fmt.Errorf("read the manifests: %w", err))
+		} else if _, err := fs.Stat(manifests, shootStateFile); err == nil && !c.SkipMigration {
+			errs = append(errs, fmt.Errorf("the manifests hold a %s, which is the name of the migrated state: remove or rename it", shootStateFile))
+		}
+	}
+	if c.Init.Binary != "" {
+		if _, err := os.Stat(c.Init.Binary); err != nil {
+			errs = append(errs, fmt.Errorf("find the init program to upload: %w", err))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -10,6 +10,8 @@ import (
 	"text/template"
 
 	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
 // Every machine has a stand-in for gardenadm. Its "init -d DIR" starts a real
@@ -27,15 +29,32 @@ const (
 )
 
 var (
+	// GardenadmScript is the stand-in. It needs [ControlPlanePrograms].
 	//go:embed gardenadm.sh
-	gardenadmStandIn []byte
+	GardenadmScript string
 	//go:embed handover/*.yaml
 	handoverManifests embed.FS
 )
 
+// ControlPlanePrograms returns the paths of etcd, kube-apiserver, kubectl,
+// kubeadm and kube-controller-manager, in that order.
+func ControlPlanePrograms() (paths []string, err error) {
+	for _, name := range []string{"etcd", "kube-apiserver", "kubectl", "kubeadm", "kube-controller-manager"} {
+		path, err := tools.Find(tools.Kubernetes, name)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
 // InitRuns counts how often the stand-in's init was started on a VM.
-func InitRuns(vm *cloud.VM) (int, error) {
-	runs, err := vm.Host.ReadFile(initRuns)
+func InitRuns(vm *cloud.VM) (int, error) { return InitRunsOn(vm.Host) }
+
+// InitRunsOn is [InitRuns] for any host.
+func InitRunsOn(host *sandbox.Host) (int, error) {
+	runs, err := host.ReadFile(initRuns)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	}

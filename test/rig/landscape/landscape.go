@@ -29,7 +29,6 @@ import (
 	"github.com/gardenboot/gardenboot/test/rig/landscape/actuator"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/reconciler"
-	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
 // Type is the spec.type that the landscape's extension serves.
@@ -97,12 +96,8 @@ func (l *Landscape) start(ctx context.Context, o Options) (err error) {
 	if l.parts, err = loadParts(); err != nil {
 		return err
 	}
-	for _, name := range []string{"etcd", "kube-apiserver", "kubectl", "kubeadm", "kube-controller-manager"} {
-		path, err := tools.Find(tools.Kubernetes, name)
-		if err != nil {
-			return err
-		}
-		l.programs = append(l.programs, path)
+	if l.programs, err = ControlPlanePrograms(); err != nil {
+		return err
 	}
 	if l.Dir, err = os.MkdirTemp("", "landscape-"); err != nil {
 		return err

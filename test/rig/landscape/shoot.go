@@ -110,7 +110,7 @@ func (s *Shoot) start(ctx context.Context, o ShootOptions) (err error) {
 	s.Cloud, err = cloud.NewAccount(cloud.Options{
 		HostnameOnly: o.HostnameOnly, ExternalIP: o.ExternalIP, BootDelay: o.BootDelay,
 		FailFirstMachine: o.FailFirstMachine, Link: s.Link, Programs: l.programs,
-		Scripts: map[string][]byte{Gardenadm: gardenadmStandIn},
+		Scripts: map[string][]byte{Gardenadm: []byte(GardenadmScript)},
 	})
 	if err != nil {
 		return err

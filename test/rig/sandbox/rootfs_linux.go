@@ -129,12 +129,16 @@ func mountDevices() error {
 
 // copySystemConfig takes what the programs in /usr cannot do without.
 func copySystemConfig() error {
-	for _, path := range []string{"/etc/alternatives", "/etc/ld.so.cache", "/etc/os-release", "/etc/protocols", "/etc/services", "/etc/terminfo"} {
+	for _, path := range []string{"/etc/alternatives", "/etc/ld.so.cache", "/etc/protocols", "/etc/services", "/etc/terminfo"} {
 		if _, err := os.Stat(path); err == nil {
 			if err := bindReadOnly(path, rootDir+path); err != nil {
 				return err
 			}
 		}
+	}
+	// A copy, because provider-local edits it.
+	if release, err := os.ReadFile("/etc/os-release"); err == nil {
+		return writeFile(rootDir+"/etc/os-release", release, 0o644)
 	}
 	return nil
 }

@@ -11,6 +11,8 @@ spec:
     name: cloudprovider
   pools:
     - name: control-plane
+      # As Gardener computes it from the Shoot. With another, gardenadm init would replace the machines.
+      nodeAgentSecretName: gardener-node-agent-control-plane-0000000000000000
       machineType: small
       machineImage:
         name: sandbox

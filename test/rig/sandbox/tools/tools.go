@@ -17,6 +17,7 @@ const (
 	SSH        Set = "ssh"
 	Shells     Set = "shells"
 	Sudo       Set = "sudo"
+	Upstream   Set = "upstream"
 )
 
 // Dir returns $GARDENBOOT_TOOLS, or else .tools in the checkout that holds the

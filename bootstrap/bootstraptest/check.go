@@ -1,0 +1,20 @@
+package bootstraptest
+
+import "context"
+
+// FailCheck makes the handover's check of that name fail on every machine, with
+// reason as what the machine says. An empty reason lets it pass again, as all do
+// at first. The checks are not among [Env.Commands].
+func (e *Env) FailCheck(name, reason string) {
+	e.failedChecks.Store(name, reason)
+}
+
+func (e *Env) check(name string) Handler {
+	return func(ctx context.Context, p *Process) int {
+		stored, _ := e.failedChecks.Load(name)
+		if reason, _ := stored.(string); reason != "" {
+			return Exit(1, reason)(ctx, p)
+		}
+		return 0
+	}
+}

@@ -1,0 +1,150 @@
+package handover_test
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"golang.org/x/crypto/ssh"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+)
+
+func (w *world) givenCluster() *extensionsv1alpha1.Cluster {
+	for _, obj := range w.config.Companions {
+		if cluster, ok := obj.(*extensionsv1alpha1.Cluster); ok {
+			return cluster
+		}
+	}
+	return nil
+}
+
+func (w *world) editShoot(edit func(*gardencorev1beta1.Shoot)) {
+	GinkgoHelper()
+	var shoot gardencorev1beta1.Shoot
+	raw := &w.givenCluster().Spec.Shoot.Raw
+	Expect(json.Unmarshal(*raw, &shoot)).To(Succeed())
+	edit(&shoot)
+	var err error
+	*raw, err = json.Marshal(shoot)
+	Expect(err).NotTo(HaveOccurred())
+}
+
+var _ = Describe("With gardenadm's init", func() {
+	var w *world
+	var pool *extensionsv1alpha1.WorkerPool
+	BeforeEach(func() {
+		w = newWorld()
+		pool = &w.config.Bootstrap.Worker.Spec.Pools[0]
+	})
+
+	DescribeTable("a run is refused before anything is made, and without a cluster too, if init would",
+		func(spoil func(), want string) {
+			spoil()
+			w.forbidWrites()
+			refusal := And(MatchError(handover.ErrInvalidConfig), MatchError(ContainSubstring(want)))
+			Expect(w.run()).Error().To(refusal)
+			Expect(w.config.Validate()).To(refusal)
+
+			w.useOwnInit()
+			Expect(w.config.Validate()).To(Succeed())
+		},
+		Entry("replace a pool without the node agent's name", func() { pool.NodeAgentSecretName = nil }, "has no nodeAgentSecretName. Leave the Worker out and let bootstrap/shoot"),
+		Entry("replace a pool with a made-up one", func() { pool.NodeAgentSecretName = new("mine") }, `"mine", which Gardener did not compute`),
+		Entry("remove a pool that the Shoot lacks", func() { pool.Name = "other" }, "is not among the Shoot's workers"),
+		Entry("change the update strategy", func() { pool.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate) }, "another updateStrategy"),
+		Entry("change the machine type", func() { pool.MachineType = "large" }, "another machine type"),
+		Entry("change the image", func() { pool.MachineImage.Version = "2.0.0" }, "another machine image"),
+		Entry("move the machines", func() { pool.Zones = []string{"local-b"} }, "zones"),
+		Entry("scale the pool down", func() { pool.Minimum, pool.Maximum = 4, 4 }, "more machines than the Shoot allows"),
+		Entry("turn sshd off", func() {
+			w.editShoot(func(shoot *gardencorev1beta1.Shoot) {
+				shoot.Spec.Provider.WorkersSettings = &gardencorev1beta1.WorkersSettings{SSHAccess: &gardencorev1beta1.SSHAccess{}}
+			})
+		}, "sshAccess.enabled to true"),
+		Entry("replace the login's key", func() { w.config.SkipMigration = true }, "migrate, or log in as another user"),
+	)
+
+	It("the key that the node agent will authorize is offered beside the caller's, and is in the ShootState", func() {
+		w.finish()
+		pair := sample[corev1.Secret]("keypair-v1.yaml")
+		c, err := w.steps().BootstrapConfig(w.ctx)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(c.SSH.Signers).To(HaveLen(2))
+		Expect(c.SSH.Signers[0]).To(BeIdenticalTo(w.Config.SSH.Signers[0]))
+		Expect(strings.TrimSpace(string(ssh.MarshalAuthorizedKey(c.SSH.Signers[1].PublicKey())))).To(BeEquivalentTo(pair.Data["id_rsa.pub"]))
+		Expect(w.steps().ShootState(w.ctx)).To(HaveField("Spec.Gardener", ContainElement(
+			HaveField("Labels", HaveKeyWithValue("secrets-manager-use-data-for-name", "ssh-keypair")))))
+	})
+
+	It("a plain Secret named ssh-keypair reaches the ShootState as the Shoot's key", func() {
+		w = newEmptyWorld()
+		w.create(&corev1.Secret{ObjectMeta: named("ssh-keypair"), Data: sample[corev1.Secret]("keypair-v1.yaml").Data})
+		w.finish()
+		Expect(w.steps().ShootState(w.ctx)).To(HaveField("Spec.Gardener", ContainElement(And(
+			HaveField("Name", "ssh-keypair"), HaveField("Labels", HaveKeyWithValue("secrets-manager-use-data-for-name", "ssh-keypair"))))))
+	})
+
+	It("all that the machine lacks is named at once, before the migration", func() {
+		w.create(&appsv1.Deployment{ObjectMeta: named("machine-controller-manager"), Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}})
+		w.FailCheck("init-program", "not installed")
+		w.FailCheck("containerd", "no socket")
+		Expect(w.run()).Error().To(MatchError(And(
+			MatchRegexp(`init-program failed on \S+: "not installed"; upload it with Init.Binary`), MatchRegexp(`containerd failed on \S+: "no socket"`))))
+		Expect(stored[extensionsv1alpha1.Worker](w, "root").Status.LastOperation.Type).To(BeEquivalentTo("Create"))
+		Expect(stored[appsv1.Deployment](w, "machine-controller-manager").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
+	})
+
+	It("a local program is uploaded in place of the machine's", func() {
+		w.config.Init.Binary = filepath.Join(GinkgoT().TempDir(), "gardenadm")
+		Expect(w.config.Validate()).To(MatchError(ContainSubstring("find the init program to upload")))
+		Expect(os.WriteFile(w.config.Init.Binary, []byte("my build"), 0o600)).To(Succeed())
+		w.finish()
+		Expect(w.Machines()[0].Files()).To(HaveKeyWithValue("/opt/bin/gardenadm", And(HaveField("Content", "my build"), HaveField("Mode", os.FileMode(0o755)))))
+	})
+})
+
+var _ = Describe("The Cluster", func() {
+	var w *world
+	BeforeEach(func() { w = newWorld() })
+	deployed := func() *extensionsv1alpha1.Cluster {
+		GinkgoHelper()
+		Expect(w.steps().DeployCompanions(w.ctx)).To(Succeed())
+		cluster := new(extensionsv1alpha1.Cluster)
+		Expect(w.Client.Get(w.ctx, client.ObjectKey{Name: namespace}, cluster)).To(Succeed())
+		return cluster
+	}
+
+	It("gets Gardener's defaults, by which a Bastion chooses its machine", func() {
+		var profile gardencorev1beta1.CloudProfile
+		Expect(json.Unmarshal(deployed().Spec.CloudProfile.Raw, &profile)).To(Succeed())
+		Expect(profile.Spec.MachineTypes).To(ConsistOf(And(HaveField("Architecture", new("amd64")), HaveField("Usable", new(true)))))
+		Expect(profile.Spec.MachineImages[0].Versions[0].Architectures).To(ConsistOf("amd64"))
+	})
+
+	It("keeps what another writer has filled in, and is not written again", func() {
+		prepared := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
+		prepared.Spec.Shoot.Raw = []byte(`{"spec": {"region": "old", "ofANewerGardener": 1, "kubernetes": {"version": "1.34.3"},
+			"provider": {"workers": [{"name": "control-plane", "machine": {"architecture": "arm64"}}]}}, "status": {"uid": "theirs"}}`)
+		w.create(prepared)
+		w.editShoot(func(shoot *gardencorev1beta1.Shoot) { shoot.Spec.Kubernetes.Version = "1.34" })
+
+		raw := deployed().Spec.Shoot.Raw
+		var shoot gardencorev1beta1.Shoot
+		Expect(json.Unmarshal(raw, &shoot)).To(Succeed())
+		Expect(shoot).To(And(HaveField("Spec.Region", "local"), HaveField("Spec.Kubernetes.Version", "1.34.3"), HaveField("Status.UID", BeEquivalentTo("theirs"))))
+		Expect(shoot.Spec.Provider.Workers).To(ConsistOf(HaveField("Machine", And(HaveField("Type", "small"), HaveField("Architecture", new("arm64"))))))
+		Expect(raw).To(ContainSubstring(`"ofANewerGardener":1`))
+		w.forbidWrites()
+		deployed()
+	})
+})

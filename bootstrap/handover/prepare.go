@@ -1,0 +1,112 @@
+package handover
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+const shootStateFile = "shootstate.yaml"
+
+// PrepareMachine does what can be done on the chosen machine before the
+// migration: it mirrors [Config.Manifests], uploads [Init.Binary], runs
+// [Init.Before], and checks that init has what it needs. Once init has started it
+// does nothing, except before a retry.
+func (s *Steps) PrepareMachine(ctx context.Context, conn *bootstrap.Connector) error {
+	return s.allBeforeInit(ctx, conn, slices.Concat(
+		[]Task{{Name: "Sync manifests", Run: s.syncManifests}}, s.config.installTasks(), []Task{{Name: "Check the machine", Run: s.checkMachine}}))
+}
+
+// SyncManifests mirrors [Config.Manifests] to the chosen machine and, unless
+// migration is skipped, adds [Steps.ShootState] as shootstate.yaml. Once init has
+// started it changes nothing, except before a retry.
+func (s *Steps) SyncManifests(ctx context.Context, conn *bootstrap.Connector) error {
+	return s.beforeInit(ctx, conn, Task{Run: func(ctx context.Context, root *sshtarget.Conn) error {
+		if err := s.syncManifests(ctx, root); err != nil || s.config.SkipMigration {
+			return err
+		}
+		return s.writeShootState(ctx, root)
+	}})
+}
+
+func (s *Steps) syncManifests(ctx context.Context, root *sshtarget.Conn) error {
+	if s.config.Manifests == nil {
+		return nil
+	}
+	report, err := root.Sync(ctx, s.config.Manifests, ManifestsDir, sshtarget.SyncOptions{
+		Delete: true,
+		Filter: func(name string, _ fs.DirEntry) bool {
+			return !strings.HasPrefix(path.Base(name), ".") && (name != shootStateFile || s.config.SkipMigration)
+		},
+	})
+	if err == nil {
+		flow.Status(ctx, fmt.Sprintf("%d files written, %d unchanged, %d deleted", report.Written, report.Unchanged, report.Deleted))
+	}
+	return err
+}
+
+func (s *Steps) writeShootState(ctx context.Context, root *sshtarget.Conn) error {
+	state, err := s.ShootState(ctx)
+	if err != nil {
+		return err
+	}
+	data, err := yaml.Marshal(state)
+	if err != nil {
+		return errors.New("the ShootState cannot be written as YAML") // the cause may quote it
+	}
+	return root.WriteFile(ctx, path.Join(ManifestsDir, shootStateFile), bytes.NewReader(data), 0o600)
+}
+
+// installTasks returns [Init.Before], behind the upload of [Init.Binary].
+func (c Config) installTasks() []Task {
+	if c.Init.Binary == "" {
+		return c.Init.Before
+	}
+	upload := Task{Name: "Upload the init program", Run: func(ctx context.Context, root *sshtarget.Conn) error {
+		file, err := os.Open(c.Init.Binary)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return root.WriteFile(ctx, c.Init.command()[0], file, 0o755)
+	}}
+	return append([]Task{upload}, c.Init.Before...)
+}
+
+func (s *Steps) allBeforeInit(ctx context.Context, conn *bootstrap.Connector, tasks []Task) error {
+	for _, task := range tasks {
+		if err := s.beforeInit(ctx, conn, task); err != nil {
+			return fmt.Errorf("%s: %w", task.Name, err)
+		}
+	}
+	return nil
+}
+
+// beforeInit runs task unless init is running or has run, and is not to be retried.
+func (s *Steps) beforeInit(ctx context.Context, conn *bootstrap.Connector, task Task) error {
+	a, err := s.inspect(ctx, conn)
+	if err != nil {
+		return err
+	}
+	defer a.root.Close()
+	if !a.due(s.config.Init.Retry) {
+		flow.Status(ctx, "left out: init has already started")
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(task.Timeout, s.config.Timeout))
+	defer cancel()
+	return task.Run(ctx, a.root)
+}

@@ -1,0 +1,82 @@
+// Package configdir reads the directory that gardenadm takes as --config-dir,
+// and rewrites it in the plain form that gardenadm itself can read.
+package configdir
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+	"testing/fstest"
+
+	gardencorev1 "github.com/gardener/gardener/pkg/apis/core/v1"
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	operatorv1alpha1 "github.com/gardener/gardener/pkg/apis/operator/v1alpha1"
+	securityv1alpha1 "github.com/gardener/gardener/pkg/apis/security/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/internal/manifest"
+)
+
+// Read returns the objects in dir, which may be gardenadm's kinds and extension resources.
+func Read(dir fs.FS) ([]manifest.Manifest, error) {
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, extensionsv1alpha1.AddToScheme, gardencorev1beta1.AddToScheme,
+		gardencorev1.AddToScheme, securityv1alpha1.AddToScheme, operatorv1alpha1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	return manifest.Read(dir, scheme)
+}
+
+// Write returns a directory with each object in the file that it came from. It
+// has none of what gardenadm stumbles over: a byte order mark, a List, an empty
+// document, or a file extension in upper case.
+func Write(objects []manifest.Manifest) (fs.FS, error) {
+	files := fstest.MapFS{}
+	var faults []error
+	for _, m := range objects {
+		faults = append(faults, appendObject(files, m))
+	}
+	return files, errors.Join(faults...)
+}
+
+func appendObject(files fstest.MapFS, m manifest.Manifest) (err error) {
+	if _, isState := m.Object.(*gardencorev1beta1.ShootState); isState {
+		return fmt.Errorf("%s: the ShootState is collected from the bootstrap cluster: remove this one", m.Source)
+	}
+	extension := path.Ext(m.Source.File)
+	name := strings.TrimSuffix(m.Source.File, extension) + strings.ToLower(extension)
+	var text []byte
+	if strings.EqualFold(extension, ".json") {
+		var indented bytes.Buffer
+		err = json.Indent(&indented, m.JSON, "", "  ")
+		text = append(indented.Bytes(), '\n')
+	} else if text, err = yaml.JSONToYAML(escapeControls(m.JSON)); err != nil {
+		return fmt.Errorf("%s: it cannot be rewritten as YAML: save it in a .json file", m.Source) // the cause may quote it
+	}
+	file := files[name]
+	if file == nil {
+		file = &fstest.MapFile{Mode: 0o600}
+		files[name] = file
+	} else {
+		file.Data = append(file.Data, "---\n"...)
+	}
+	file.Data = append(file.Data, text...)
+	return err
+}
+
+// controls matches what JSON may hold as it is, and YAML refuses or folds.
+var controls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{fffe}\x{ffff}]`)
+
+// escapeControls prepares JSON for the converter, which parses it as YAML.
+func escapeControls(data []byte) []byte {
+	return controls.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
+}
