@@ -1,5 +1,8 @@
 // Command gardenboot takes a directory of manifests to a running control plane,
 // and reaches its machines afterwards. See docs/cli.md, or run it with --help.
+//
+// It is built on the library alone, and so needs a Worker among the manifests.
+// The full tool, bootstrap/shoot/cmd/gardenboot, derives that from a Shoot.
 package main
 
 import (
@@ -8,4 +11,4 @@ import (
 	"github.com/gardenboot/gardenboot/internal/cli"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() { os.Exit(cli.Main(nil)) }

@@ -22,7 +22,7 @@ func (t *tool) bastionsCommand() *cobra.Command {
 		Short: "Find and remove Bastions that were left behind",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, namespace, err := t.locate()
+			c, namespace, err := t.locate(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -49,7 +49,7 @@ func (t *tool) bastionsCommand() *cobra.Command {
 		Short: "Remove a Bastion and its keys, whoever holds it",
 		Args:  exactly(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, namespace, err := t.locate()
+			c, namespace, err := t.locate(cmd.Context())
 			if err != nil {
 				return err
 			}

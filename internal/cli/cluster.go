@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/spf13/cobra"
@@ -45,45 +44,36 @@ func newClient(config *rest.Config) (client.Client, error) {
 	return client.NewWithWatch(config, client.Options{Scheme: scheme})
 }
 
-func (t *tool) bootstrapClient() (client.Client, error) {
+func (t *tool) bootstrapConfig() (*rest.Config, error) {
 	config, err := loadKubeconfig(t.cluster.kubeconfig, t.cluster.context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("found no kubeconfig for the bootstrap cluster: set --kubeconfig or $KUBECONFIG")
 	} else if err != nil {
 		return nil, fmt.Errorf("read the bootstrap cluster's kubeconfig: %w", err)
 	}
+	return config, nil
+}
+
+func (t *tool) bootstrapClient() (client.Client, error) {
+	config, err := t.bootstrapConfig()
+	if err != nil {
+		return nil, err
+	}
 	return t.newClient(config)
 }
 
-func (t *tool) loadManifests() (handover.Config, error) {
-	if t.cluster.configDir == "" {
-		return handover.Config{}, errors.New("name the directory of manifests with --config-dir")
-	}
-	if _, err := os.Stat(t.cluster.configDir); err != nil { // through os.DirFS it would be called "."
-		return handover.Config{}, fmt.Errorf("--config-dir: %w", err)
-	}
-	c, err := handover.Load(os.DirFS(t.cluster.configDir))
-	if err != nil {
-		return c, fmt.Errorf("read %s: %w", t.cluster.configDir, err)
-	}
-	if have, want := c.Bootstrap.Worker.Namespace, t.cluster.namespace; want != "" && have != want {
-		return c, fmt.Errorf("the Worker in %s has the namespace %q, not %q: leave --namespace out", t.cluster.configDir, have, want)
-	}
-	return c, nil
-}
-
 // locate returns the bootstrap cluster and the namespace in it.
-func (t *tool) locate() (client.Client, string, error) {
+func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
 	c, err := t.bootstrapClient()
 	switch {
 	case err != nil:
 		return nil, "", err
 	case t.cluster.configDir != "":
-		config, err := t.loadManifests()
+		dir, err := t.loadDirectory(ctx)
 		if err != nil {
 			return nil, "", err
 		}
-		return c, config.Bootstrap.Worker.Namespace, nil
+		return c, dir.Config.Bootstrap.Worker.Namespace, nil
 	case t.cluster.namespace != "":
 		return c, t.cluster.namespace, nil
 	default:
@@ -111,7 +101,7 @@ func findWorker(ctx context.Context, c client.Reader, namespace string) (*extens
 
 // deployed returns the Config for the Worker as it is in the cluster.
 func (t *tool) deployed(ctx context.Context) (bootstrap.Config, error) {
-	c, namespace, err := t.locate()
+	c, namespace, err := t.locate(ctx)
 	if err != nil {
 		return bootstrap.Config{}, err
 	}

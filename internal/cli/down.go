@@ -40,7 +40,7 @@ func (t *tool) down(ctx context.Context, deleteMachines bool, confirmation strin
 	if confirmation != "" && !deleteMachines {
 		return errors.New("--confirm goes with --delete-machines")
 	}
-	c, namespace, err := t.locate()
+	c, namespace, err := t.locate(ctx)
 	if err != nil {
 		return err
 	}

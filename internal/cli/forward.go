@@ -127,7 +127,7 @@ func (t *tool) kubeconfigCommand() *cobra.Command {
 		Long:  `Print the kubeconfig that up has stored. If its server cannot be reached from here, use forward.`,
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, namespace, err := t.locate()
+			c, namespace, err := t.locate(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -14,8 +14,8 @@ import (
 )
 
 // Main runs the tool on this process's arguments, streams and signals, and
-// returns its exit code.
-func Main() int {
+// returns its exit code. Without loadShoot it takes only a directory with a Worker.
+func Main(loadShoot ShootLoader) int {
 	// Both would log what our errors already say.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
@@ -33,6 +33,7 @@ func Main() int {
 		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr,
 		newClient:  newClient,
 		lookupURLs: ipify(),
+		loadShoot:  loadShoot,
 	}
 	return t.execute(ctx, os.Args[1:])
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gardenboot/gardenboot/bastion"
-	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
 )
 
@@ -26,16 +25,23 @@ func (t *tool) planCommand() *cobra.Command {
 	}
 	f := t.addUpFlags(cmd)
 	t.addOutputFlag(cmd, "mermaid")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		c, err := t.handoverConfig(f, args)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir, err := t.loadDirectory(cmd.Context())
 		if err != nil {
+			return err
+		}
+		c, err := t.handoverConfig(dir, f, args)
+		if err != nil {
+			return err
+		}
+		if err := c.Validate(); err != nil {
 			return err
 		}
 		if t.login.wantsBastion() {
 			c.Bootstrap.Bastion = &bastion.Options{}
 		}
 		g := flow.New("handover")
-		handover.AddTo(g, c)
+		dir.AddTo(g, c)
 		if t.output == "mermaid" {
 			_, err := io.WriteString(t.stdout, g.Mermaid())
 			return err

@@ -36,6 +36,7 @@ type tool struct {
 	newClient      func(*rest.Config) (client.Client, error)
 	via            sshtarget.Dialer // nil: the network
 	lookupURLs     []string
+	loadShoot      ShootLoader // nil: this is not the full tool
 
 	cluster clusterFlags
 	login   loginFlags

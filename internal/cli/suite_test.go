@@ -19,7 +19,7 @@ const asTool = "GARDENBOOT_TEST_AS_TOOL"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asTool) != "" {
-		os.Exit(Main())
+		os.Exit(Main(nil))
 	}
 	landscape.EnterTest()
 	suite.Main(m)

@@ -106,9 +106,13 @@ var _ = Describe("On a fake cloud, the tool", func() {
 	})
 
 	It("prints a forward command that takes the way in that up took", func(ctx context.Context) {
-		Expect(up(ctx, "--bastion-ingress-cidr", caller+"/32,192.0.2.0/24", "--known-hosts", dir+"/it's", "--allow-managed", "--skip-migration")).To(succeedWith(HaveSuffix(
+		Expect(up(ctx, "--bastion-ingress-cidr", caller+"/32,192.0.2.0/24", "--known-hosts", dir+"/it's", "--allow-managed", "--update")).To(succeedWith(HaveSuffix(
 			"gardenboot forward -n " + namespace + " --allow-managed --bastion-ingress-cidr " + caller + "/32 --bastion-ingress-cidr 192.0.2.0/24" +
 				" --known-hosts '" + dir + `/it'\''s' --kubeconfig-output tunnel.conf` + "\n")))
+	})
+
+	It("says where the full tool is when it meets a Shoot without a Worker", func(ctx context.Context) {
+		Expect(run(ctx, "plan", "-d", "../../examples/shoot")).To(failWith(1, "bootstrap/shoot/cmd/gardenboot"))
 	})
 
 	It("lists an address once", func(ctx context.Context) {
@@ -122,7 +126,7 @@ var _ = Describe("On a fake cloud, the tool", func() {
 
 	It("plans without a cluster or a look-up", func(ctx context.Context) {
 		lookup.Close()
-		Expect(run(ctx, "plan", "-d", manifests, "--skip-migration")).To(succeedWith(And(
+		Expect(run(ctx, "plan", "-d", manifests, "--skip-migration", "--", "my-init")).To(succeedWith(And(
 			ContainSubstring("Migrate extension resources (skipped)"), MatchRegexp(`Deploy Bastion +Deploy Worker`))))
 		Expect(run(ctx, "plan", "-d", manifests, "-o", "yaml")).To(succeedWith(ContainSubstring("name: Run init")))
 		Expect(run(ctx, "plan", "-d", manifests, "-o", "mermaid")).To(succeedWith(HavePrefix("flowchart")))
@@ -175,7 +179,8 @@ var _ = Describe("On a fake cloud, the tool", func() {
 
 	Context("with machines", func() {
 		BeforeEach(func(ctx context.Context) {
-			Expect(up(ctx, "--skip-migration", "--skip-bastion-deletion")).To(succeed())
+			env.Handle("my-init", bootstraptest.Reply(""))
+			Expect(up(ctx, "--skip-migration", "--skip-bastion-deletion", "--", "my-init")).To(succeed())
 		})
 		last := func() bootstraptest.Command { return env.Commands()[len(env.Commands())-1] }
 

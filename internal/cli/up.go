@@ -20,7 +20,7 @@ import (
 
 // upFlags are those that up and plan share.
 type upFlags struct {
-	kubeconfigOutput                 string
+	kubeconfigOutput, initBinary     string
 	before                           []string
 	update, skipMigration, retryInit bool
 }
@@ -30,6 +30,7 @@ func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
 	f, flags := &upFlags{}, cmd.Flags()
 	flags.StringVar(&f.kubeconfigOutput, "kubeconfig-output", "", "file for the new cluster's kubeconfig, replaced only on success; - is stdout")
 	flags.StringArrayVar(&f.before, "before-init", nil, "shell `script` to run as root before init, such as one that installs gardenadm; may be repeated")
+	flags.StringVar(&f.initBinary, "init-binary", "", "local `file` to upload as the init program, such as your own build of gardenadm")
 	flags.BoolVar(&f.update, "update", false, "change an existing Worker or Infrastructure, which can replace machines")
 	flags.BoolVar(&f.skipMigration, "skip-migration", false, "leave the machines in the bootstrap cluster's care")
 	flags.BoolVar(&f.retryInit, "retry-init", false, "start init again if it has failed")
@@ -43,16 +44,14 @@ func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
 }
 
 // handoverConfig returns all that needs no cluster.
-func (t *tool) handoverConfig(f *upFlags, initCommand []string) (handover.Config, error) {
-	c, err := t.loadManifests()
-	if err != nil {
-		return c, err
-	}
+func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (handover.Config, error) {
+	c := dir.Config
 	if err := t.chooseMachines(&c.Bootstrap); err != nil {
 		return c, err
 	}
 	c.Bootstrap.Update, c.SkipMigration = f.update, f.skipMigration
 	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, t.abovePanel()
+	c.Init.Binary = f.initBinary
 	if f.kubeconfigOutput != "-" {
 		c.KubeconfigFile = f.kubeconfigOutput
 	}
@@ -87,18 +86,26 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 	if f.kubeconfigOutput == "-" && t.output != "text" {
 		return errors.New("--kubeconfig-output - and --output both want standard output: leave one out")
 	}
-	c, err := t.handoverConfig(f, initCommand)
+	dir, err := t.loadDirectory(ctx)
 	if err != nil {
 		return err
 	}
-	if c.Bootstrap.Client, err = t.bootstrapClient(); err != nil {
+	c, err := t.handoverConfig(dir, f, initCommand)
+	if err != nil {
+		return err
+	}
+	cluster, err := t.bootstrapConfig()
+	if err != nil {
+		return err
+	}
+	if c.Bootstrap.Client, err = t.newClient(cluster); err != nil {
 		return err
 	}
 	if err := t.applyLogin(ctx, &c.Bootstrap); err != nil {
 		return err
 	}
 	c.Bootstrap.Observer = t.observer()
-	result, err := handover.Run(ctx, c)
+	result, err := dir.Run(ctx, c, cluster)
 	if err != nil {
 		return err
 	}

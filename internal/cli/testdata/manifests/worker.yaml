@@ -7,6 +7,8 @@ spec:
   secretRef: {name: cloudprovider}
   pools:
     - name: control-plane
+      # As Gardener computes it from the Shoot. With another, gardenadm init would replace the machines.
+      nodeAgentSecretName: gardener-node-agent-control-plane-0000000000000000
       machineType: m5.large
       machineImage: {name: gardenlinux, version: 1.0.0}
       minimum: 2
@@ -22,13 +24,43 @@ stringData: {accessKeyID: none}
 ---
 apiVersion: core.gardener.cloud/v1beta1
 kind: CloudProfile
-metadata: {name: aws}
-spec: {type: aws}
+metadata:
+  name: aws
+spec:
+  type: aws
+  regions: [{name: eu-west-1, zones: [{name: eu-west-1a}]}]
+  kubernetes:
+    versions: [{version: 1.34.3}]
+  machineTypes: [{name: m5.large, cpu: "2", gpu: "0", memory: 8Gi}]
+  machineImages:
+    - name: gardenlinux
+      versions: [{version: 1.0.0, cri: [{name: containerd}]}]
 ---
 apiVersion: core.gardener.cloud/v1beta1
 kind: Shoot
-metadata: {name: root, namespace: garden-dev}
+metadata:
+  name: root
+  namespace: garden-dev
 spec:
-  cloudProfile: {name: aws}
+  cloudProfile:
+    name: aws
+  credentialsBindingName: cloud
   region: eu-west-1
-  provider: {type: aws}
+  kubernetes:
+    version: 1.34.3
+  dns:
+    domain: root.example
+    providers: [{type: aws, primary: true}]
+  networking: {type: calico, nodes: 10.0.0.0/16, pods: 10.3.0.0/16, services: 10.4.0.0/16}
+  provider:
+    type: aws
+    workers:
+      - name: control-plane
+        controlPlane:
+          exposure: {extension: {}}
+        machine:
+          type: m5.large
+          image: {name: gardenlinux, version: 1.0.0}
+        minimum: 3
+        maximum: 3
+        zones: [eu-west-1a]
