@@ -120,3 +120,14 @@ func findRecord(ctx context.Context, c bootstrap.Config) (handover.Record, error
 	}
 	return record, err
 }
+
+// inNamespace returns the RunE of a command that needs only the bootstrap cluster.
+func (t *tool) inNamespace(run func(ctx context.Context, c client.Client, namespace string, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, namespace, err := t.locate(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), c, namespace, args)
+	}
+}

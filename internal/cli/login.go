@@ -24,7 +24,7 @@ type loginFlags struct {
 	user, inventory, knownHosts string
 	keepBastion, noBastion      bool
 	internal, agent             bool
-	allowManaged                bool
+	allowManaged, sudo          bool
 }
 
 func (t *tool) addLoginFlags(cmd *cobra.Command) {
@@ -48,9 +48,10 @@ func (t *tool) addLoginFlags(cmd *cobra.Command) {
 
 func (f *loginFlags) wantsBastion() bool { return !f.noBastion && !f.internal }
 
-// chooseMachines fills in which machines c is about.
+// chooseMachines applies --pool and --inventory.
 func (t *tool) chooseMachines(c *bootstrap.Config) (err error) {
-	if c.Pools = t.login.pools; t.login.inventory != "" {
+	c.Pools = t.login.pools
+	if t.login.inventory != "" {
 		c.Static, err = inventory.Read(t.login.inventory)
 	}
 	return err
@@ -59,7 +60,8 @@ func (t *tool) chooseMachines(c *bootstrap.Config) (err error) {
 // knownMachines returns the Config for machines that exist, without a login.
 func (t *tool) knownMachines(ctx context.Context) (c bootstrap.Config, err error) {
 	if t.login.inventory == "" || t.cluster.configDir != "" || t.cluster.namespace != "" {
-		if c, err = t.deployed(ctx); err != nil {
+		c, err = t.deployed(ctx)
+		if err != nil {
 			return c, err
 		}
 	}
@@ -96,10 +98,8 @@ func (t *tool) applyLogin(ctx context.Context, c *bootstrap.Config) (err error) 
 
 func (t *tool) bastionOptions(ctx context.Context) (o *bastion.Options, err error) {
 	o = &bastion.Options{Keep: t.login.keepBastion}
-	if o.Ingress, err = parsePrefixes("--bastion-ingress-cidr", t.login.ingress); err != nil {
-		return nil, err
-	}
-	if len(o.Ingress) == 0 {
+	o.Ingress, err = parsePrefixes("--bastion-ingress-cidr", t.login.ingress)
+	if len(t.login.ingress) == 0 {
 		o.DetectedIngress, err = publicAddresses(ctx, t.lookupURLs)
 	}
 	return o, err

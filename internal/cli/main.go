@@ -1,5 +1,3 @@
-// Package cli holds the commands of the gardenboot tool. Two programs are built
-// from it: examples/gardenboot, and the full tool in bootstrap/shoot.
 package cli
 
 import (

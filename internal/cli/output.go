@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/internal/atomicfile"
 )
 
 // choice is a flag with a few allowed values.
@@ -77,4 +79,13 @@ func showLines[T fmt.Stringer](t *tool, items []T) error {
 // orEmpty keeps a list a list in JSON.
 func orEmpty[T any](items []T) []T {
 	return append([]T{}, items...)
+}
+
+// writeSecret writes a private file, or standard output if path is "-".
+func (t *tool) writeSecret(path string, data []byte) error {
+	if path != "-" {
+		return atomicfile.Write(path, data)
+	}
+	_, err := t.stdout.Write(data)
+	return err
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,19 +14,20 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/term"
 
 	"github.com/gardenboot/gardenboot/flow"
 )
 
-// keyboard returns standard input if a person is there.
+// keyboard returns standard input if it is a terminal.
 func (t *tool) keyboard() (*os.File, bool) {
 	file, ok := t.stdin.(*os.File)
 	return file, ok && term.IsTerminal(int(file.Fd()))
 }
 
-// showsPanel tells whether progress is redrawn in place.
-func (t *tool) showsPanel() bool {
+// redraws tells whether progress is redrawn in place.
+func (t *tool) redraws() bool {
 	file, ok := t.stderr.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" && t.logFormat != "json"
 }
@@ -40,10 +42,16 @@ func (t *tool) observer() func(flow.Event) {
 	}
 }
 
-// waiting is for the commands whose own output matters. It shows a person run's
-// status, on one line that is gone when run returns.
-func (t *tool) waiting(ctx context.Context, what string, run func(context.Context) error) error {
-	if !t.showsPanel() {
+// runFlow runs g and shows its progress.
+func (t *tool) runFlow(ctx context.Context, g *flow.Graph) error {
+	_, err := g.Run(ctx, flow.Options{Observer: t.observer()})
+	return err
+}
+
+// withStatusLine shows run's status on a terminal, on one line that is gone when
+// run returns. It is for commands whose own output matters more than progress.
+func (t *tool) withStatusLine(ctx context.Context, what string, run func(context.Context) error) error {
+	if !t.redraws() {
 		return run(ctx)
 	}
 	var drawn atomic.Bool
@@ -64,18 +72,19 @@ func (t *tool) waiting(ctx context.Context, what string, run func(context.Contex
 	return err
 }
 
-// abovePanel returns a writer for whole lines, which stay while progress is
+// aboveProgress returns a writer for whole lines, which stay while progress is
 // redrawn below them.
-func (t *tool) abovePanel() io.Writer {
-	if !t.showsPanel() {
+func (t *tool) aboveProgress() io.Writer {
+	if !t.redraws() {
 		return t.stderr
 	}
-	return panelEraser{t.stderr}
+	return progressEraser{t.stderr}
 }
 
-type panelEraser struct{ w io.Writer }
+// progressEraser clears the screen below the cursor before each write.
+type progressEraser struct{ w io.Writer }
 
-func (e panelEraser) Write(p []byte) (int, error) {
+func (e progressEraser) Write(p []byte) (int, error) {
 	if _, err := e.w.Write(append([]byte("\r \x1b[J\r"), p...)); err != nil {
 		return 0, err
 	}
@@ -90,7 +99,7 @@ type bar struct {
 }
 
 func (t *tool) newBar() *bar {
-	if !t.showsPanel() {
+	if !t.redraws() {
 		return &bar{w: io.Discard}
 	}
 	return &bar{w: t.stderr, began: time.Now()}
@@ -98,7 +107,8 @@ func (t *tool) newBar() *bar {
 
 // update takes a negative total for an unknown one.
 func (b *bar) update(done, total int64) {
-	if b.done, b.total = done, total; time.Since(b.drawn) >= 100*time.Millisecond {
+	b.done, b.total = done, total
+	if time.Since(b.drawn) >= 100*time.Millisecond {
 		b.draw()
 	}
 }
@@ -130,4 +140,33 @@ func size(bytes float64) string {
 	default:
 		return fmt.Sprintf("%.1f MiB", bytes/(1<<20))
 	}
+}
+
+func (t *tool) logger() logr.Logger {
+	o := &slog.HandlerOptions{Level: map[string]slog.Level{"error": slog.LevelError, "info": slog.LevelInfo, "debug": slog.LevelDebug}[t.logLevel]}
+	if t.logFormat == "json" {
+		return logr.FromSlogHandler(skipCancelled{slog.NewJSONHandler(t.stderr, o)})
+	}
+	return logr.FromSlogHandler(skipCancelled{slog.NewTextHandler(t.aboveProgress(), o)})
+}
+
+// skipCancelled drops the error that client-go logs for a request that was
+// cancelled while its reply arrived, as happens when a wait ends.
+type skipCancelled struct{ slog.Handler }
+
+func (h skipCancelled) Handle(ctx context.Context, r slog.Record) error {
+	for attr := range r.Attrs {
+		if err, ok := attr.Value.Any().(error); ok && errors.Is(err, context.Canceled) {
+			return nil
+		}
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h skipCancelled) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return skipCancelled{h.Handler.WithAttrs(attrs)}
+}
+
+func (h skipCancelled) WithGroup(name string) slog.Handler {
+	return skipCancelled{h.Handler.WithGroup(name)}
 }

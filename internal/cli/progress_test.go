@@ -26,7 +26,7 @@ var _ = Describe("Progress", func() {
 		Expect(pty.Setsize(window, &pty.Winsize{Cols: 20, Rows: 5})).To(Succeed())
 		screen := gbytes.BufferReader(window)
 
-		Expect((&tool{stderr: terminal}).waiting(ctx, "Logging in", func(ctx context.Context) error {
+		Expect((&tool{stderr: terminal}).withStatusLine(ctx, "Logging in", func(ctx context.Context) error {
 			flow.Status(ctx, "a\n\x1bbcdefghijklm")
 			return nil
 		})).To(Succeed())

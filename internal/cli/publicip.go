@@ -26,13 +26,15 @@ func publicAddresses(ctx context.Context, urls []string) ([]netip.Addr, error) {
 	var lookups sync.WaitGroup
 	for i, url := range urls {
 		lookups.Go(func() {
-			if addresses[i], errs[i] = publicAddress(ctx, url); errs[i] != nil {
+			addresses[i], errs[i] = publicAddress(ctx, url)
+			if errs[i] != nil {
 				errs[i] = fmt.Errorf("%s: %w", url, errs[i])
 			}
 		})
 	}
 	lookups.Wait()
-	if addresses = slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !a.IsValid() }); len(addresses) > 0 {
+	addresses = slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !a.IsValid() })
+	if len(addresses) > 0 {
 		return addresses, nil
 	}
 	failure := errors.New("cannot find your public address, which the bastion must admit: set --bastion-ingress-cidr")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -28,8 +27,8 @@ const (
 	passesExitCode = "passes-exit-code"
 )
 
-// tool is one run of the command: its surroundings, and the flags that several
-// subcommands have.
+// tool is one run of the program. It holds what tests replace, and the flags
+// that several commands share.
 type tool struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -70,19 +69,18 @@ func (t *tool) execute(ctx context.Context, args []string) int {
 	}
 }
 
-// flagAdvice names the flag for an error in which the library names its own API.
+// flagAdvice names the flag that cures err. The library can only name its own API.
 func flagAdvice(err error) string {
-	mentions := func(name string) bool { return strings.Contains(err.Error(), name) }
 	switch {
 	case errors.Is(err, handover.ErrInitFailed):
 		return "To start init again, add --retry-init\n"
 	case errors.Is(err, bootstrap.ErrWorkerDiffers), errors.Is(err, handover.ErrInfrastructureDiffers):
 		return "To change it, add --update\n"
-	case mentions("AllowManaged"):
+	case errors.Is(err, bootstrap.ErrManagedCluster):
 		return "If this is the right cluster, add --allow-managed\n"
-	case mentions("Config.Internal"):
+	case errors.Is(err, bootstrap.ErrNeedsBastion):
 		return "Leave --no-bastion out or, if the internal addresses can be reached from here, add --internal\n"
-	case mentions("use Sudo"):
+	case errors.Is(err, sshtarget.ErrRemotePermission):
 		return "To act as root, add --sudo\n"
 	default:
 		return ""

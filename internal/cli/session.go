@@ -4,109 +4,86 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
-	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// session is a login to machines that exist.
+// session holds the logins of one command.
 type session struct {
 	*bootstrap.Connector
-	config  bootstrap.Config
-	machine string           // the MACHINE argument
-	key     []byte           // the one in the bootstrap cluster, if any
-	bastion *bastion.Bastion // unless the Connector holds it
+	config bootstrap.Config
+	key    []byte // the private key in the bootstrap cluster, if any
 }
 
-// onAll logs in to every machine, calls use and hangs up. It shares a Bastion
+// onAll logs in to every machine, calls use and disconnects. It shares a Bastion
 // that is there, and removes only one that it made.
-func (t *tool) onAll(ctx context.Context, machine string, use func(*session) error) error {
-	return t.inSession(ctx, machine, (*session).attach, use)
+func (t *tool) onAll(ctx context.Context, use func(*session) error) error {
+	return t.inSession(ctx, bootstrap.Attach, use)
 }
 
-// onOne is onAll for one machine, which another that is down must not hold up.
-func (t *tool) onOne(ctx context.Context, machine string, use func(*session) error) error {
-	return t.inSession(ctx, machine, (*session).attachOne, use)
+// onOne is onAll for a MACHINE argument. It works while other machines are down.
+// The connection acts as root if --sudo is set.
+func (t *tool) onOne(ctx context.Context, machine string, use func(*session, *sshtarget.Conn) error) error {
+	attach := func(ctx context.Context, c bootstrap.Config) (*bootstrap.Connector, error) {
+		return bootstrap.AttachOne(ctx, c, func(ctx context.Context, machines []bootstrap.Machine) (bootstrap.Machine, error) {
+			return findMachine(ctx, c, machines, machine)
+		})
+	}
+	return t.inSession(ctx, attach, func(s *session) error {
+		conn, err := s.Connect(ctx, s.Machines()[0].Name)
+		if err != nil {
+			return err
+		}
+		return use(s, t.asUser(conn))
+	})
 }
 
-func (t *tool) inSession(ctx context.Context, machine string, logIn func(*session, context.Context) error, use func(*session) error) error {
+// asUser applies --sudo.
+func (t *tool) asUser(conn *sshtarget.Conn) *sshtarget.Conn {
+	if t.login.sudo {
+		return conn.Sudo()
+	}
+	return conn
+}
+
+func (t *tool) inSession(ctx context.Context, attach func(context.Context, bootstrap.Config) (*bootstrap.Connector, error), use func(*session) error) error {
 	config, err := t.knownMachines(ctx)
 	if err != nil {
 		return err
 	}
-	s := &session{config: config, machine: machine}
+	s := &session{config: config}
 	if err := t.applyLogin(ctx, &s.config); err != nil {
 		return err
 	}
 	if err := s.addClusterKey(ctx); err != nil {
 		return err
 	}
-	if err = t.waiting(ctx, "Logging in", func(ctx context.Context) error { return logIn(s, ctx) }); err == nil {
-		err = use(s)
+	err = t.withStatusLine(ctx, "Logging in", func(ctx context.Context) (err error) {
+		s.Connector, err = attach(ctx, s.config)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	closeErr := t.waiting(context.WithoutCancel(ctx), "Removing the Bastion", s.close) // also after Ctrl-C
+	err = use(s)
+	closeErr := t.withStatusLine(context.WithoutCancel(ctx), "Removing the Bastion", s.Close) // also after Ctrl-C
 	if code, ok := errors.AsType[remoteExitError](err); ok && closeErr != nil {
 		return fmt.Errorf("the command ended with %s, and then: %w", code.Error(), closeErr)
 	}
 	return errors.Join(err, closeErr)
 }
 
-func (s *session) attach(ctx context.Context) (err error) {
-	s.config.Observer = func(e flow.Event) {
-		if e.Kind == flow.TaskStatus {
-			flow.Status(ctx, e.Status)
-		}
-	}
-	s.Connector, err = bootstrap.Attach(ctx, s.config)
-	return err
-}
-
-// attachOne takes the single steps of bootstrap.Attach. It finds the machine
-// first, since on a cloud a Bastion takes minutes.
-func (s *session) attachOne(ctx context.Context) error {
-	c := s.config
-	if err := bootstrap.Preflight(ctx, c); err != nil {
-		return err
-	}
-	machines, err := bootstrap.ListMachines(ctx, c)
-	if err != nil {
-		return err
-	}
-	m, err := findMachine(ctx, c, machines, s.machine)
-	if err != nil {
-		return err
-	}
-	s.machine = m.Name
-	if c.Bastion != nil && m.Via == nil {
-		o := *c.Bastion
-		o.Name, o.Namespace, o.Type, o.Via, o.Guest = c.Worker.Name, c.Worker.Namespace, c.Worker.Spec.Type, c.SSH.Via, true
-		if s.bastion, err = bastion.Open(ctx, c.Client, o); err != nil {
-			return err
-		}
-		c.SSH.Via = s.bastion
-	}
-	c.Bastion = nil
-	s.Connector, err = bootstrap.Connect(ctx, c, []bootstrap.Machine{m})
-	return err
-}
-
-func (s *session) close(ctx context.Context) (err error) {
-	if s.Connector != nil {
-		err = s.Close(ctx)
-	}
-	if s.bastion != nil {
-		err = errors.Join(err, s.bastion.Close(ctx))
-	}
-	return err
-}
-
-// addClusterKey offers the key that up keeps, before those that are named: a
-// self-managed machine seldom has the key of the Worker's machines.
+// addClusterKey puts the key that up has stored before those of the flags. Both
+// are offered, since a self-managed machine seldom accepts the stored one.
 func (s *session) addClusterKey(ctx context.Context) error {
 	c := &s.config
 	named := len(c.SSH.Signers) > 0
@@ -122,7 +99,7 @@ func (s *session) addClusterKey(ctx context.Context) error {
 		signer, err = sshtarget.ParseKey(key, nil)
 	}
 	if err != nil && named {
-		return nil // up keeps none if it is given one
+		return nil // up stores no key if it is given one
 	} else if err != nil {
 		return fmt.Errorf("%w: name a key with --ssh-key or --ssh-agent", err)
 	}
@@ -130,15 +107,43 @@ func (s *session) addClusterKey(ctx context.Context) error {
 	return nil
 }
 
-// connect returns the session's MACHINE.
-func (s *session) connect(ctx context.Context, sudo bool) (*sshtarget.Conn, error) {
-	m, err := findMachine(ctx, s.config, s.Machines(), s.machine)
-	if err != nil {
-		return nil, err
+// findMachine resolves a MACHINE argument, which may be empty.
+func findMachine(ctx context.Context, c bootstrap.Config, machines []bootstrap.Machine, arg string) (bootstrap.Machine, error) {
+	if len(machines) == 0 {
+		return bootstrap.Machine{}, errors.New("no machine has an address yet: see gardenboot status")
 	}
-	conn, err := s.Connect(ctx, m.Name)
-	if err != nil || !sudo {
-		return conn, err
+	if arg == "" {
+		record, err := findRecord(ctx, c)
+		if err != nil || record.Machine == "" {
+			return machines[0], err
+		}
+		arg = record.Machine
 	}
-	return conn.Sudo(), nil
+	if i := slices.IndexFunc(machines, func(m bootstrap.Machine) bool { return m.Name == arg }); i >= 0 {
+		return machines[i], nil
+	}
+	if i, err := strconv.Atoi(arg); err == nil && i >= 0 && i < len(machines) {
+		return machines[i], nil
+	}
+	var known strings.Builder
+	for i, m := range machines {
+		fmt.Fprintf(&known, "\n  %d  %s", i, m.Name)
+	}
+	return bootstrap.Machine{}, fmt.Errorf("%w: %q; name one of these, or its number:%s", bootstrap.ErrUnknownMachine, arg, &known)
+}
+
+// completeMachine offers the Worker's machines for the first argument.
+func (t *tool) completeMachine(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
+	defer cancel()
+	var names []cobra.Completion
+	if len(args) == 0 {
+		if c, err := t.deployed(ctx); err == nil {
+			machines, _ := bootstrap.ListMachines(ctx, c) // a completion has no place for an error
+			for _, m := range machines {
+				names = append(names, m.Name)
+			}
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // targetFlags say how the new cluster is reached.
@@ -23,39 +26,63 @@ func (t *tool) addTargetFlags(cmd *cobra.Command) *targetFlags {
 	return f
 }
 
-// inTarget calls use with the new cluster. With needsAll the session holds every
-// machine; otherwise it holds the one to tunnel to, or is nil.
-func (t *tool) inTarget(ctx context.Context, f *targetFlags, needsAll bool, use func(*rest.Config, *session) error) error {
-	if f.kubeconfig == "" {
-		logIn := t.onOne
-		if needsAll {
-			logIn = t.onAll
-		}
-		return logIn(ctx, f.machine, func(s *session) error {
-			config, err := s.apiServer(ctx)
-			if err != nil {
-				return err
-			}
-			return use(config, s)
-		})
-	}
-	config, err := loadKubeconfig(f.kubeconfig, "").ClientConfig()
-	if err != nil {
-		return fmt.Errorf("--target-kubeconfig: %w", err)
-	}
-	if !needsAll {
-		return use(config, nil)
-	}
-	return t.onAll(ctx, "", func(s *session) error { return use(config, s) })
+const adminKubeconfig = "/etc/kubernetes/admin.conf"
+
+// target is the new cluster.
+type target struct {
+	config *rest.Config
+	client client.Client
+	logins *bootstrap.Connector // to every machine, if inTarget was asked for that
 }
 
-// withTargetClient is inTarget for those who need a client.
-func (t *tool) withTargetClient(ctx context.Context, f *targetFlags, needsAll bool, use func(client.Client, *session) error) error {
-	return t.inTarget(ctx, f, needsAll, func(config *rest.Config, s *session) error {
-		c, err := t.newClient(config)
+// inTarget calls use with the new cluster. It logs in to every machine if
+// loginToAll is set, and otherwise only to the one that a tunnel needs.
+func (t *tool) inTarget(ctx context.Context, f *targetFlags, loginToAll bool, use func(target) error) (err error) {
+	var cluster target
+	if f.kubeconfig != "" {
+		cluster.config, err = loadKubeconfig(f.kubeconfig, "").ClientConfig()
+		if err != nil {
+			return fmt.Errorf("--target-kubeconfig: %w", err)
+		}
+	}
+	connect := func(s *session, machine string) (err error) {
+		if cluster.config == nil {
+			cluster.config, err = s.apiServer(ctx, machine)
+		}
+		if err == nil {
+			cluster.client, err = t.newClient(cluster.config)
+		}
 		if err != nil {
 			return err
 		}
-		return use(c, s)
-	})
+		return use(cluster)
+	}
+	switch {
+	case loginToAll:
+		return t.onAll(ctx, func(s *session) error {
+			cluster.logins = s.Connector
+			return connect(s, f.machine)
+		})
+	case cluster.config == nil:
+		return t.onOne(ctx, f.machine, func(s *session, conn *sshtarget.Conn) error { return connect(s, conn.Name()) })
+	}
+	return connect(nil, "")
+}
+
+// apiServer returns a config for the API server on a MACHINE, through a tunnel
+// and with the kubeconfig that is on that machine.
+func (s *session) apiServer(ctx context.Context, machine string) (*rest.Config, error) {
+	m, err := findMachine(ctx, s.config, s.Machines(), machine)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := s.Connect(ctx, m.Name)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := conn.Sudo().ReadFile(ctx, adminKubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("%w (has init run on that machine?)", err)
+	}
+	return s.RESTConfig(ctx, m.Name, kubeconfig)
 }

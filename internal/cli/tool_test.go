@@ -36,6 +36,14 @@ const (
 	caller    = "203.0.113.7" // as the fake cloud sees us; never dialled
 )
 
+func newKey() []byte {
+	_, private, err := ed25519.GenerateKey(nil)
+	Expect(err).NotTo(HaveOccurred())
+	block, err := ssh.MarshalPrivateKey(private, "")
+	Expect(err).NotTo(HaveOccurred())
+	return pem.EncodeToMemory(block)
+}
+
 var _ = Describe("On a fake cloud, the tool", func() {
 	var (
 		env         *bootstraptest.Env
@@ -70,13 +78,18 @@ var _ = Describe("On a fake cloud, the tool", func() {
 		return outcome{code, string(stdout.Contents()), string(stderr.Contents())}
 	}
 	up := func(ctx context.Context, more ...string) outcome {
+		// With a stored key, up makes no RSA key, which would take most of a spec's time.
+		Expect(client.IgnoreAlreadyExists(env.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))).To(Succeed())
+		Expect(client.IgnoreAlreadyExists(env.Client.Create(ctx, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "ssh-keypair"}, Data: map[string][]byte{"id_rsa": newKey()},
+		}))).To(Succeed())
 		return run(ctx, append([]string{"up", "-d", manifests}, more...)...)
 	}
 	bastions := func(ctx context.Context) ([]bastion.Info, error) { return bastion.List(ctx, env.Client, "") }
 
 	It("goes from manifests to a kubeconfig, and a rerun starts no second init", func(ctx context.Context) {
 		env.Handle("install-gardenadm", bootstraptest.Reply("installed\n"))
-		first := up(ctx, "--kubeconfig-output", dir+"/admin.conf", "--before-init", "install-gardenadm", "-o", "json")
+		first := run(ctx, "up", "-d", manifests, "--kubeconfig-output", dir+"/admin.conf", "--before-init", "install-gardenadm", "-o", "json")
 		machine := env.Machines()[0]
 		Expect(first).To(succeedWith(MatchJSON(fmt.Sprintf(`{"namespace": %q, "machine": %q, "kubeconfigFile": %q}`, namespace, machine.Name, dir+"/admin.conf"))))
 		Expect(first.Stderr).To(And(ContainSubstring("["+machine.Name+"] installed\n"), ContainSubstring("["+machine.Name+"] founded\n")))
@@ -227,11 +240,7 @@ var _ = Describe("On a fake cloud, the tool", func() {
 
 		It("offers the cluster's key beside a named one", func(ctx context.Context) {
 			env.Handle("true", bootstraptest.Reply(""))
-			_, private, err := ed25519.GenerateKey(nil)
-			Expect(err).NotTo(HaveOccurred())
-			block, err := ssh.MarshalPrivateKey(private, "")
-			Expect(err).NotTo(HaveOccurred())
-			key := writeFile(dir+"/other-key", string(pem.EncodeToMemory(block)))
+			key := writeFile(dir+"/other-key", string(newKey()))
 			Expect(run(ctx, "exec", "--ssh-key", key, "--", "true")).To(succeed())
 			Expect(run(ctx, "ssh-config", "--ssh-key", key, "--key-dir", dir)).To(succeedWith(ContainSubstring(`/machine-key"` + "\n" + `  IdentityFile "` + key)))
 		}, SpecTimeout(time.Minute))

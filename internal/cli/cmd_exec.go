@@ -14,34 +14,33 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// remoteCommand completes a command that runs something on machines.
-func (t *tool) remoteCommand(cmd *cobra.Command, sudo *bool, run func(ctx context.Context, machine string, command []string) error) *cobra.Command {
+// remoteCommand adds what ssh and exec share. run gets the MACHINE before "--",
+// and the words after it.
+func (t *tool) remoteCommand(cmd *cobra.Command, run func(ctx context.Context, machine string, command []string) error) *cobra.Command {
 	cmd.Long += "\n\nThe exit code is the remote one, or 255 if gardenboot itself fails."
 	cmd.Annotations, cmd.ValidArgsFunction = map[string]string{passesExitCode: "true"}, t.completeMachine
-	cmd.Flags().BoolVar(sudo, "sudo", false, "act as root")
+	cmd.Flags().BoolVar(&t.login.sudo, "sudo", false, "act as root")
 	t.addLoginFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		machine, command, err := splitAtDash(cmd, args)
-		if err != nil {
-			return err
+		var command []string
+		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+			args, command = args[:dash], args[dash:]
 		}
-		return run(cmd.Context(), machine, command)
+		if len(args) > 1 {
+			return fmt.Errorf("%q is more than one machine: put -- before the command", args)
+		}
+		return run(cmd.Context(), strings.Join(args, ""), command)
 	}
 	return cmd
 }
 
 func (t *tool) sshCommand() *cobra.Command {
-	var sudo bool
 	return t.remoteCommand(&cobra.Command{
 		Use:   "ssh [MACHINE] [-- SCRIPT...]",
 		Short: "Open a shell on a machine",
 		Long:  "Open a shell on a machine. As with ssh, words after -- are joined and run by a shell.",
-	}, &sudo, func(ctx context.Context, machine string, script []string) error {
-		return t.onOne(ctx, machine, func(s *session) error {
-			conn, err := s.connect(ctx, sudo)
-			if err != nil {
-				return err
-			}
+	}, func(ctx context.Context, machine string, script []string) error {
+		return t.onOne(ctx, machine, func(_ *session, conn *sshtarget.Conn) error {
 			keyboard, isTerminal := t.keyboard()
 			if screen, isFile := t.stdout.(*os.File); len(script) == 0 && isTerminal && isFile {
 				return passExit(conn.Interact(ctx, keyboard, screen))
@@ -57,8 +56,8 @@ func (t *tool) sshCommand() *cobra.Command {
 }
 
 type execFlags struct {
-	sudo, all, stdin bool
-	env              []string
+	all, stdin bool
+	env        []string
 }
 
 func (t *tool) execCommand() *cobra.Command {
@@ -69,7 +68,7 @@ func (t *tool) execCommand() *cobra.Command {
 		Long: `Run a program on one machine or on all. The arguments arrive as they are: no shell reads them.
 With --all, each line starts with its machine, and the first machine that fails gives the code.`,
 		Example: "  gardenboot exec --all --sudo -- systemctl is-active containerd",
-	}, &f.sudo, func(ctx context.Context, machine string, argv []string) error { return t.exec(ctx, f, machine, argv) })
+	}, func(ctx context.Context, machine string, argv []string) error { return t.exec(ctx, f, machine, argv) })
 	cmd.Flags().BoolVar(&f.all, "all", false, "run on every machine at once")
 	cmd.Flags().BoolVarP(&f.stdin, "stdin", "i", false, "pass standard input on")
 	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "`NAME=value`, or NAME for the value that it has here, which keeps it off every command line")
@@ -95,23 +94,17 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 		f.env[i] += "=" + value
 	}
 	command := func(conn *sshtarget.Conn) *sshtarget.Cmd {
-		if f.sudo {
-			conn = conn.Sudo()
-		}
 		cmd := conn.Command(argv[0], argv[1:]...)
 		cmd.Env = f.env
 		return cmd
 	}
 	if f.all {
-		return t.onAll(ctx, "", func(s *session) error { return t.execEverywhere(ctx, s, command) })
+		return t.onAll(ctx, func(s *session) error { return t.execEverywhere(ctx, s, command) })
 	}
-	return t.onOne(ctx, machine, func(s *session) error {
-		conn, err := s.connect(ctx, false)
-		if err != nil {
-			return err
-		}
+	return t.onOne(ctx, machine, func(_ *session, conn *sshtarget.Conn) error {
 		cmd := command(conn)
-		if cmd.Stdout, cmd.Stderr = t.stdout, t.stderr; f.stdin {
+		cmd.Stdout, cmd.Stderr = t.stdout, t.stderr
+		if f.stdin {
 			cmd.Stdin = t.stdin
 		}
 		return passExit(cmd.Run(ctx))
@@ -121,7 +114,7 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 func (t *tool) execEverywhere(ctx context.Context, s *session, command func(*sshtarget.Conn) *sshtarget.Cmd) error {
 	stdout, stderr := sshtarget.NewPrefixer(t.stdout), sshtarget.NewPrefixer(t.stderr)
 	err := s.Each(ctx, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
-		return passExit(runPrefixed(ctx, command(conn), m.Name, stdout, stderr))
+		return passExit(runPrefixed(ctx, command(t.asUser(conn)), m.Name, stdout, stderr))
 	})
 	if _, exited := errors.AsType[remoteExitError](err); exited { // else it is printed as our own failure
 		fmt.Fprintln(t.stderr, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
@@ -132,5 +133,24 @@ func (t *tool) inventoryCommand() *cobra.Command {
 		},
 	}
 	t.addOutputFlag(cmd)
+	return cmd
+}
+
+func (t *tool) kubeconfigCommand() *cobra.Command {
+	var output string
+	cmd := &cobra.Command{
+		Use:   "kubeconfig",
+		Short: "Print the kubeconfig that up has stored in the bootstrap cluster",
+		Long:  `Print the kubeconfig that up has stored. If its server cannot be reached from here, use forward.`,
+		Args:  cobra.NoArgs,
+		RunE: t.inNamespace(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
+			kubeconfig, err := handover.Kubeconfig(ctx, c, namespace)
+			if err != nil {
+				return err
+			}
+			return t.writeSecret(output, kubeconfig)
+		}),
+	}
+	cmd.Flags().StringVar(&output, "kubeconfig-output", "-", "file to write; - is stdout")
 	return cmd
 }

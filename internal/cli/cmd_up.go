@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
@@ -43,14 +44,14 @@ func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
 	return f
 }
 
-// handoverConfig returns all that needs no cluster.
+// handoverConfig applies those flags that need no cluster.
 func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (handover.Config, error) {
 	c := dir.Config
 	if err := t.chooseMachines(&c.Bootstrap); err != nil {
 		return c, err
 	}
 	c.Bootstrap.Update, c.SkipMigration = f.update, f.skipMigration
-	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, t.abovePanel()
+	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, t.aboveProgress()
 	c.Init.Binary = f.initBinary
 	if f.kubeconfigOutput != "-" {
 		c.KubeconfigFile = f.kubeconfigOutput
@@ -109,7 +110,7 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 	if err != nil {
 		return err
 	}
-	closeErr := hangUp(ctx, c.Bootstrap, result.Connector)
+	closeErr := t.disconnect(ctx, c.Bootstrap, result.Connector)
 	if f.kubeconfigOutput == "-" {
 		_, err := t.stdout.Write(result.Kubeconfig)
 		return errors.Join(err, closeErr)
@@ -121,25 +122,24 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 	}{c.Bootstrap.Worker.Namespace, result.Machine.Name, c.KubeconfigFile}
 	return errors.Join(closeErr, show(t, summary, func(w io.Writer) {
 		fmt.Fprintf(w, "The control plane runs on %s. To reach it from here:\n  gardenboot forward %s --kubeconfig-output tunnel.conf\n",
-			summary.Machine, wayIn(flags, summary.Namespace))
+			summary.Machine, loginArguments(flags, summary.Namespace))
 	}))
 }
 
-// hangUp waits for the Bastion's removal, also after Ctrl-C.
-func hangUp(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector) error {
+// disconnect shows and waits for the Bastion's removal, also after Ctrl-C.
+func (t *tool) disconnect(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector) error {
 	ctx = context.WithoutCancel(ctx)
 	if c.Bastion == nil || c.Bastion.Keep {
 		return conn.Close(ctx)
 	}
 	g := flow.New("clean-up")
 	g.Add(flow.Task{Name: "Remove Bastion", Run: conn.Close})
-	_, err := g.Run(ctx, flow.Options{Observer: c.Observer})
-	return err
+	return t.runFlow(ctx, g)
 }
 
-// wayIn returns those of up's flags that any command needs to reach the same
+// loginArguments returns those of up's flags that any command needs to reach the same
 // machines, as words for a shell.
-func wayIn(flags *pflag.FlagSet, namespace string) string {
+func loginArguments(flags *pflag.FlagSet, namespace string) string {
 	words := []string{"-n", namespace}
 	for _, name := range []string{
 		"kubeconfig", "context", "allow-managed", "bastion-ingress-cidr", "public-ip-url", "no-bastion", "internal",
@@ -171,4 +171,54 @@ func shellWord(text string) string {
 		return text
 	}
 	return shellword.Quote(text)
+}
+
+// planStep is a flow.Step with the names that it has in JSON.
+type planStep struct {
+	Name  string   `json:"name"`
+	After []string `json:"after,omitempty"`
+	Stage int      `json:"stage"`
+	Skip  bool     `json:"skip,omitempty"`
+}
+
+func (t *tool) planCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan -d DIR",
+		Short: "Check the manifests and list the steps of up, without a cluster",
+	}
+	f := t.addUpFlags(cmd)
+	t.addOutputFlag(cmd, "mermaid")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir, err := t.loadDirectory(cmd.Context())
+		if err != nil {
+			return err
+		}
+		c, err := t.handoverConfig(dir, f, args)
+		if err != nil {
+			return err
+		}
+		if err := c.Validate(); err != nil {
+			return err
+		}
+		if t.login.wantsBastion() {
+			c.Bootstrap.Bastion = &bastion.Options{}
+		}
+		g := flow.New("handover")
+		dir.AddTo(g, c)
+		if t.output == "mermaid" {
+			_, err := io.WriteString(t.stdout, g.Mermaid())
+			return err
+		}
+		var steps []planStep
+		for _, s := range g.Plan() {
+			steps = append(steps, planStep(s))
+		}
+		return show(t, steps, func(w io.Writer) {
+			fmt.Fprintln(w, "STAGE\tSTEP\tAFTER")
+			for _, s := range steps {
+				fmt.Fprintf(w, "%d\t%s%s\t%s\n", s.Stage, s.Name, map[bool]string{true: " (skipped)"}[s.Skip], strings.Join(s.After, ", "))
+			}
+		})
+	}
+	return cmd
 }

@@ -5,22 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
-	seedmanagementv1alpha1 "github.com/gardener/gardener/pkg/apis/seedmanagement/v1alpha1"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
 
 	"github.com/gardenboot/gardenboot/bootstrap/gardenlet"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/manifest"
 )
 
 func (t *tool) gardenletCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "deploy -f FILE --chart CHART --garden-kubeconfig FILE", Short: "Make the first deployment of a gardenlet; an existing one is left alone"}
-	target, flags := t.addTargetFlags(cmd), cmd.Flags()
+	f, flags := t.addTargetFlags(cmd), cmd.Flags()
 	var c gardenlet.Config
 	file := flags.StringP("filename", "f", "", "manifest of the Gardenlet resource")
 	chart := flags.String("chart", "", "Gardener's gardenlet chart: a directory or a .tgz file")
@@ -32,7 +27,7 @@ func (t *tool) gardenletCommand() *cobra.Command {
 		if *file == "" || *chart == "" || *garden == "" {
 			return errors.New("--filename, --chart and --garden-kubeconfig are required")
 		}
-		if c.Gardenlet, err = readGardenlet(*file); err != nil {
+		if c.Gardenlet, err = gardenlet.LoadGardenlet(*file); err != nil {
 			return err
 		}
 		if c.Chart, err = gardenlet.LoadChart(*chart); err != nil {
@@ -41,8 +36,8 @@ func (t *tool) gardenletCommand() *cobra.Command {
 		if c.Garden, err = loadKubeconfig(*garden, "").ClientConfig(); err != nil {
 			return fmt.Errorf("--garden-kubeconfig: %w", err)
 		}
-		return t.inTarget(cmd.Context(), target, false, func(config *rest.Config, _ *session) error {
-			c.Target = config
+		return t.inTarget(cmd.Context(), f, false, func(cluster target) error {
+			c.Target = cluster.config
 			return t.deployGardenlet(cmd.Context(), c, *wait)
 		})
 	}
@@ -60,26 +55,8 @@ func (t *tool) deployGardenlet(ctx context.Context, c gardenlet.Config, wait boo
 		return err
 	}})
 	g.Add(flow.Task{Name: "Wait for the rollout", After: []flow.ID{deployed}, Skip: !wait, Run: func(ctx context.Context) error { return gardenlet.Wait(ctx, c) }})
-	if _, err := g.Run(ctx, flow.Options{Observer: t.observer()}); err != nil {
+	if err := t.runFlow(ctx, g); err != nil {
 		return err
 	}
 	return show(t, result, func(w io.Writer) { fmt.Fprintf(w, "gardenlet %s: %s\n", result.Name, result.Outcome) })
-}
-
-func readGardenlet(path string) (*seedmanagementv1alpha1.Gardenlet, error) {
-	scheme := runtime.NewScheme()
-	data, err := os.ReadFile(path)
-	if err = errors.Join(err, seedmanagementv1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	manifests, err := manifest.Parse(path, data, scheme)
-	if err != nil {
-		return nil, err
-	}
-	if len(manifests) == 1 {
-		if resource, ok := manifests[0].Object.(*seedmanagementv1alpha1.Gardenlet); ok {
-			return resource, nil
-		}
-	}
-	return nil, fmt.Errorf("%s must hold one Gardenlet and nothing else", path)
 }

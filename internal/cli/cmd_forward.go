@@ -10,29 +10,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/gardenboot/gardenboot/bootstrap/handover"
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
-
-const adminKubeconfig = "/etc/kubernetes/admin.conf"
-
-// apiServer returns the way to the API server on the MACHINE, with the kubeconfig
-// that is there.
-func (s *session) apiServer(ctx context.Context) (*rest.Config, error) {
-	root, err := s.connect(ctx, true)
-	if err != nil {
-		return nil, err
-	}
-	kubeconfig, err := root.ReadFile(ctx, adminKubeconfig)
-	if err != nil {
-		return nil, fmt.Errorf("%w (has init run on that machine?)", err)
-	}
-	return s.RESTConfig(ctx, root.Name(), kubeconfig)
-}
 
 func (t *tool) forwardCommand() *cobra.Command {
 	var listen, to, kubeconfigOutput string
@@ -64,13 +46,10 @@ func (t *tool) forward(ctx context.Context, machine, listen, to, kubeconfigOutpu
 		return fmt.Errorf("--listen: %w", err)
 	}
 	defer listener.Close()
-	return t.onOne(ctx, machine, func(s *session) error {
-		conn, err := s.connect(ctx, false)
-		if err != nil {
-			return err
-		}
+	return t.onOne(ctx, machine, func(s *session, conn *sshtarget.Conn) error {
 		if to == "" {
-			if to, err = t.prepareAPIForward(ctx, s, listener.Addr(), kubeconfigOutput); err != nil {
+			to, err = t.prepareAPIForward(ctx, s, conn.Name(), listener.Addr(), kubeconfigOutput)
+			if err != nil {
 				return err
 			}
 		}
@@ -84,8 +63,8 @@ func (t *tool) forward(ctx context.Context, machine, listen, to, kubeconfigOutpu
 
 // prepareAPIForward writes the kubeconfig, if asked, and returns the API
 // server's address on the machine.
-func (t *tool) prepareAPIForward(ctx context.Context, s *session, local net.Addr, output string) (string, error) {
-	config, err := s.apiServer(ctx)
+func (t *tool) prepareAPIForward(ctx context.Context, s *session, machine string, local net.Addr, output string) (string, error) {
+	config, err := s.apiServer(ctx, machine)
 	if err != nil {
 		return "", err
 	}
@@ -117,35 +96,4 @@ func (t *tool) prepareAPIForward(ctx context.Context, s *session, local net.Addr
 		return "", err
 	}
 	return probe.RemoteAddr().String(), t.writeSecret(output, kubeconfig)
-}
-
-func (t *tool) kubeconfigCommand() *cobra.Command {
-	var output string
-	cmd := &cobra.Command{
-		Use:   "kubeconfig",
-		Short: "Print the kubeconfig that up has stored in the bootstrap cluster",
-		Long:  `Print the kubeconfig that up has stored. If its server cannot be reached from here, use forward.`,
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, namespace, err := t.locate(cmd.Context())
-			if err != nil {
-				return err
-			}
-			kubeconfig, err := handover.Kubeconfig(cmd.Context(), c, namespace)
-			if err != nil {
-				return err
-			}
-			return t.writeSecret(output, kubeconfig)
-		},
-	}
-	cmd.Flags().StringVar(&output, "kubeconfig-output", "-", "file to write; - is stdout")
-	return cmd
-}
-
-func (t *tool) writeSecret(path string, data []byte) error {
-	if path != "-" {
-		return atomicfile.Write(path, data)
-	}
-	_, err := t.stdout.Write(data)
-	return err
 }

@@ -31,7 +31,7 @@ The keys that it needs are written to --key-dir. The Bastion stays until "garden
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			t.login.keepBastion = true
-			return t.onAll(cmd.Context(), "", func(s *session) error { return t.printSSHConfig(cmd.Context(), s, dir) })
+			return t.onAll(cmd.Context(), func(s *session) error { return t.printSSHConfig(cmd.Context(), s, dir) })
 		},
 	}
 	cmd.Flags().StringVar(&dir, "key-dir", "", "directory for keys and known_hosts (default: a new one in your cache directory)")
@@ -63,7 +63,8 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error
 		jump  sshHost
 	)
 	if s.config.Bastion != nil {
-		if jump, err = bastionHost(ctx, s, dir); err != nil {
+		jump, err = bastionHost(ctx, s, dir)
+		if err != nil {
 			return err
 		}
 		hosts = append(hosts, jump)
@@ -74,7 +75,8 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error
 			return err
 		}
 		h := sshHost{alias: m.Name, user: cmp.Or(m.User, t.login.user), keys: keys, hostKey: conn.HostKey()}
-		if h.host, h.port, err = net.SplitHostPort(conn.Addr()); err != nil {
+		h.host, h.port, err = net.SplitHostPort(conn.Addr())
+		if err != nil {
 			return err
 		}
 		if m.Via == nil {
@@ -104,7 +106,8 @@ func makeKeyDir(dir string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w: set --key-dir", err)
 	}
-	if cache = filepath.Join(cache, "gardenboot"); os.MkdirAll(cache, 0o700) != nil {
+	cache = filepath.Join(cache, "gardenboot")
+	if err := os.MkdirAll(cache, 0o700); err != nil {
 		return "", fmt.Errorf("cannot make %s: set --key-dir", cache)
 	}
 	return os.MkdirTemp(cache, "ssh-")

@@ -37,10 +37,7 @@ func parsePlace(arg string) place {
 }
 
 func (t *tool) copyCommand() *cobra.Command {
-	var (
-		sudo bool
-		o    sshtarget.SyncOptions
-	)
+	var o sshtarget.SyncOptions
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE TARGET",
 		Short: "Copy a file or a directory's contents to or from a machine",
@@ -50,11 +47,11 @@ a directory only what differs is sent.`,
 		Example: "  gardenboot cp --sudo manifests :/var/lib/gardenadm/manifests\n  gardenboot cp --sudo 0:/var/log/syslog .",
 		Args:    exactly(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return t.copy(cmd.Context(), parsePlace(args[0]), parsePlace(args[1]), sudo, o)
+			return t.copy(cmd.Context(), parsePlace(args[0]), parsePlace(args[1]), o)
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&sudo, "sudo", false, "act as root on the machine")
+	flags.BoolVar(&t.login.sudo, "sudo", false, "act as root on the machine")
 	flags.BoolVar(&o.PreserveMode, "preserve-mode", false, "give uploads the source's permissions")
 	flags.StringVar(&o.Owner, "owner", "", "owner of uploads")
 	flags.StringVar(&o.Group, "group", "", "group of uploads")
@@ -64,13 +61,14 @@ a directory only what differs is sent.`,
 	return cmd
 }
 
-func (t *tool) copy(ctx context.Context, from, to place, sudo bool, o sshtarget.SyncOptions) (err error) {
+func (t *tool) copy(ctx context.Context, from, to place, o sshtarget.SyncOptions) (err error) {
 	if from.remote == to.remote {
 		return errors.New("exactly one of SOURCE and TARGET must be MACHINE:PATH or :PATH")
 	}
 	var source fs.FileInfo
 	if to.remote {
-		if source, err = os.Stat(from.path); err != nil {
+		source, err = os.Stat(from.path)
+		if err != nil {
 			return err
 		}
 	} else if o.PreserveMode || o.Owner != "" || o.Group != "" {
@@ -79,11 +77,7 @@ func (t *tool) copy(ctx context.Context, from, to place, sudo bool, o sshtarget.
 	if (o.Delete || o.DryRun) && (from.remote || !source.IsDir()) {
 		return errors.New("--delete and --dry-run are for the upload of a directory")
 	}
-	return t.onOne(ctx, from.machine+to.machine, func(s *session) error {
-		conn, err := s.connect(ctx, sudo)
-		if err != nil {
-			return err
-		}
+	return t.onOne(ctx, from.machine+to.machine, func(_ *session, conn *sshtarget.Conn) error {
 		bar := t.newBar()
 		o.Progress = bar.update
 		if to.remote && source.IsDir() {
@@ -104,7 +98,8 @@ func (t *tool) uploadTree(ctx context.Context, conn *sshtarget.Conn, from, to st
 		o.OnChange = func(c sshtarget.Change) { fmt.Fprintf(t.stdout, "%s %q\n", c.Kind, c.Path) }
 	}
 	report, err := conn.Sync(ctx, os.DirFS(from), to, o)
-	if bar.finish(); err == nil {
+	bar.finish()
+	if err == nil {
 		fmt.Fprintf(t.stderr, summary, report.Written, report.Unchanged, report.Deleted)
 	}
 	return err
@@ -150,6 +145,7 @@ func isRemoteDir(ctx context.Context, conn *sshtarget.Conn, name string) (bool, 
 	return err == nil, err
 }
 
+// meter shows the bytes that pass through it on a bar.
 type meter struct {
 	w    io.Writer
 	bar  *bar

@@ -1,0 +1,19 @@
+// Package cli holds the commands of the gardenboot tool. Two programs are built
+// from it: examples/gardenboot, and the full tool in bootstrap/shoot.
+//
+// It only reads flags, calls the library's public API and prints. Work that
+// another program could need as well belongs in the library.
+//
+// A new command is a method of tool that returns a *cobra.Command. Put it in the
+// cmd_*.go file of its subject, or in a new one, and list it in rootCommand and
+// in testdata/flags.txt. The other files hold what commands share:
+//
+//	main.go, root.go  the process, the command tree, exit codes
+//	cluster.go        finding the bootstrap cluster and its Worker
+//	directory.go      reading --config-dir
+//	login.go          the flags for keys and the Bastion; publicip.go finds its ingress
+//	session.go        logging in to one machine or to all, and cleaning up
+//	target.go         reaching the new cluster's API server
+//	output.go         results on standard output
+//	progress.go       progress and logs on standard error
+package cli
