@@ -38,6 +38,8 @@ func Run(t *testing.T, description string) {
 		}
 		config.LabelFilter += "!" + label
 	}
+	bubble.t = t
+	ginkgo.ReportAfterEach(endBubble)
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	ginkgo.RunSpecs(t, description, config, reporter)
 }
