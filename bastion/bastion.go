@@ -23,21 +23,22 @@ type Bastion struct {
 	client  client.Client
 	options Options
 	key     client.ObjectKey
-	holder  string // our token
+	holder  string // what identifies this run in the holder annotation
 
 	mu       sync.Mutex
 	deployed *deployment
 	visited  bool // Deploy or Wait was called
-	claimed  bool // we may have written the Secret or our token
+	claimed  bool // we may have written the Secret or the holder annotation
 	cleanup  *cleanup
 	link     *link
-	hungUp   chan struct{} // closed and renewed by Disconnect
 	closed   bool
+	session  context.Context // ended and renewed by Disconnect
+	hangUp   context.CancelFunc
 }
 
 var _ sshtarget.Dialer = (*Bastion)(nil)
 
-// deployment is the Bastion that Deploy settled on. It is never changed.
+// deployment is the Bastion that Deploy created or reused. It is never changed.
 type deployment struct {
 	obj   *extensionsv1alpha1.Bastion
 	keys  *keys
@@ -48,20 +49,14 @@ type deployment struct {
 // and its error names every wrong field. The client's scheme must hold Secrets
 // and Gardener's extension resources.
 func New(c client.Client, o Options) (*Bastion, error) {
-	var noClient error
-	if c == nil {
-		noClient = errors.New("the client is nil")
-	}
-	if err := errors.Join(noClient, o.validate().ToAggregate()); err != nil {
+	wrong := o.validate()
+	wrong.Require(c != nil, "the client is nil")
+	if err := wrong.Err(nil); err != nil {
 		return nil, fmt.Errorf("configure Bastion %s/%s: %w", o.Namespace, o.Name, err)
 	}
-	return &Bastion{
-		client:  c,
-		options: o.withDefaults(),
-		key:     client.ObjectKey{Namespace: o.Namespace, Name: o.Name},
-		holder:  newHolder(),
-		hungUp:  make(chan struct{}),
-	}, nil
+	b := &Bastion{client: c, options: o.withDefaults(), key: client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, holder: newHolder()}
+	b.session, b.hangUp = context.WithCancel(context.Background())
+	return b, nil
 }
 
 // Open is [New], [Bastion.Deploy] and [Bastion.Wait]. After a failure it calls
@@ -71,7 +66,8 @@ func Open(ctx context.Context, c client.Client, o Options) (*Bastion, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = b.Deploy(ctx); err == nil {
+	err = b.Deploy(ctx)
+	if err == nil {
 		err = b.Wait(ctx)
 	}
 	if err != nil {
@@ -82,8 +78,9 @@ func Open(ctx context.Context, c client.Client, o Options) (*Bastion, error) {
 
 func (b *Bastion) name() string { return "Bastion " + b.key.String() }
 
-func (b *Bastion) update(change func()) {
+// locked runs fn with mu held.
+func (b *Bastion) locked(fn func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	change()
+	fn()
 }

@@ -1,6 +1,7 @@
 package bastion
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// requestLimit bounds the requests that are made even after a cancellation.
+// requestLimit bounds the requests that clean up, which are made even after a cancellation.
 const requestLimit = 30 * time.Second
 
 // cleanup is what WaitCleanup has to wait for.
@@ -53,7 +54,7 @@ func (b *Bastion) leave(ctx context.Context, keep bool) error {
 // gives [ErrNotOurs] for another.
 func (b *Bastion) Destroy(ctx context.Context) error {
 	var takeOver bool
-	b.update(func() { takeOver = !b.visited && !b.options.Guest && !b.options.Keep })
+	b.locked(func() { takeOver = !b.visited && !b.options.Guest && !b.options.Keep })
 	hangUpErr := b.Disconnect()
 	return errors.Join(b.requestCleanup(ctx, b.options.Keep, takeOver), hangUpErr)
 }
@@ -63,69 +64,70 @@ func (b *Bastion) Destroy(ctx context.Context) error {
 // in place.
 func (b *Bastion) WaitCleanup(ctx context.Context) error {
 	var pending *cleanup
-	b.update(func() { pending = b.cleanup })
-	obj := resourceAt(b.key)
-	if pending != nil {
-		if pending.obj == nil {
-			return nil
-		}
-		obj = pending.obj.DeepCopy()
+	b.locked(func() { pending = b.cleanup })
+	if pending == nil {
+		return finishDeletion(ctx, b.client, resourceAt(b.key), b.options.CleanupTimeout)
 	}
-	if err := finishDeletion(ctx, b.client, obj, b.options.CleanupTimeout); err != nil {
-		return err
+	if pending.obj == nil {
+		return nil
 	}
-	b.update(func() {
-		if b.cleanup == pending && pending != nil {
+	err := finishDeletion(ctx, b.client, pending.obj.DeepCopy(), b.options.CleanupTimeout)
+	b.locked(func() {
+		if err == nil && b.cleanup == pending {
 			b.cleanup, b.claimed = &cleanup{}, false
 		}
 	})
-	return nil
+	return err
 }
 
+// requestCleanup deletes the Bastion if we hold it, or with takeOver whoever
+// does. With keep it only removes our holder annotation.
 func (b *Bastion) requestCleanup(ctx context.Context, keep, takeOver bool) error {
-	var claimed, requested bool
-	b.update(func() { claimed, requested = b.claimed, b.cleanup != nil && b.cleanup.obj != nil })
+	var claimed bool
+	b.locked(func() { claimed, b.cleanup = b.claimed, cmp.Or(b.cleanup, &cleanup{}) })
 	if !claimed && !takeOver {
-		if !requested {
-			b.update(func() { b.cleanup = &cleanup{} })
-		}
 		return nil
 	}
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestLimit)
 	defer cancel()
 	if keep {
-		b.update(func() { b.cleanup, b.claimed = &cleanup{}, false })
+		b.locked(func() { b.cleanup, b.claimed = &cleanup{}, false })
 		return b.release(ctx)
 	}
 
 	obj := resourceAt(b.key)
-	going, err := deleteIf(ctx, b.client, obj, func() bool {
+	going, err := extension.DeleteIf(ctx, b.client, obj, func() bool {
 		return stamp.Ours(obj) && (takeOver || holderOf(obj) == b.holder)
 	})
 	switch {
 	case err != nil:
+		b.locked(func() { b.cleanup = nil }) // WaitCleanup must not report success
 		return fmt.Errorf("delete %s: %w; it may still hold cloud resources; to remove it: %s", b.name(), err, extension.RemoveCommand(obj))
 	case going:
 		logr.FromContextOrDiscard(ctx).Info("Requested deletion of Bastion", "bastion", b.key)
-		b.update(func() { b.cleanup = &cleanup{obj: obj} })
+		b.locked(func() { b.cleanup = &cleanup{obj: obj} })
 		return nil
 	case takeOver:
 		return checkOurs(obj)
 	}
 	logr.FromContextOrDiscard(ctx).Info("Leaving Bastion to its holder", "bastion", b.key, "holder", holderOf(obj))
-	b.update(func() { b.cleanup, b.claimed = &cleanup{}, false })
+	b.locked(func() { b.cleanup, b.claimed = &cleanup{}, false })
 	return nil
 }
 
-// release takes our token off a Bastion that stays.
+// release removes our holder annotation from a Bastion that stays.
 func (b *Bastion) release(ctx context.Context) error {
-	obj := resourceAt(b.key)
-	found, err := get(ctx, b.client, obj)
-	if found && holderOf(obj) == b.holder {
-		err = editMetadata(ctx, b.client, obj, func(obj *extensionsv1alpha1.Bastion) { delete(obj.Annotations, annotationHolder) })
-	}
-	if err != nil && !errors.Is(err, errAgain) && !await.Absent(err) {
+	err := await.Retry(ctx, func(ctx context.Context) error {
+		before := resourceAt(b.key)
+		if found, err := await.Find(ctx, b.client, before); !found || holderOf(before) != b.holder {
+			return err
+		}
+		obj := before.DeepCopy()
+		delete(obj.Annotations, annotationHolder)
+		return await.Patch(ctx, b.client, obj, before)
+	})
+	if err != nil {
 		return fmt.Errorf("give up the hold on %s: %w", b.name(), err)
 	}
 	return nil
@@ -135,18 +137,18 @@ func (b *Bastion) release(ctx context.Context) error {
 // ended, it still does so when there is nothing to wait for.
 func finishDeletion(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, timeout time.Duration) error {
 	key := client.ObjectKeyFromObject(obj)
-	waitErr := waitDeleted(ctx, c, obj, timeout)
+	waitErr := extension.WaitDeleted(ctx, c, obj, timeout)
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestLimit)
 	defer cancel()
 	if waitErr != nil {
-		look, cancel := context.WithTimeout(last, writeGrace)
+		read, cancel := context.WithTimeout(last, writeGrace)
 		defer cancel()
-		if ctx.Err() == nil || !await.Absent(await.Get(look, c, resourceAt(key))) {
+		if ctx.Err() == nil || !await.Absent(await.Get(read, c, resourceAt(key))) {
 			return waitErr
 		}
 	}
-	if err := removeKeys(last, c, key); err != nil {
+	if err := await.Retry(last, func(ctx context.Context) error { return removeKeys(ctx, c, key) }); err != nil {
 		return fmt.Errorf("the Bastion %s is gone, but its keys are left: %w", key, err)
 	}
 	return nil

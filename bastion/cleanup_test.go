@@ -15,6 +15,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 const removeCommand = "kubectl delete -n shoot--a--b bastion.extensions.gardener.cloud/boot"
@@ -25,7 +26,7 @@ func cancelled() context.Context {
 	return ctx
 }
 
-var _ = Describe("Cleaning up", func() {
+var _ = Describe("Cleaning up", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 	keepOnFailure := func(o *bastion.Options) { o.KeepOnFailure = true }
@@ -60,7 +61,7 @@ var _ = Describe("Cleaning up", func() {
 		w.expectEmpty()
 	}, patience)
 
-	It("bounds a stuck deletion, and names what is left and the command", Label("slow"), func(ctx SpecContext) {
+	It("bounds a stuck deletion, and names what is left and the command", func(ctx SpecContext) {
 		b := w.open(ctx, func(o *bastion.Options) { o.CleanupTimeout = time.Second })
 		w.edit(finalizer)
 		Expect(b.Close(ctx)).To(And(MatchError(context.DeadlineExceeded),

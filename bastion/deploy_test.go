@@ -21,16 +21,18 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func config(raw string) change {
 	return func(o *bastion.Options) { o.ProviderConfig = &runtime.RawExtension{Raw: []byte(raw)} }
 }
 
-var _ = Describe("Deploy", func() {
+var _ = Describe("Deploy", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 	ownHostKeys := func(o *bastion.Options) { o.HostKeys = sshtarget.Pinned(w.server.imageKey.PublicKey()) }
+	aws := func(o *bastion.Options) { o.Type = "aws" }
 	same := func(*bastion.Options) {}
 
 	It("writes the keys, then the Bastion, and nothing when repeated", func(ctx SpecContext) {
@@ -89,6 +91,16 @@ var _ = Describe("Deploy", func() {
 		Expect(w.bastion().UID).To(Equal(before.UID))
 	}, patience)
 
+	It("on AWS has one that it takes over reconciled again, once", func(ctx SpecContext) {
+		w.open(ctx, aws)
+		w.deploy(ctx, aws, guest)
+		Expect(w.written()).To(BeEmpty())
+		b := w.deploy(ctx, aws)
+		Expect(b.Deploy(ctx)).To(Succeed())
+		Expect(w.written()).To(Equal([]string{"patch Bastion"}))
+		Expect(w.bastion().Annotations).To(HaveKeyWithValue(operation, "reconcile"))
+	}, patience)
+
 	It("goes through on a rerun after the credentials were fixed", func(ctx SpecContext) {
 		first := w.deploy(ctx)
 		w.edit(failed("bad credentials", "ERR_INFRA_UNAUTHENTICATED"))
@@ -101,7 +113,7 @@ var _ = Describe("Deploy", func() {
 		Eventually(done).Should(Receive(Succeed()))
 	}, patience)
 
-	It("admits more in place", Label("slow"), func(ctx SpecContext) {
+	It("admits more in place", func(ctx SpecContext) {
 		w.open(ctx)
 		w.deploy(ctx, ingress("203.0.112.0/23", "2001:db8::/64"))
 		Expect(w.written()).To(Equal([]string{"patch Bastion"}))
@@ -120,6 +132,7 @@ var _ = Describe("Deploy", func() {
 		Entry("to admit less", same, ingress("203.0.113.7/32"), patience),
 		Entry("to admit others", same, ingress("198.51.100.0/24"), patience),
 		Entry("to admit more on Azure", func(o *bastion.Options) { o.Type = "azure" }, func(o *bastion.Options) { o.Type = "azure"; ingress("203.0.112.0/23")(o) }, patience),
+		Entry("to admit more on AWS", aws, func(o *bastion.Options) { aws(o); ingress("203.0.113.0/24", "198.51.100.0/24")(o) }, patience),
 		Entry("for another user", same, func(o *bastion.Options) { o.User = "core" }, patience),
 		Entry("for another type", same, gcp, patience),
 		Entry("for another class", same, func(o *bastion.Options) { o.Class = new(extensionsv1alpha1.ExtensionClassSeed) }, patience),

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gardenboot/gardenboot/flow"
@@ -16,27 +17,20 @@ import (
 )
 
 const (
-	// checkEvery is how long a dial may take before we ask whether the Bastion
-	// still exists, and how long all dials share the answer that it does.
+	// checkEvery is how often a dial or login that hangs asks whether the Bastion
+	// still exists. A deleted VM often answers nothing at all.
 	checkEvery   = time.Second
 	checkTimeout = 3 * time.Second
 )
 
-// link is a login, and what is known of the Bastion behind it.
+// link is a login to a Bastion.
 type link struct {
 	deployment *deployment
 	conn       *sshtarget.Conn
 
-	gone     context.Context // ends, with the reason, once the Bastion is seen gone
-	markGone context.CancelCauseFunc
-	checking *semaphore.Weighted
+	checking *semaphore.Weighted // guards the rest; a mutex would ignore the context
 	checked  time.Time
-}
-
-func newLink(d *deployment, conn *sshtarget.Conn) *link {
-	l := &link{deployment: d, conn: conn, checking: semaphore.NewWeighted(1)}
-	l.gone, l.markGone = context.WithCancelCause(context.Background())
-	return l
+	gone     error
 }
 
 // DialContext connects to addr from the bastion, which also resolves a name in
@@ -50,7 +44,7 @@ func (b *Bastion) DialContext(ctx context.Context, network, addr string) (net.Co
 		l      *link
 		closed bool
 	)
-	b.update(func() { l, closed = b.link, b.closed })
+	b.locked(func() { l, closed = b.link, b.closed })
 	fail := func(err error) (net.Conn, error) {
 		return nil, flow.Permanent(fmt.Errorf("dial %s through %s: %w", addr, b.name(), err))
 	}
@@ -61,64 +55,76 @@ func (b *Bastion) DialContext(ctx context.Context, network, addr string) (net.Co
 		return fail(errors.New("not logged in; call Wait first"))
 	}
 
-	if l.gone.Err() == nil {
-		conn, err := b.dial(ctx, l, network, addr)
-		if err == nil {
-			return conn, nil
-		}
-		if b.check(ctx, l); l.gone.Err() == nil {
-			return nil, err
+	check := func(ctx context.Context) error { return b.checkGone(ctx, l) }
+	dialCtx, stop := cancelOnError(ctx, check)
+	defer stop()
+	conn, err := l.conn.DialContext(dialCtx, network, addr)
+	if err != nil {
+		if gone := check(ctx); gone != nil {
+			return fail(fmt.Errorf("%w; run again to open a new one", gone))
 		}
 	}
-	return fail(fmt.Errorf("%w; run again to open a new one", context.Cause(l.gone)))
+	return conn, err
 }
 
-// dial gives up early if the Bastion is gone: a deleted VM often answers nothing.
-func (b *Bastion) dial(ctx context.Context, l *link, network, addr string) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	var lookout sync.WaitGroup
-	defer lookout.Wait()
-	defer cancel()
-	lookout.Go(func() {
-		defer cancel()
-		for ctx.Err() == nil && l.gone.Err() == nil {
+// cancelOnError calls check every checkEvery, and returns a context that ends
+// with its first error. stop ends the context and waits for check.
+func cancelOnError(ctx context.Context, check func(context.Context) error) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var checking sync.WaitGroup
+	checking.Go(func() {
+		for {
 			await.Sleep(ctx, checkEvery)
-			b.check(ctx, l)
+			if ctx.Err() != nil {
+				return
+			}
+			if err := check(ctx); err != nil {
+				cancel(err)
+			}
 		}
 	})
-	return l.conn.DialContext(ctx, network, addr)
+	return ctx, func() { cancel(nil); checking.Wait() }
 }
 
-// check asks the cluster whether the Bastion is gone. No answer counts as no.
-func (b *Bastion) check(ctx context.Context, l *link) {
-	if l.checking.Acquire(ctx, 1) != nil {
-		return
+// checkGone returns an ErrGone if l's Bastion is gone. All dials share one
+// answer for checkEvery, so that many failed ones do not flood the API server.
+func (b *Bastion) checkGone(ctx context.Context, l *link) error {
+	if err := l.checking.Acquire(ctx, 1); err != nil {
+		return nil
 	}
 	defer l.checking.Release(1)
-	if time.Since(l.checked) < checkEvery || l.gone.Err() != nil {
-		return
+	if l.gone == nil && time.Since(l.checked) >= checkEvery {
+		_, l.gone = b.reread(ctx, l.deployment)
+		if ctx.Err() == nil {
+			l.checked = time.Now()
+		}
 	}
-	request, cancel := context.WithTimeout(ctx, checkTimeout)
+	return l.gone
+}
+
+// reread returns d's Bastion as it is now, or an ErrGone. If the cluster does
+// not answer, both are nil.
+func (b *Bastion) reread(ctx context.Context, d *deployment) (*extensionsv1alpha1.Bastion, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	obj := resourceAt(b.key)
-	switch err := await.Get(request, b.client, obj); {
+	switch err := await.Get(ctx, b.client, obj); {
+	case err == nil:
+		return obj, d.lost(obj)
 	case await.Absent(err):
-		l.markGone(fmt.Errorf("%w: it was deleted", ErrGone))
-	case err == nil && l.deployment.lost(obj) != nil:
-		l.markGone(l.deployment.lost(obj))
-	case ctx.Err() == nil:
-		l.checked = time.Now()
+		return nil, fmt.Errorf("%w: it was deleted", ErrGone)
 	}
+	return nil, nil
 }
 
 // Disconnect hangs up, which ends every connection through the bastion and a
 // Wait in progress. It deletes nothing, and a later Close still does.
 func (b *Bastion) Disconnect() error {
 	var l *link
-	b.update(func() {
+	b.locked(func() {
 		l, b.link, b.closed = b.link, nil, true
-		close(b.hungUp)
-		b.hungUp = make(chan struct{})
+		b.hangUp()
+		b.session, b.hangUp = context.WithCancel(context.Background())
 	})
 	if l == nil {
 		return nil

@@ -14,9 +14,10 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("DialContext", func() {
+var _ = Describe("DialContext", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 
@@ -63,7 +64,7 @@ var _ = Describe("DialContext", func() {
 			Expect(w.raw.Delete(ctx, w.bastion())).To(Succeed())
 			w.server.switchOff()
 		}, patience),
-		Entry("being deleted, and the VM is silent", Label("slow"), "silent", "it is being deleted", func(ctx SpecContext) {
+		Entry("being deleted, and the VM is silent", "silent", "it is being deleted", func(ctx SpecContext) {
 			w.edit(finalizer)
 			Expect(w.raw.Delete(ctx, w.bastion())).To(Succeed())
 		}, patience),

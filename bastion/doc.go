@@ -6,6 +6,9 @@
 // in the four steps of a Gardener component. [List], [ReadAccess] and [Remove]
 // serve tools that look after Bastions which other runs have made.
 //
+// Several runs can share one Bastion. An annotation names one of them as its
+// holder, and only the holder deletes it.
+//
 // Each Bastion gets a client key and a host key of its own, kept in a Secret
 // beside it. The host key goes into the user data, so that the first connection
 // is already verified. Whoever can read the Bastion or the VM's metadata can

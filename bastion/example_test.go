@@ -58,5 +58,5 @@ func ExampleNew() {
 	})
 	fmt.Println(err)
 	// Output:
-	// configure Bastion shoot--garden--root/debug: Ingress[0]: Invalid value: "2001:db8::/64": the provider gcp takes no IPv6 range; give an IPv4 one
+	// configure Bastion shoot--garden--root/debug: Ingress[0]: 2001:db8::/64: the provider gcp takes no IPv6 range; give an IPv4 one
 }

@@ -1,6 +1,11 @@
 package bastion
 
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
 func UserDataFor(user string) string {
-	k, _ := newKeys()
+	secret, _ := newKeysSecret(client.ObjectKey{})
+	k, _ := keysIn(secret)
 	return string(userData(user, k, true))
 }

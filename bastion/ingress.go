@@ -1,51 +1,54 @@
 package bastion
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
 // refusesIPv6 reports whether one IPv6 range makes the provider fail the Bastion.
 func refusesIPv6(provider string) bool { return provider == "gcp" }
 
-// missesIngressChanges reports whether the provider ignores an edited list.
-func missesIngressChanges(provider string) bool { return provider == "azure" }
+// widensInPlace reports whether the provider can add a range to a running
+// Bastion. Azure does not notice the change. AWS sends all ranges again, and EC2
+// refuses those that it has already.
+func widensInPlace(provider string) bool { return provider != "azure" && provider != "aws" }
 
-func (o Options) validateIngress() field.ErrorList {
-	var errs field.ErrorList
+// losesMachineAccess reports whether a reconcile of the Infrastructure cuts the
+// bastion off from the machines. On AWS it revokes the rule that the Bastion has
+// added to their security group, and only a reconcile of the Bastion restores it.
+func losesMachineAccess(provider string) bool { return provider == "aws" }
+
+func (o Options) validateIngress() problems.List {
+	var wrong problems.List
 	for i, prefix := range o.Ingress {
-		var problem string
-		switch {
+		switch field := fmt.Sprintf("Ingress[%d]", i); {
 		case !prefix.IsValid():
-			problem = "must be a range such as 203.0.113.7/32"
+			wrong.Field(field, "must be a range such as 203.0.113.7/32")
 		case prefix.Addr().Is4In6():
-			problem = "write an IPv4 range as IPv4; see netip.Addr.Unmap"
+			wrong.Field(field, "%s: write an IPv4 range as IPv4; see netip.Addr.Unmap", prefix)
 		case prefix.Bits() == 0 && !prefix.Addr().IsUnspecified():
-			problem = "would admit the whole internet; if that is meant, write " + prefix.Masked().String()
+			wrong.Field(field, "%s would admit the whole internet; if that is meant, write %s", prefix, prefix.Masked())
 		case prefix.Addr().Is6() && refusesIPv6(o.Type):
-			problem = "the provider " + o.Type + " takes no IPv6 range; give an IPv4 one"
-		default:
-			continue
+			wrong.Field(field, "%s: the provider %s takes no IPv6 range; give an IPv4 one", prefix, o.Type)
 		}
-		errs = append(errs, field.Invalid(field.NewPath("Ingress").Index(i), prefix.String(), problem))
 	}
 	for i, addr := range o.DetectedIngress {
-		if !addr.IsValid() || addr.IsUnspecified() {
-			errs = append(errs, field.Invalid(field.NewPath("DetectedIngress").Index(i), addr.String(), "must be a host's address"))
-		}
+		wrong.Require(addr.IsValid() && !addr.IsUnspecified(), "DetectedIngress[%d]: %s is not a host's address", i, addr)
 	}
-	if len(errs) == 0 && len(o.ingress()) == 0 {
-		detail := "give the range that you connect from, such as 203.0.113.7/32"
+	if len(wrong) == 0 && len(o.ingress()) == 0 {
+		const advice = "give the range that you connect from, such as 203.0.113.7/32"
 		if len(o.DetectedIngress) > 0 {
-			detail = "only IPv6 addresses were detected, and the provider " + o.Type + " takes none; " + detail
+			wrong.Field("Ingress", "only IPv6 addresses were detected, and the provider %s takes none; %s", o.Type, advice)
+		} else {
+			wrong.Field("Ingress", "is required; %s", advice)
 		}
-		errs = append(errs, field.Required(field.NewPath("Ingress"), detail))
 	}
-	return errs
+	return wrong
 }
 
 // ingress returns all ranges to admit, in a form that compares equal across runs.
@@ -80,7 +83,7 @@ func ingressOf(obj *extensionsv1alpha1.Bastion) []netip.Prefix {
 func policiesFor(prefixes []netip.Prefix) []extensionsv1alpha1.BastionIngressPolicy {
 	policies := make([]extensionsv1alpha1.BastionIngressPolicy, len(prefixes))
 	for i, prefix := range prefixes {
-		policies[i].IPBlock = networkingv1.IPBlock{CIDR: prefix.String()}
+		policies[i].IPBlock.CIDR = prefix.String()
 	}
 	return policies
 }

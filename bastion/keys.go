@@ -2,6 +2,7 @@ package bastion
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"encoding/pem"
@@ -36,18 +37,6 @@ type keyPair struct {
 // keys are the two keys of one Bastion.
 type keys struct{ client, host keyPair }
 
-func newKeyPair() (keyPair, error) {
-	_, key, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return keyPair{}, err
-	}
-	block, err := ssh.MarshalPrivateKey(key, "")
-	if err != nil {
-		return keyPair{}, err
-	}
-	return parseKeyPair(pem.EncodeToMemory(block))
-}
-
 // parseKeyPair keeps only the key's own block, since that goes into a script.
 func parseKeyPair(data []byte) (keyPair, error) {
 	signer, err := ssh.ParsePrivateKey(data)
@@ -68,24 +57,24 @@ func (p keyPair) in(obj *extensionsv1alpha1.Bastion) bool {
 	return bytes.Contains(obj.Spec.UserData, []byte(p.public()))
 }
 
-func newKeys() (*keys, error) {
-	clientKey, clientErr := newKeyPair()
-	hostKey, hostErr := newKeyPair()
-	if err := errors.Join(clientErr, hostErr); err != nil {
-		return nil, fmt.Errorf("generate the bastion's keys: %w", err)
+// newKeysSecret returns a Secret with new keys for a Bastion.
+func newKeysSecret(bastion client.ObjectKey) (*corev1.Secret, error) {
+	secret := secretAt(bastion)
+	format.Put(&secret.ObjectMeta)
+	secret.Data = map[string][]byte{}
+	for _, name := range []string{dataClientKey, dataHostKey} {
+		_, key, _ := ed25519.GenerateKey(nil) // the default source of randomness cannot fail
+		block, err := ssh.MarshalPrivateKey(key, "")
+		if err != nil {
+			return nil, fmt.Errorf("generate the bastion's keys: %w", err)
+		}
+		secret.Data[name] = pem.EncodeToMemory(block)
 	}
-	return &keys{client: clientKey, host: hostKey}, nil
+	return secret, nil
 }
-
-func (k *keys) hider() hider { return hide(k.client.private, k.host.private) }
 
 func secretAt(bastion client.ObjectKey) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: bastion.Namespace, Name: secretPrefix + bastion.Name}}
-}
-
-func (k *keys) writeTo(secret *corev1.Secret) {
-	format.Put(&secret.ObjectMeta)
-	secret.Data = map[string][]byte{dataClientKey: k.client.private, dataHostKey: k.host.private}
 }
 
 func keysIn(secret *corev1.Secret) (*keys, error) {
@@ -100,23 +89,12 @@ func keysIn(secret *corev1.Secret) (*keys, error) {
 	return &keys{client: clientKey, host: hostKey}, nil
 }
 
-// get reads obj, through an outage, and reports whether it exists.
-func get(ctx context.Context, c client.Reader, obj client.Object) (bool, error) {
-	err := await.Retry(ctx, func(ctx context.Context) error { return await.Get(ctx, c, obj) })
-	if await.Absent(err) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
 // keysOf reads the keys that open obj.
 func keysOf(ctx context.Context, c client.Reader, obj *extensionsv1alpha1.Bastion) (*keys, error) {
-	key := client.ObjectKeyFromObject(obj)
-	secret := secretAt(key)
-	if found, err := get(ctx, c, secret); err != nil {
-		return nil, err
-	} else if !found {
-		return nil, fmt.Errorf("%w: %s is missing", errNoKeys, await.Name(secretAt(key)))
+	secret := secretAt(client.ObjectKeyFromObject(obj))
+	missing := fmt.Errorf("%w: %s is missing", errNoKeys, await.Name(secret))
+	if found, err := await.Find(ctx, c, secret); !found {
+		return nil, cmp.Or(err, missing)
 	}
 	k, err := keysIn(secret)
 	if err == nil && !k.client.in(obj) {
@@ -126,37 +104,25 @@ func keysOf(ctx context.Context, c client.Reader, obj *extensionsv1alpha1.Bastio
 }
 
 // prepareKeys returns stored keys for a Bastion that does not exist yet. Of
-// several runs at once, the first to store its keys wins. It returns nil after
-// clearing away a Secret that is damaged or has served an earlier Bastion.
-func prepareKeys(ctx context.Context, c client.Client, bastion client.ObjectKey) (k *keys, err error) {
-	var spent bool
-	err = await.Retry(ctx, func(ctx context.Context) error {
-		secret := secretAt(bastion)
-		err := await.Get(ctx, c, secret)
+// several runs at once, the first to store its keys wins. A Secret that is
+// damaged or belongs to an earlier Bastion is deleted, with await.ErrChanged.
+func prepareKeys(ctx context.Context, c client.Client, bastion client.ObjectKey) (*keys, error) {
+	secret := secretAt(bastion)
+	err := await.Get(ctx, c, secret)
+	if await.Absent(err) {
+		secret, err = newKeysSecret(bastion)
 		if err == nil {
-			k, err = keysIn(secret)
-			if spent = errors.Is(err, errNoKeys) || err == nil && len(secret.OwnerReferences) > 0; spent {
-				return nil
-			}
-			return err
+			err = await.Create(ctx, c, secret)
 		}
-		if !await.Absent(err) {
-			return err
-		}
-		if k, err = newKeys(); err != nil {
-			return err
-		}
-		secret = secretAt(bastion)
-		k.writeTo(secret)
-		return k.hider().inError(await.Explain("create", secretAt(bastion), c.Create(ctx, secret)))
-	})
+	}
 	if err != nil {
 		return nil, err
 	}
-	if spent {
-		return nil, removeKeys(ctx, c, bastion)
+	k, err := keysIn(secret)
+	if errors.Is(err, errNoKeys) || err == nil && len(secret.OwnerReferences) > 0 {
+		return nil, cmp.Or(removeKeys(ctx, c, bastion), await.ErrChanged)
 	}
-	return k, nil
+	return k, err
 }
 
 // bindKeys makes obj the owner of its Secret, so that the cluster collects the
@@ -164,54 +130,48 @@ func prepareKeys(ctx context.Context, c client.Client, bastion client.ObjectKey)
 // cleaning up after an earlier Bastion, has just removed it.
 func bindKeys(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, k *keys) error {
 	key := client.ObjectKeyFromObject(obj)
-	owner := []metav1.OwnerReference{{
-		APIVersion: extensionsv1alpha1.SchemeGroupVersion.String(), Kind: extensionsv1alpha1.BastionResource, Name: obj.Name, UID: obj.UID,
-	}}
 	return await.Retry(ctx, func(ctx context.Context) error {
-		secret := secretAt(key)
-		err := await.Get(ctx, c, secret)
-		if await.Absent(err) {
-			secret = secretAt(key)
-			secret.OwnerReferences = owner
-			k.writeTo(secret)
-			return k.hider().inError(await.Explain("create", secretAt(key), c.Create(ctx, secret)))
+		before := secretAt(key)
+		found, err := await.Find(ctx, c, before)
+		if found {
+			err = checkOurs(before)
 		}
 		if err != nil {
 			return err
 		}
-		if err := checkOurs(secret); err != nil {
-			return err
-		}
-		if len(secret.OwnerReferences) > 0 {
-			if secret.OwnerReferences[0].UID == obj.UID {
+		if len(before.OwnerReferences) > 0 {
+			if before.OwnerReferences[0].UID == obj.UID {
 				return nil
 			}
-			// The owner is a predecessor, unless obj has been replaced by now.
+			// The owner is an earlier Bastion, unless obj has been replaced by now.
 			now := resourceAt(key)
-			if err := await.Get(ctx, c, now); err != nil || now.UID != obj.UID {
-				return client.IgnoreNotFound(err)
+			if found, err := await.Find(ctx, c, now); !found || now.UID != obj.UID {
+				return err
 			}
 		}
-		before := secret.DeepCopy()
-		secret.OwnerReferences = owner
-		k.writeTo(secret)
-		err = c.Patch(ctx, secret, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-		return k.hider().inError(await.Explain("patch", before, asConflict(err)))
+		secret := before.DeepCopy()
+		format.Put(&secret.ObjectMeta)
+		secret.Data = map[string][]byte{dataClientKey: k.client.private, dataHostKey: k.host.private}
+		secret.OwnerReferences = []metav1.OwnerReference{{
+			APIVersion: extensionsv1alpha1.SchemeGroupVersion.String(), Kind: extensionsv1alpha1.BastionResource, Name: obj.Name, UID: obj.UID,
+		}}
+		if !found {
+			return await.Create(ctx, c, secret)
+		}
+		return await.Patch(ctx, c, secret, before)
 	})
 }
 
 // removeKeys deletes the Secret unless a Bastion needs it. A run that creates a
-// Bastion after our look also writes the Secret, which fails the precondition.
+// Bastion after our read also writes the Secret, which fails the precondition.
 func removeKeys(ctx context.Context, c client.Client, bastion client.ObjectKey) error {
-	return await.Retry(ctx, func(ctx context.Context) error {
-		secret := secretAt(bastion)
-		if err := await.Get(ctx, c, secret); err != nil || !stamp.Ours(secret) {
-			return client.IgnoreNotFound(err)
-		}
-		if err := await.Get(ctx, c, resourceAt(bastion)); !await.Absent(err) && !await.KindMissing(err) {
-			return err
-		}
-		err := c.Delete(ctx, secret, client.Preconditions{ResourceVersion: new(secret.ResourceVersion)})
-		return await.Explain("delete", secret, client.IgnoreNotFound(err))
-	})
+	secret := secretAt(bastion)
+	if found, err := await.Find(ctx, c, secret); !found || !stamp.Ours(secret) {
+		return err
+	}
+	if err := await.Get(ctx, c, resourceAt(bastion)); !await.Absent(err) && !await.KindMissing(err) {
+		return err
+	}
+	err := c.Delete(ctx, secret, client.Preconditions{ResourceVersion: new(secret.ResourceVersion)})
+	return await.Explain("delete", secret, client.IgnoreNotFound(err))
 }

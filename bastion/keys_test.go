@@ -22,9 +22,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The keys", func() {
+var _ = Describe("The keys", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 	load := func(ctx context.Context, file string, obj client.Object) {
@@ -112,7 +113,7 @@ var _ = Describe("The keys", func() {
 			Eventually(seen.String).Should(ContainSubstring("held by"))
 			w.edit(func(obj *extensionsv1alpha1.Bastion) { obj.Status.LastOperation.Type = "Delete" })
 			var err error
-			Eventually(done).Should(Receive(&err))
+			Eventually(done, "7m", "1s").Should(Receive(&err))
 			expectHidden(err)
 		}, patience)
 	})

@@ -133,11 +133,11 @@ var _ = Describe("On a real API server", Label("real", "namespaces"), Ordered, C
 	It("goes through after the credentials were fixed, and bounds a stuck deletion", func(ctx SpecContext) {
 		newShoot(ctx, landscape.ShootOptions{})
 		shoot.Cloud.SetFailure(&cloud.Error{Code: "ERR_INFRA_UNAUTHENTICATED", Message: "bad credentials"})
-		Expect(bastion.Open(ctx, shoot.Client, options(func(o *bastion.Options) { o.KeepOnFailure = true }))).Error().To(MatchError(ContainSubstring("bad credentials")))
+		Expect(bastion.Open(ctx, shoot.Client, options(func(o *bastion.Options) { o.KeepOnFailure, o.Timeout = true, 2*time.Second }))).Error().To(MatchError(ContainSubstring("bad credentials")))
 		kept := resource().UID
 
 		shoot.Cloud.SetFailure(nil)
-		b := open(ctx, func(o *bastion.Options) { o.CleanupTimeout = 3 * time.Second })
+		b := open(ctx, func(o *bastion.Options) { o.CleanupTimeout = time.Second })
 		Expect(resource().UID).To(Equal(kept))
 
 		shoot.Cloud.SetFailure(&cloud.Error{Code: "ERR_INFRA_DEPENDENCIES", Message: "still attached"})

@@ -67,7 +67,7 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 // this package did not make is left alone, with [ErrNotOurs].
 func Remove(ctx context.Context, c client.Client, namespace, name string) error {
 	obj := resourceAt(client.ObjectKey{Namespace: namespace, Name: name})
-	going, err := deleteIf(ctx, c, obj, func() bool { return stamp.Ours(obj) })
+	going, err := extension.DeleteIf(ctx, c, obj, func() bool { return stamp.Ours(obj) })
 	if err != nil {
 		return err
 	}
@@ -122,20 +122,20 @@ func ReadAccess(ctx context.Context, c client.Reader, namespace, name string) (A
 
 // readDeployment reads a Bastion that some run has deployed.
 func readDeployment(ctx context.Context, c client.Reader, key client.ObjectKey) (*deployment, error) {
-	obj := resourceAt(key)
-	found, err := get(ctx, c, obj)
-	if err != nil {
-		return nil, err
-	}
-	if !found || obj.DeletionTimestamp != nil {
-		return nil, fmt.Errorf("read Bastion %s: %w, or was never deployed", key, ErrGone)
-	}
-	if err := checkOurs(obj); err != nil {
-		return nil, err
-	}
-	k, err := keysOf(ctx, c, obj)
+	d := &deployment{obj: resourceAt(key)}
+	err := await.Retry(ctx, func(ctx context.Context) error {
+		found, err := await.Find(ctx, c, d.obj)
+		if !found || d.obj.DeletionTimestamp != nil {
+			return cmp.Or(err, fmt.Errorf("%w, or was never deployed", ErrGone))
+		}
+		if err := checkOurs(d.obj); err != nil {
+			return err
+		}
+		d.keys, err = keysOf(ctx, c, d.obj)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("read Bastion %s: %w", key, err)
 	}
-	return &deployment{obj: obj, keys: k}, nil
+	return d, nil
 }

@@ -11,9 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("A tool", func() {
+var _ = Describe("A tool", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 
@@ -42,8 +43,8 @@ var _ = Describe("A tool", func() {
 		access, err := bastion.ReadAccess(ctx, w.client, namespace, name)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(access.ClientKey).To(Equal(w.secret().Data["client-key"]))
-		Expect(access.HostKey).To(Equal(w.server.hostKey.PublicKey()))
-		Expect(fmt.Sprintf("%+v", access)).To(Equal(fmt.Sprintf("core@127.0.0.1:%d", w.server.port)))
+		Expect(access.HostKey).To(Equal(w.server.ssh.HostKey()))
+		Expect(fmt.Sprintf("%+v", access)).To(Equal(fmt.Sprintf("core@127.0.0.1:%d", port)))
 		Expect(json.Marshal(access)).NotTo(ContainSubstring("ClientKey"))
 		Expect(w.written()).To(BeEmpty())
 	}, patience)

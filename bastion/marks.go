@@ -16,7 +16,7 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// What we write on the Bastion and its Secret. Later releases must read it.
+// What we write on the Bastion and its Secret. Later releases must be able to read it.
 const (
 	format stamp.Format = "1"
 
@@ -50,7 +50,7 @@ func checkOurs(obj client.Object) error {
 
 func holderOf(obj *extensionsv1alpha1.Bastion) string { return obj.Annotations[annotationHolder] }
 
-// newHolder returns a token that is unique and tells a person where to look.
+// newHolder returns a unique name for this run, which tells a person where it runs.
 func newHolder() string {
 	host, _ := os.Hostname()
 	return fmt.Sprintf("%s/%d/%s", cmp.Or(host, "unknown"), os.Getpid(), strings.ToLower(rand.Text()[:10]))

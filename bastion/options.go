@@ -3,7 +3,6 @@ package bastion
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gardenboot/gardenboot/internal/problems"
 	"github.com/gardenboot/gardenboot/internal/stamp"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -85,48 +85,27 @@ type Options struct {
 
 var userName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9._-]{0,31}$`)
 
-// validate names every wrong field. Package bootstrap unwraps the list from New.
-func (o Options) validate() field.ErrorList {
-	var errs field.ErrorList
-	checkName := func(name, value string, check func(string) []string) {
-		if value == "" {
-			errs = append(errs, field.Required(field.NewPath(name), ""))
-		} else if problems := check(value); len(problems) > 0 {
-			errs = append(errs, field.Invalid(field.NewPath(name), value, problems[0]))
-		}
+// validate names every wrong field. Package bootstrap relies on each problem
+// starting with the field's name.
+func (o Options) validate() problems.List {
+	var wrong problems.List
+	longest := validation.DNS1123SubdomainMaxLength - len(secretPrefix)
+	wrong.Require(len(o.Name) <= longest && len(validation.IsDNS1123Subdomain(o.Name)) == 0, "Name: %q is not a DNS name in lower case of at most %d characters", o.Name, longest)
+	wrong.Require(len(validation.IsDNS1123Label(o.Namespace)) == 0, "Namespace: %q is not a DNS label in lower case", o.Namespace)
+	wrong.Require(o.Type != "", `Type: is required; name the provider extension, such as "aws"`)
+	wrong = append(wrong, o.validateIngress()...)
+	wrong.Require(o.User == "" || userName.MatchString(o.User), "User: %q must be at most 32 letters, digits, '.', '_' or '-', and start with a letter or '_'", o.User)
+	wrong.Require(o.Port >= 0 && o.Port <= 65535, "Port: %d must be between 1 and 65535, or zero for 22", o.Port)
+	wrong.Require(o.Timeout >= 0, "Timeout: is negative")
+	wrong.Require(o.CleanupTimeout >= 0, "CleanupTimeout: is negative")
+	_, err := decodeConfig(o.ProviderConfig)
+	wrong.Require(err == nil, "ProviderConfig: must be a JSON object")
+	for _, err := range metav1validation.ValidateLabels(o.Labels, field.NewPath("Labels")) {
+		wrong.Addf("%v", err)
 	}
-	checkName("Name", o.Name, func(name string) []string {
-		if limit := validation.DNS1123SubdomainMaxLength - len(secretPrefix); len(name) > limit {
-			return []string{validation.MaxLenError(limit)}
-		}
-		return validation.IsDNS1123Subdomain(name)
-	})
-	checkName("Namespace", o.Namespace, validation.IsDNS1123Label)
-	if o.Type == "" {
-		errs = append(errs, field.Required(field.NewPath("Type"), `name the provider extension, such as "aws"`))
-	}
-	errs = append(errs, o.validateIngress()...)
-
-	if o.User != "" && !userName.MatchString(o.User) {
-		errs = append(errs, field.Invalid(field.NewPath("User"), o.User, "must be at most 32 letters, digits, '.', '_' or '-', and start with a letter or '_'"))
-	}
-	if o.Port < 0 || o.Port > 65535 {
-		errs = append(errs, field.Invalid(field.NewPath("Port"), o.Port, "must be between 1 and 65535, or zero for 22"))
-	}
-	if o.Timeout < 0 {
-		errs = append(errs, field.Invalid(field.NewPath("Timeout"), o.Timeout.String(), "must not be negative"))
-	}
-	if o.CleanupTimeout < 0 {
-		errs = append(errs, field.Invalid(field.NewPath("CleanupTimeout"), o.CleanupTimeout.String(), "must not be negative"))
-	}
-	if _, err := decodeConfig(o.ProviderConfig); err != nil {
-		errs = append(errs, field.Invalid(field.NewPath("ProviderConfig"), field.OmitValueType{}, "must be a JSON object"))
-	}
-	errs = append(errs, metav1validation.ValidateLabels(o.Labels, field.NewPath("Labels"))...)
-	if value, set := o.Labels[stamp.Label]; set && value != stamp.Owner {
-		errs = append(errs, field.Forbidden(field.NewPath("Labels").Key(stamp.Label), fmt.Sprintf("is always %q, which marks the Bastion as ours", stamp.Owner)))
-	}
-	return errs
+	owner, set := o.Labels[stamp.Label]
+	wrong.Require(!set || owner == stamp.Owner, "Labels[%s]: is always %q, which marks the Bastion as ours", stamp.Label, stamp.Owner)
+	return wrong
 }
 
 // withDefaults returns a copy that shares nothing that the caller could change.

@@ -8,9 +8,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func gcp(o *bastion.Options) { o.Type = "gcp" }
@@ -24,14 +24,13 @@ func detected(addrs ...string) change {
 	}
 }
 
-var _ = Describe("Options", func() {
+var _ = Describe("Options", suite.FakeClock, func() {
 	DescribeTable("name every wrong field", func(o bastion.Options, want ...string) {
 		_, err := bastion.New(newWorld().client, o)
-		all, ok := errors.AsType[utilerrors.Aggregate](err)
-		Expect(ok).To(BeTrue())
+		Expect(err).To(HaveOccurred())
 		var fields []string
-		for _, wrong := range all.Errors() {
-			name, _, _ := strings.Cut(wrong.Error(), ": ")
+		for wrong := range strings.Lines(errors.Unwrap(err).Error()) {
+			name, _, _ := strings.Cut(wrong, ": ")
 			fields = append(fields, name)
 		}
 		Expect(fields).To(Equal(want))
@@ -48,7 +47,7 @@ var _ = Describe("Options", func() {
 	)
 
 	It("are checked by New, with the client", func() {
-		Expect(bastion.New(nil, bastion.Options{})).Error().To(MatchError(And(ContainSubstring("the client is nil"), ContainSubstring("Ingress: Required"))))
+		Expect(bastion.New(nil, bastion.Options{})).Error().To(MatchError(And(ContainSubstring("the client is nil"), ContainSubstring("Ingress: is required"))))
 	})
 
 	DescribeTable("on GCP refuse IPv6 before anything is made", func(ctx SpecContext, change change, want string) {
@@ -56,7 +55,7 @@ var _ = Describe("Options", func() {
 		Expect(bastion.Open(ctx, w.client, w.options(gcp, change))).Error().To(MatchError(ContainSubstring(want)))
 		Expect(w.written()).To(BeEmpty())
 	},
-		Entry("a range that was given", ingress("203.0.113.7/32", "2001:db8::/64"), "Ingress[1]: Invalid value: \"2001:db8::/64\": the provider gcp takes no IPv6", patience),
+		Entry("a range that was given", ingress("203.0.113.7/32", "2001:db8::/64"), "Ingress[1]: 2001:db8::/64: the provider gcp takes no IPv6", patience),
 		Entry("when nothing else was detected", detected("2001:db8::1"), "only IPv6 addresses were detected", patience),
 	)
 

@@ -40,7 +40,7 @@ var _ = Describe("The user data, on real OpenSSH,", Label("real", "namespaces"),
 	}
 	open := func(ctx context.Context, changes ...change) *bastion.Bastion {
 		GinkgoHelper()
-		b := w.deploy(ctx, append(changes, func(o *bastion.Options) { o.Port = 22 })...)
+		b := w.deploy(ctx, append(changes, func(o *bastion.Options) { o.Port, o.Via = 22, nil })...)
 		boot(ctx, w.bastion().Spec.UserData)
 		w.edit(func(obj *extensionsv1alpha1.Bastion) {
 			succeeded(obj)

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gardenboot/gardenboot/flow"
@@ -22,9 +22,9 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// strangerTimeout bounds the login of a guest whose ranges the Bastion does not
-// list. It is tried all the same, since some providers admit everyone.
-const strangerTimeout = 30 * time.Second
+// unlistedTimeout bounds the login of a guest whose ranges the Bastion does not
+// list. It is still tried, since some providers admit everyone.
+const unlistedTimeout = 30 * time.Second
 
 // errMoved ends a login whose address is no longer the Bastion's.
 var errMoved = errors.New("the Bastion's address has changed")
@@ -33,47 +33,40 @@ var errMoved = errors.New("the Bastion's address has changed")
 // is some time after the resource says Succeeded. While the bastion boots, the
 // host key of its image is refused and the login is tried again.
 //
-// It gives up after [Options.Timeout], at once on an error code that no retry
-// cures, and with [ErrGone] if the Bastion is deleted. Without Deploy it logs in
-// to the Bastion that another run deployed, and after Disconnect it logs in anew.
-// The error of a wait is the one that package bootstrap calls WaitError.
+// It gives up after [Options.Timeout], when an error code for authentication,
+// quota or configuration has lasted 6 minutes, and with [ErrGone] if the Bastion
+// is deleted. Without Deploy it logs in to the Bastion that another run deployed,
+// and after Disconnect it logs in anew. The error of a wait is the one that
+// package bootstrap calls WaitError.
 func (b *Bastion) Wait(ctx context.Context) error {
 	var (
 		d        *deployment
 		existing *link
-		hungUp   chan struct{}
+		session  context.Context
 	)
-	b.update(func() { b.visited, d, existing, hungUp = true, b.deployed, b.link, b.hungUp })
+	b.locked(func() { b.visited, d, existing, session = true, b.deployed, b.link, b.session })
 	if existing != nil && existing.deployment.sameAs(d) {
-		if b.check(ctx, existing); existing.gone.Err() == nil {
+		if _, gone := b.reread(ctx, existing.deployment); gone == nil {
 			return nil
 		}
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, b.options.Timeout)
-	var helper sync.WaitGroup
-	defer helper.Wait()
 	defer cancel()
-	helper.Go(func() {
-		select {
-		case <-hungUp:
-			cancel()
-		case <-ctx.Done():
-		}
-	})
+	defer context.AfterFunc(session, cancel)()
 
 	fresh, err := b.connect(ctx, d)
-	spare := fresh
-	b.update(func() {
+	unused := fresh
+	b.locked(func() {
 		switch {
-		case b.hungUp != hungUp:
+		case session.Err() != nil:
 			err = fmt.Errorf("wait for %s: %w", b.name(), net.ErrClosed)
 		case err == nil && (b.link == nil || !b.link.deployment.sameAs(fresh.deployment)):
-			spare, b.link, b.closed = b.link, fresh, false
+			unused, b.link, b.closed = b.link, fresh, false
 		}
 	})
-	if spare != nil {
-		_ = spare.conn.Close()
+	if unused != nil {
+		_ = unused.conn.Close()
 	}
 	return err
 }
@@ -96,10 +89,11 @@ func (d *deployment) lost(obj *extensionsv1alpha1.Bastion) error {
 
 func (b *Bastion) connect(ctx context.Context, d *deployment) (*link, error) {
 	if d == nil {
-		var err error
-		if d, err = readDeployment(ctx, b.client, b.key); err != nil {
+		stored, err := readDeployment(ctx, b.client, b.key)
+		if err != nil {
 			return nil, err
 		}
+		d = stored
 	}
 	for {
 		obj, err := b.waitForAddress(ctx, d)
@@ -108,7 +102,7 @@ func (b *Bastion) connect(ctx context.Context, d *deployment) (*link, error) {
 		}
 		conn, err := b.login(ctx, d, obj)
 		if err == nil {
-			return newLink(d, conn), nil
+			return &link{deployment: d, conn: conn, checking: semaphore.NewWeighted(1)}, nil
 		}
 		if !errors.Is(err, errMoved) {
 			return nil, err
@@ -116,16 +110,11 @@ func (b *Bastion) connect(ctx context.Context, d *deployment) (*link, error) {
 	}
 }
 
-func (b *Bastion) wait() await.Wait {
-	return await.Wait{Object: b.name(), Watch: extension.Watch(b.client, resourceAt(b.key))}
-}
-
 func (b *Bastion) waitForAddress(ctx context.Context, d *deployment) (*extensionsv1alpha1.Bastion, error) {
 	obj := d.obj.DeepCopy()
-	look, hidden := extension.Look(b.client, obj, d.since), hide(obj.Spec.UserData)
-	return obj, await.Until(ctx, b.client, b.wait(), func(ctx context.Context) (await.State, error) {
-		state, err := look(ctx)
-		state.LastError = hidden.Replace(state.LastError)
+	check := extension.Check(b.client, obj, d.since)
+	return obj, await.Until(ctx, b.client, extension.WaitFor(b.client, obj, 0), func(ctx context.Context) (await.State, error) {
+		state, err := check(ctx)
 		if errors.Is(err, extension.ErrGone) {
 			return state, ErrGone
 		}
@@ -142,7 +131,7 @@ func (b *Bastion) waitForAddress(ctx context.Context, d *deployment) (*extension
 	})
 }
 
-// login tries until sshd lets us in. It keeps an eye on the resource meanwhile,
+// login tries until sshd lets us in. It rereads the resource meanwhile,
 // since a deleted bastion looks just like one that is slow to boot.
 func (b *Bastion) login(ctx context.Context, d *deployment, obj *extensionsv1alpha1.Bastion) (*sshtarget.Conn, error) {
 	target, config, err := b.endpoint(d, obj)
@@ -150,24 +139,21 @@ func (b *Bastion) login(ctx context.Context, d *deployment, obj *extensionsv1alp
 		return nil, err
 	}
 	started, phase := time.Now(), "logging in at "+target.Addrs[0]
-	hint := fmt.Sprintf("it admits only %s: do you connect from there, and has its user data run?", ingressOf(obj))
 	flow.Status(ctx, phase)
 
-	loginCtx, stop := context.WithCancelCause(ctx)
-	var lookout sync.WaitGroup
-	defer lookout.Wait()
-	defer stop(nil)
+	loginCtx, stop := cancelOnError(ctx, func(ctx context.Context) error {
+		now, gone := b.reread(ctx, d)
+		if gone == nil && now != nil && !slices.Equal(hostsOf(now), hostsOf(obj)) {
+			return errMoved
+		}
+		return gone
+	})
+	defer stop()
 	if !overlap(ingressOf(obj), b.options.Ingress) {
 		var cancel context.CancelFunc
-		loginCtx, cancel = context.WithTimeout(loginCtx, strangerTimeout)
+		loginCtx, cancel = context.WithTimeout(loginCtx, unlistedTimeout)
 		defer cancel()
 	}
-	lookout.Go(func() {
-		if err := b.watchLogin(flow.WithStatus(loginCtx, nil), d, hostsOf(obj)); err != nil {
-			stop(err)
-		}
-	})
-
 	conn, err := sshtarget.Wait(loginCtx, target, config)
 	if err == nil {
 		return conn, nil
@@ -177,28 +163,9 @@ func (b *Bastion) login(ctx context.Context, d *deployment, obj *extensionsv1alp
 	case errors.Is(cause, ErrGone), errors.Is(cause, errMoved):
 		failure.Err = cause
 	case errors.Is(loginCtx.Err(), context.DeadlineExceeded):
-		failure.Hint = hint
+		failure.Hint = fmt.Sprintf("it admits only %s: do you connect from there, and has its user data run?", ingressOf(obj))
 	}
 	return nil, failure
-}
-
-// watchLogin returns why the login is pointless, or nil if it cannot tell.
-func (b *Bastion) watchLogin(ctx context.Context, d *deployment, hosts []string) (reason error) {
-	_ = await.Until(ctx, b.client, b.wait(), func(ctx context.Context) (await.State, error) {
-		obj := resourceAt(b.key)
-		switch err := await.Get(ctx, b.client, obj); {
-		case await.Absent(err):
-			reason = ErrGone
-		case err != nil:
-			return await.State{}, err
-		default:
-			if reason = d.lost(obj); reason == nil && !slices.Equal(hostsOf(obj), hosts) {
-				reason = errMoved
-			}
-		}
-		return await.State{Done: reason != nil}, nil
-	})
-	return reason
 }
 
 func (b *Bastion) endpoint(d *deployment, obj *extensionsv1alpha1.Bastion) (sshtarget.Target, sshtarget.Config, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 type dialerFunc func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -23,7 +24,7 @@ func (f dialerFunc) DialContext(ctx context.Context, network, addr string) (net.
 	return f(ctx, network, addr)
 }
 
-var _ = Describe("Wait", func() {
+var _ = Describe("Wait", suite.FakeClock, func() {
 	var (
 		w      *world
 		status *lines
@@ -51,7 +52,7 @@ var _ = Describe("Wait", func() {
 		Expect(w.server.counts().logins).To(Equal(1))
 	}, patience)
 
-	It("says at the timeout why the login failed and whom the bastion admits", Label("slow"), func(ctx SpecContext) {
+	It("says at the timeout why the login failed and whom the bastion admits", func(ctx SpecContext) {
 		b := w.deploy(ctx, func(o *bastion.Options) { o.Timeout = 2 * time.Second })
 		w.edit(succeeded)
 		Expect(b.Wait(ctx)).To(And(MatchError(context.DeadlineExceeded), MatchError(sshtarget.ErrHostKeyMismatch),
@@ -66,7 +67,7 @@ var _ = Describe("Wait", func() {
 		Eventually(done).Should(Receive(Succeed()))
 	}, patience)
 
-	It("fails at once on a hopeless code, and keeps it", func(ctx SpecContext) {
+	It("fails on a severe code that lasts, and keeps it", func(ctx SpecContext) {
 		b := w.deploy(ctx)
 		w.edit(failed("no more VMs", gardencorev1beta1.ErrorInfraQuotaExceeded))
 		var coder interface {
@@ -76,7 +77,7 @@ var _ = Describe("Wait", func() {
 		Expect(coder.Codes()).To(ConsistOf(gardencorev1beta1.ErrorInfraQuotaExceeded))
 	}, patience)
 
-	It("ignores a Succeeded from before its own change", Label("slow"), func(ctx SpecContext) {
+	It("ignores a Succeeded from before its own change", func(ctx SpecContext) {
 		w.open(ctx)
 		b := w.deploy(ctx, ingress("203.0.112.0/23"))
 		w.edit(func(obj *extensionsv1alpha1.Bastion) { delete(obj.Annotations, operation) })
@@ -86,7 +87,7 @@ var _ = Describe("Wait", func() {
 		Eventually(done).Should(Receive(Succeed()))
 	}, patience)
 
-	It("asks for the extension when nobody reconciles", Label("slow"), func(ctx SpecContext) {
+	It("asks for the extension when nobody reconciles", func(ctx SpecContext) {
 		b := w.deploy(ctx, func(o *bastion.Options) { o.Timeout = time.Second })
 		Expect(b.Wait(ctx)).To(MatchError(ContainSubstring(`is an extension of type "local" running`)))
 	}, patience)
@@ -107,7 +108,7 @@ var _ = Describe("Wait", func() {
 		b := w.deploy(ctx, func(o *bastion.Options) {
 			o.Via = dialerFunc(func(ctx context.Context, network, addr string) (net.Conn, error) {
 				if host, port, _ := net.SplitHostPort(addr); host == "new.test" {
-					return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:"+port)
+					return w.server.DialContext(ctx, network, "127.0.0.1:"+port)
 				}
 				return nil, errors.New("no route to " + addr)
 			})

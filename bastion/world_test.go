@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -47,7 +48,7 @@ type world struct {
 func newWorld() *world {
 	scheme := runtime.NewScheme()
 	Expect(errors.Join(corev1.AddToScheme(scheme), extensionsv1alpha1.AddToScheme(scheme))).To(Succeed())
-	w := &world{raw: fake.NewClientBuilder().WithScheme(scheme).Build(), server: newServer()}
+	w := &world{raw: fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(clienttesting.NewObjectTracker(scheme, nil)).Build(), server: newServer()}
 	w.client = interceptor.NewClient(w.raw, interceptor.Funcs{
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 			return w.request(ctx, "get", obj, func() error { return c.Get(ctx, key, obj, opts...) })
@@ -132,7 +133,7 @@ func ingress(ranges ...string) change {
 }
 
 func (w *world) options(changes ...change) bastion.Options {
-	o := bastion.Options{Name: name, Namespace: namespace, Type: "local", Port: w.server.port}
+	o := bastion.Options{Name: name, Namespace: namespace, Type: "local", Port: port, Via: w.server}
 	for _, change := range slices.Insert(changes, 0, ingress("203.0.113.0/24")) {
 		change(&o)
 	}

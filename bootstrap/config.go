@@ -21,8 +21,6 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-const defaultUser = "gardener"
-
 // Config says which machines to reach, and how. It needs a key in SSH.Signers,
 // and either Client and Worker, or Static, or all three.
 type Config struct {
@@ -135,7 +133,7 @@ func (c Config) clone() Config {
 // withDefaults returns a copy in which no zero value stands for a default.
 func (c Config) withDefaults() Config {
 	c = c.clone()
-	c.SSH.User = cmp.Or(c.SSH.User, defaultUser)
+	c.SSH.User = cmp.Or(c.SSH.User, "gardener")
 	c.Timeouts = Timeouts{
 		Worker:   cmp.Or(c.Timeouts.Worker, 10*time.Minute),
 		Machines: cmp.Or(c.Timeouts.Machines, 10*time.Minute),
@@ -159,12 +157,4 @@ func (c Config) withDefaults() Config {
 		}
 	}
 	return c
-}
-
-// route says which of m's addresses can be reached.
-func (c Config) route(m Machine) sshtarget.Route {
-	if c.Internal || c.Bastion != nil || c.SSH.Via != nil || len(c.SSH.Jumps) > 0 || m.Via != nil {
-		return sshtarget.ViaBastion
-	}
-	return sshtarget.Direct
 }

@@ -21,12 +21,17 @@ const eachLimit = 32
 // and gives [ErrNotReady], as the zero value does.
 type Connector struct {
 	mu       sync.Mutex
+	logins   logins
+	bastions []*bastion.Bastion // one for each run of the graph, latest first
+	hungUp   bool
+	failed   bool // whether the flow has failed, which decides if the Bastion is kept
+}
+
+// logins are the result of one run. They are replaced, never changed.
+type logins struct {
 	config   Config
 	machines []Machine
 	links    map[string]*sshtarget.Conn // by machine name
-	bastions []*bastion.Bastion         // one for each run of the graph, latest first
-	hungUp   bool
-	failed   bool // the flow did, which decides whether the Bastion is kept
 }
 
 // Machines returns a copy of the machines: the Worker's, oldest first and then
@@ -35,7 +40,7 @@ type Connector struct {
 func (c *Connector) Machines() []Machine {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return cloneMachines(c.machines)
+	return cloneMachines(c.logins.machines)
 }
 
 // Connect returns a handle on the login to the named machine. Closing it ends
@@ -44,25 +49,22 @@ func (c *Connector) Machines() []Machine {
 // A Machine that is gone, has failed or was replaced gives [ErrMachineGone].
 // If the bootstrap cluster cannot tell within 2 s, it is taken to be there.
 func (c *Connector) Connect(ctx context.Context, machine string) (*sshtarget.Conn, error) {
-	config, machines, links, err := c.ready(ctx)
+	s, err := c.ready(ctx)
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(machines, func(m Machine) bool { return m.Name == machine })
+	names := machineNames(s.machines)
+	i := slices.Index(names, machine)
 	if i < 0 {
-		var names []string
-		for _, m := range machines {
-			names = append(names, m.Name)
-		}
 		return nil, fmt.Errorf("%w: %q is not among %q", ErrUnknownMachine, machine, names)
 	}
-	if err := knownGone(ctx, config, machines[i:i+1])[machine]; err != nil {
+	if err := knownGone(ctx, s.config, s.machines[i:i+1])[machine]; err != nil {
 		return nil, &MachineError{Machine: machine, Err: err}
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return links[machine].Borrow(), nil
+	return s.links[machine].Borrow(), nil
 }
 
 // Each calls fn for every machine, up to 32 at once, and returns when all calls
@@ -70,36 +72,27 @@ func (c *Connector) Connect(ctx context.Context, machine string) (*sshtarget.Con
 // or panic does not stop the others: each is a [*MachineError], and they are
 // joined in the order of [Connector.Machines].
 func (c *Connector) Each(ctx context.Context, fn func(context.Context, Machine, *sshtarget.Conn) error) error {
-	config, machines, links, err := c.ready(ctx)
+	s, err := c.ready(ctx)
 	if err != nil {
 		return err
 	}
-	gone, copies := knownGone(ctx, config, machines), cloneMachines(machines)
-	errs := inParallel(len(machines), eachLimit, func(i int) error {
-		if err := errors.Join(ctx.Err(), gone[machines[i].Name]); err != nil {
+	gone, copies := knownGone(ctx, s.config, s.machines), cloneMachines(s.machines)
+	errs := inParallel(len(copies), eachLimit, func(i int) error {
+		m := copies[i]
+		if err := errors.Join(ctx.Err(), gone[m.Name]); err != nil {
 			return err
 		}
-		conn := links[machines[i].Name].Borrow()
+		conn := s.links[m.Name].Borrow()
 		defer conn.Close()
-		return fn(ctx, copies[i], conn)
+		return fn(ctx, m, conn)
 	})
-	for i, err := range errs {
-		if err != nil {
-			errs[i] = &MachineError{Machine: machines[i].Name, Err: err}
-		}
-	}
-	return errors.Join(errs...)
+	return joinMachineErrors(s.machines, errs)
 }
 
 // Disconnect hangs up on the machines and the bastion, and deletes nothing.
 // Later calls give net.ErrClosed, except that Close still removes the Bastion.
 func (c *Connector) Disconnect() error {
-	bastions, _ := c.hangUp()
-	var errs []error
-	for _, b := range bastions {
-		errs = append(errs, b.Disconnect())
-	}
-	return errors.Join(errs...)
+	return c.hangUp(func(b *bastion.Bastion, _ bool) error { return b.Disconnect() })
 }
 
 // Close hangs up and, if this run holds the Bastion and was not told to keep it,
@@ -107,16 +100,12 @@ func (c *Connector) Disconnect() error {
 // has ended. The Worker and its machines stay. Close may be called twice, but
 // not while the tasks from [AddTo] run.
 func (c *Connector) Close(ctx context.Context) error {
-	bastions, failed := c.hangUp()
-	leave := (*bastion.Bastion).Close
-	if failed {
-		leave = (*bastion.Bastion).Abort
-	}
-	var errs []error
-	for _, b := range bastions {
-		errs = append(errs, leave(b, ctx))
-	}
-	return errors.Join(errs...)
+	return c.hangUp(func(b *bastion.Bastion, failed bool) error {
+		if failed {
+			return b.Abort(ctx)
+		}
+		return b.Close(ctx)
+	})
 }
 
 // abort is Close for a flow that has failed.
@@ -127,15 +116,23 @@ func (c *Connector) abort(ctx context.Context) error {
 	return c.Close(ctx)
 }
 
-func (c *Connector) hangUp() (bastions []*bastion.Bastion, failed bool) {
+// hangUp closes the links to the machines, and calls leave for each Bastion.
+func (c *Connector) hangUp(leave func(b *bastion.Bastion, failed bool) error) (err error) {
 	c.mu.Lock()
 	c.hungUp = true
-	links, bastions, failed := c.links, c.bastions, c.failed
+	links, bastions, failed := c.logins.links, c.bastions, c.failed
 	c.mu.Unlock()
+	closeAll(links)
+	for _, b := range bastions {
+		err = errors.Join(err, leave(b, failed))
+	}
+	return err
+}
+
+func closeAll(links map[string]*sshtarget.Conn) {
 	for _, link := range links {
 		_ = link.Close() // never fails
 	}
-	return bastions, failed
 }
 
 // reset prepares for a run of the graph, which may not be the first.
@@ -143,26 +140,27 @@ func (c *Connector) reset() {
 	_ = c.Disconnect()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.machines, c.links, c.hungUp, c.failed = nil, nil, false, false
+	c.logins, c.hungUp, c.failed = logins{}, false, false
 }
 
-// hold keeps the earlier handles too: one of them is the holder until b takes over.
-func (c *Connector) hold(b *bastion.Bastion) {
+// addBastion keeps the handles of earlier runs too, since one of them has to
+// delete the Bastion if b fails before it has taken that over.
+func (c *Connector) addBastion(b *bastion.Bastion) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.bastions = append([]*bastion.Bastion{b}, c.bastions...)
 }
 
-// adopt takes the links of machines out of byIdentity.
+// adopt makes the Connector ready, and moves the machines' links out of byIdentity.
 func (c *Connector) adopt(config Config, machines []Machine, byIdentity map[string]*sshtarget.Conn) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hungUp {
 		return errHungUp
 	}
-	c.config, c.machines, c.links = config, machines, map[string]*sshtarget.Conn{}
+	c.logins = logins{config: config, machines: machines, links: map[string]*sshtarget.Conn{}}
 	for _, m := range machines {
-		c.links[m.Name] = byIdentity[config.identity(m)]
+		c.logins.links[m.Name] = byIdentity[config.identity(m)]
 		delete(byIdentity, config.identity(m))
 	}
 	return nil
@@ -170,15 +168,14 @@ func (c *Connector) adopt(config Config, machines []Machine, byIdentity map[stri
 
 var errHungUp = fmt.Errorf("the Connector has hung up: %w", net.ErrClosed)
 
-// ready returns what adopt set, which is never changed in place.
-func (c *Connector) ready(ctx context.Context) (Config, []Machine, map[string]*sshtarget.Conn, error) {
+func (c *Connector) ready(ctx context.Context) (logins, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.links == nil:
-		return Config{}, nil, nil, ErrNotReady
+	case c.logins.links == nil:
+		return logins{}, ErrNotReady
 	case c.hungUp:
-		return Config{}, nil, nil, errHungUp
+		return logins{}, errHungUp
 	}
-	return c.config, c.machines, c.links, ctx.Err()
+	return c.logins, ctx.Err()
 }

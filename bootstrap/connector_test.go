@@ -16,9 +16,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The Connector", func() {
+var _ = Describe("The Connector", suite.FakeClock, func() {
 	It("keeps the link when a handle is closed, and hands out copies", func() {
 		w := newReadyWorld("m")
 		s := w.boot("vm-m:22")
@@ -59,7 +60,7 @@ var _ = Describe("The Connector", func() {
 		Entry("given up", func(m *machinev1alpha1.Machine) { m.UID = "1" }, inPhase("Failed")),
 	)
 
-	It("works on when the bootstrap cluster no longer answers", Label("slow"), func() {
+	It("works on when the bootstrap cluster no longer answers", func() {
 		w := newReadyWorld("m")
 		var silent atomic.Bool
 		w.intercept(interceptor.Funcs{List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
@@ -74,7 +75,7 @@ var _ = Describe("The Connector", func() {
 		Expect(conn.Connect(w.ctx, "m")).NotTo(BeNil())
 	})
 
-	It("runs Each in parallel and bounded, past failures and panics", Label("slow"), func() {
+	It("runs Each in parallel and bounded, past failures and panics", func() {
 		var machines []string
 		for i := range 40 {
 			machines = append(machines, fmt.Sprintf("m%02d", i))

@@ -55,3 +55,23 @@ func (e *MachineError) Error() string { return fmt.Sprintf("machine %s: %v", e.M
 
 // Unwrap returns the cause.
 func (e *MachineError) Unwrap() error { return e.Err }
+
+// causesError has the message of its error, and also matches causes in errors.Is
+// and errors.As.
+type causesError struct {
+	error
+	causes error
+}
+
+func (e causesError) Unwrap() error { return errors.Join(e.error, e.causes) }
+
+// joinMachineErrors joins errs, each under the name of the machine at its index.
+func joinMachineErrors(machines []Machine, errs []error) error {
+	var named []error
+	for i, err := range errs {
+		if err != nil {
+			named = append(named, &MachineError{Machine: machines[i].Name, Err: err})
+		}
+	}
+	return errors.Join(named...)
+}

@@ -16,13 +16,13 @@ import (
 // goneCheckTimeout keeps a slow bootstrap cluster from holding up SSH.
 const goneCheckTimeout = 2 * time.Second
 
-// tracks reports whether the cluster can say if one of machines has gone.
+// tracks reports whether the cluster has a Machine object for one of machines.
 func (c Config) tracks(machines []Machine) bool {
 	return c.Client != nil && c.Worker != nil && slices.ContainsFunc(machines, func(m Machine) bool { return !m.SelfManaged })
 }
 
 // goneMachines returns, by name, an ErrMachineGone for each of the Worker's
-// machines that no longer stands.
+// machines that was deleted, replaced or has failed.
 func goneMachines(ctx context.Context, c Config, machines []Machine) (map[string]error, error) {
 	var list machinev1alpha1.MachineList
 	if err := await.List(ctx, c.Client, &list, client.InNamespace(c.Worker.Namespace)); err != nil {
@@ -47,7 +47,8 @@ func goneMachines(ctx context.Context, c Config, machines []Machine) (map[string
 	return gone, nil
 }
 
-// knownGone is goneMachines for a cluster that may have been thrown away.
+// knownGone is goneMachines, but takes no answer for none being gone: the
+// bootstrap cluster may have been thrown away by now.
 func knownGone(ctx context.Context, c Config, machines []Machine) map[string]error {
 	if !c.tracks(machines) {
 		return nil
@@ -58,8 +59,8 @@ func knownGone(ctx context.Context, c Config, machines []Machine) map[string]err
 	return gone
 }
 
-// waitGone returns an ErrMachineGone as soon as one of machines goes. It is only
-// a short cut, so it returns nil if it cannot tell.
+// waitGone returns an ErrMachineGone as soon as one of machines goes. It only
+// saves waiting for a timeout, so it returns nil if it cannot tell.
 func waitGone(ctx context.Context, c Config, machines []Machine) error {
 	if !c.tracks(machines) {
 		return nil

@@ -22,13 +22,13 @@ import (
 )
 
 // The host key Secret has one entry for each machine: under its identity, its
-// key as a line of authorized_keys. Later releases must read this.
+// key as a line of authorized_keys. Later releases must be able to read this.
 const (
 	hostKeySecret              = "gardenboot-host-keys"
 	hostKeyFormat stamp.Format = "1"
 )
 
-// needsKeyStore reports whether a machine is left without a rule for its host key.
+// needsKeyStore reports whether a machine has no other way to verify its host key.
 func (c Config) needsKeyStore(machines []Machine) bool {
 	return c.SSH.HostKeys == nil && slices.ContainsFunc(machines, func(m Machine) bool { return m.HostKey == nil })
 }
@@ -38,38 +38,24 @@ func (c Config) needsKeyStore(machines []Machine) bool {
 type keyStore struct {
 	client    client.Client
 	namespace string
-	writing   chan struct{} // a lock that a context can give up on
+	writing   chan struct{} // a lock whose wait a context can end
 
 	mu      sync.Mutex
 	stored  map[string][]byte // the Secret's data as last seen
-	pending map[string][]byte // for whoever writes next
+	pending map[string][]byte // keys that the next write stores
 }
 
 func newKeyStore(c client.Client, namespace string) *keyStore {
-	return &keyStore{client: c, namespace: namespace, writing: make(chan struct{}, 1), pending: map[string][]byte{}}
-}
-
-// load must succeed before the store is used.
-func (s *keyStore) load(ctx context.Context) error {
-	secret, err := s.read(ctx)
-	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.stored = secret.Data
-	}
-	return err
+	return &keyStore{client: c, namespace: namespace, writing: make(chan struct{}, 1), stored: map[string][]byte{}, pending: map[string][]byte{}}
 }
 
 // read returns the Secret, without a resource version if it does not exist.
 func (s *keyStore) read(ctx context.Context) (*corev1.Secret, error) {
-	meta := metav1.ObjectMeta{Namespace: s.namespace, Name: hostKeySecret}
-	secret := &corev1.Secret{ObjectMeta: meta}
-	switch err := await.Get(ctx, s.client, secret); {
-	case await.Absent(err):
-		hostKeyFormat.Put(&meta)
-		return &corev1.Secret{ObjectMeta: meta}, nil
-	case err != nil:
-		return nil, err
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: hostKeySecret}}
+	found, err := await.Find(ctx, s.client, secret)
+	if !found {
+		hostKeyFormat.Put(&secret.ObjectMeta)
+		return secret, err
 	}
 	return secret, hostKeyFormat.Check(secret)
 }
@@ -99,26 +85,31 @@ func (s *keyStore) Algorithms(_ context.Context, target string) ([]string, error
 
 func (s *keyStore) Check(_ context.Context, target, _ string, key ssh.PublicKey) error {
 	known, err := s.known(target)
-	if key = withoutCertificate(key); known == nil || bytes.Equal(known.Marshal(), key.Marshal()) {
+	key = withoutCertificate(key)
+	if known == nil || bytes.Equal(known.Marshal(), key.Marshal()) {
 		return err
 	}
 	return fmt.Errorf("%w: the server shows %s %s, but %s %s is remembered; if you know why it changed, forget the old key and run again: %s",
 		sshtarget.ErrHostKeyMismatch, key.Type(), ssh.FingerprintSHA256(key), known.Type(), ssh.FingerprintSHA256(known), s.forgetCommand(target))
 }
 
-// Remember writes the keys of all machines that wait for it in one request.
+// Remember stores target's key. The keys of machines that arrive while a write
+// is under way share the next one.
 func (s *keyStore) Remember(ctx context.Context, target string, key ssh.PublicKey) error {
+	if known, _ := s.known(target); known != nil {
+		return s.Check(ctx, target, "", key)
+	}
+	s.mu.Lock()
+	s.pending[entryName(target)] = ssh.MarshalAuthorizedKey(withoutCertificate(key))
+	s.mu.Unlock()
+	select {
+	case s.writing <- struct{}{}:
+		defer func() { <-s.writing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if known, _ := s.known(target); known == nil {
-		s.mu.Lock()
-		s.pending[entryName(target)] = ssh.MarshalAuthorizedKey(withoutCertificate(key))
-		s.mu.Unlock()
-		select {
-		case s.writing <- struct{}{}:
-			defer func() { <-s.writing }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if err := await.Retry(ctx, s.flush); err != nil {
+		if err := await.Retry(ctx, s.sync); err != nil {
 			err = fmt.Errorf("store the host key of %s: %w", target, err)
 			if ctx.Err() == nil {
 				return flow.Permanent(err)
@@ -129,38 +120,32 @@ func (s *keyStore) Remember(ctx context.Context, target string, key ssh.PublicKe
 	return s.Check(ctx, target, "", key) // another run may have stored one first
 }
 
-func (s *keyStore) flush(ctx context.Context) error {
-	s.mu.Lock()
-	batch := maps.Clone(s.pending)
-	s.mu.Unlock()
-	if len(batch) == 0 {
-		return nil
-	}
-	secret, err := s.read(ctx)
+// sync reads the Secret and adds the pending keys that it lacks. It must succeed
+// once before the store is used.
+func (s *keyStore) sync(ctx context.Context) error {
+	before, err := s.read(ctx)
 	if err != nil {
 		return err
 	}
-	before := secret.DeepCopy()
-	secret.Data = maps.Clone(batch)
+	secret := before.DeepCopy()
+	s.mu.Lock()
+	secret.Data = maps.Clone(s.pending)
+	s.mu.Unlock()
 	maps.Copy(secret.Data, before.Data) // a stored key is never replaced
 	switch {
+	case len(secret.Data) == len(before.Data):
 	case before.ResourceVersion == "":
-		err = await.Explain("create", before, s.client.Create(ctx, secret))
-	case len(secret.Data) > len(before.Data):
-		err = await.Explain("patch", before, s.client.Patch(ctx, secret, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+		err = await.Create(ctx, s.client, secret)
+	default:
+		err = await.Patch(ctx, s.client, secret, before)
 	}
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stored == nil {
-		s.stored = map[string][]byte{}
-	}
 	maps.Copy(s.stored, secret.Data)
-	for name := range batch {
-		delete(s.pending, name)
-	}
+	maps.DeleteFunc(s.pending, func(name string, _ []byte) bool { return s.stored[name] != nil })
 	return nil
 }
 

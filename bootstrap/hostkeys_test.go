@@ -22,9 +22,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Host keys", func() {
+var _ = Describe("Host keys", suite.FakeClock, func() {
 	var (
 		w      *world
 		secret *corev1.Secret

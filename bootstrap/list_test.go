@@ -6,9 +6,10 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("ListMachines", func() {
+var _ = Describe("ListMachines", suite.FakeClock, func() {
 	It("returns at once with the machines that have an address", func() {
 		w := newReadyWorld()
 		w.config.Static = []bootstrap.Machine{{Name: "metal", Addresses: hostname("metal")}}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func loopback(kind corev1.NodeAddressType) []corev1.NodeAddress {
@@ -26,7 +27,7 @@ func connectTo(machines ...bootstrap.Machine) func(context.Context, bootstrap.Co
 	}
 }
 
-var _ = Describe("Logging in", func() {
+var _ = Describe("Logging in", suite.FakeClock, func() {
 	machine := func(name string) *machinev1alpha1.Machine { return &machinev1alpha1.Machine{ObjectMeta: named(name)} }
 	spoil := func(w *world, name string, change change) {
 		m := machine(name)
@@ -67,7 +68,7 @@ var _ = Describe("Logging in", func() {
 		Expect(run.failure()).To(MatchError(bootstrap.ErrMachineGone))
 	})
 
-	It("times out with each machine's cause and a hint, and hangs up on the rest", Label("slow"), func() {
+	It("times out with each machine's cause and a hint, and hangs up on the rest", func() {
 		w := newReadyWorld("a", "b")
 		spoil(w, "b", unreachable)
 		w.config.SSH.Signers, w.config.Timeouts.Login = []ssh.Signer{newKey()}, 3*brief
@@ -81,7 +82,7 @@ var _ = Describe("Logging in", func() {
 		Eventually(fine.open.Load).Should(BeZero())
 	})
 
-	DescribeTable("without a bastion",
+	DescribeTable("without a bastion", suite.RealClock,
 		func(kind corev1.NodeAddressType, internal bool, want OmegaMatcher) {
 			w := newReadyWorld("m")
 			spoil(w, "m", func(m *machinev1alpha1.Machine) { m.Status.Addresses = loopback(kind) })
@@ -94,7 +95,7 @@ var _ = Describe("Logging in", func() {
 		Entry("otherwise says what there is and what to set", corev1.NodeInternalIP, false, MatchError(MatchRegexp(`127\.0\.0\.1.*Config.Bastion`))),
 	)
 
-	It("reaches a self-managed machine without a cluster, with its own user, port and host key", Label("slow"), func() {
+	It("reaches a self-managed machine without a cluster, with its own user, port and host key", suite.RealClock, func() {
 		w := newWorld()
 		s := w.boot("")
 		w.config = bootstrap.Config{SSH: sshtarget.Config{Signers: w.config.SSH.Signers}, Static: []bootstrap.Machine{
@@ -103,11 +104,11 @@ var _ = Describe("Logging in", func() {
 		Expect(w.run().connector().Connect(w.ctx, "metal")).NotTo(BeNil())
 		Eventually(s.user.Load).Should(Equal("root"))
 
-		w.config.Static[0].HostKey, w.config.Timeouts.Login = newKey().PublicKey(), 3*brief
+		w.config.Static[0].HostKey, w.config.Timeouts.Login = newKey().PublicKey(), brief
 		Expect(w.run().failure()).To(MatchError(sshtarget.ErrHostKeyMismatch))
 	})
 
-	It("reaches self-managed machines beside the Worker's, through the bastion or their own way", func() {
+	It("reaches self-managed machines beside the Worker's, through the bastion or their own way", suite.RealClock, func() {
 		w := newReadyWorld("m")
 		w.useBastion()
 		w.boot("behind:22")
@@ -121,7 +122,7 @@ var _ = Describe("Logging in", func() {
 		Expect(run.connector().Connect(w.ctx, "outside")).NotTo(BeNil())
 	})
 
-	It("reaches a self-managed machine through a jump host", func() {
+	It("reaches a self-managed machine through a jump host", suite.RealClock, func() {
 		w := newWorld()
 		jump, metal, keys := w.boot(""), w.boot("metal:22"), w.config.SSH.Signers
 		w.config = bootstrap.Config{

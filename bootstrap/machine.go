@@ -22,7 +22,8 @@ type Machine struct {
 	Pool string
 	// Region, Zone and InstanceType are the values for its Node's labels.
 	Region, Zone, InstanceType string
-	// ProviderID is the value for its Node's spec.providerID.
+	// ProviderID is the Machine object's spec.providerID. On some clouds its Node
+	// needs another form, which package node derives.
 	ProviderID string
 	// UID is the Machine object's UID.
 	UID types.UID
@@ -47,6 +48,14 @@ type Machine struct {
 	Via sshtarget.Dialer
 }
 
+func machineNames(machines []Machine) []string {
+	names := make([]string, len(machines))
+	for i, m := range machines {
+		names[i] = m.Name
+	}
+	return names
+}
+
 func cloneMachines(machines []Machine) []Machine {
 	machines = slices.Clone(machines)
 	for i := range machines {
@@ -56,7 +65,7 @@ func cloneMachines(machines []Machine) []Machine {
 }
 
 // sortMachines puts the Worker's machines first, so that adding a self-managed
-// one does not change which machine founds the cluster.
+// one does not change which machine comes first.
 func sortMachines(machines []Machine) {
 	slices.SortFunc(machines, func(a, b Machine) int {
 		switch {
@@ -70,7 +79,7 @@ func sortMachines(machines []Machine) {
 }
 
 // identity is the name that m's host key is remembered under. With the UID in
-// it, trust follows the machine and not its address or name.
+// it, a new machine with an old name or address is no mismatch.
 func (c Config) identity(m Machine) string {
 	name := m.Name
 	if !m.SelfManaged && c.Worker != nil {
@@ -82,26 +91,16 @@ func (c Config) identity(m Machine) string {
 	return name
 }
 
+// target returns the addresses of m that can be reached.
 func (c Config) target(m Machine) (sshtarget.Target, error) {
-	route := c.route(m)
-	target, err := sshtarget.FromAddresses(c.identity(m), m.Addresses, route)
-	if err != nil && route == sshtarget.Direct {
-		if _, other := sshtarget.FromAddresses(m.Name, m.Addresses, sshtarget.ViaBastion); other == nil {
+	target, err := sshtarget.FromAddresses(c.identity(m), m.Addresses, sshtarget.ViaBastion)
+	internal := c.Internal || c.Bastion != nil || c.SSH.Via != nil || len(c.SSH.Jumps) > 0 || m.Via != nil
+	if err == nil && !internal {
+		target, err = sshtarget.FromAddresses(c.identity(m), m.Addresses, sshtarget.Direct)
+		if err != nil {
 			err = fmt.Errorf("%w (%w)", err, ErrNeedsBastion)
 		}
 	}
 	target.Label = m.Name
 	return target, err
-}
-
-// login returns the settings for m, given those for all machines.
-func (m Machine) login(all sshtarget.Config) sshtarget.Config {
-	all.User, all.Port = cmp.Or(m.User, all.User), cmp.Or(m.Port, all.Port)
-	if m.HostKey != nil {
-		all.HostKeys = sshtarget.Pinned(m.HostKey)
-	}
-	if m.Via != nil {
-		all.Via, all.Jumps = m.Via, nil
-	}
-	return all
 }

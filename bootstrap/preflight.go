@@ -1,9 +1,11 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -23,57 +25,43 @@ const preflightTimeout = 30 * time.Second
 // Worker's companions, so the Cluster and the namespace need not exist yet. It
 // writes nothing, and does not call Prepare.
 func Preflight(ctx context.Context, c Config) error {
-	c = c.withDefaults()
-	if err := c.validate(true); err != nil || c.Worker == nil && c.Bastion == nil {
+	return c.withDefaults().preflight(ctx, false)
+}
+
+// preflight finds what would make a run fail later. It validates c, and then
+// makes its own checks of the cluster and the extra ones, all at once.
+func (c Config) preflight(ctx context.Context, attach bool, extra ...func(context.Context) error) error {
+	if err := c.validate(attach); err != nil || c.Worker == nil && c.Bastion == nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
-	defer cancel()
-	return c.check(ctx, c.checkUnmanaged)
-}
-
-// preflight finds what would make the run fail later, and writes nothing. For
-// Attach, the Config that it returns holds the cluster's Worker.
-func preflight(ctx context.Context, c Config, attach bool) (Config, error) {
-	if err := c.validate(!attach); err != nil {
-		return c, err
-	}
-	if c.Worker == nil && c.Bastion == nil {
-		return c, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
-	defer cancel()
-
-	if attach && c.Worker != nil {
-		worker := c.workerKey()
-		if err := await.Retry(ctx, func(ctx context.Context) error { return await.Get(ctx, c.Client, worker) }); err != nil {
-			return c, err
-		}
-		c.Worker = worker
-		c = c.withDefaults()
-		if err := c.validate(true); err != nil {
-			return c, err
-		}
-	}
-
-	return c, c.check(ctx, c.checkUnmanaged, c.checkCluster)
-}
-
-// check runs these checks, and those for c's Worker and Bastion, all at once.
-func (c Config) check(ctx context.Context, checks ...func(context.Context) error) error {
+	checks := slices.Insert(extra, 0, c.checkUnmanaged)
 	if c.Worker != nil {
 		checks = append(checks, c.checkOnlyWorker, c.checkMachinesReadable, c.checkHostKeysReadable)
 	}
 	if c.Bastion != nil {
 		checks = append(checks, c.checkBastionReadable)
 	}
+	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
+	defer cancel()
 	errs := inParallel(len(checks), len(checks), func(i int) error { return await.Retry(ctx, checks[i]) })
-	for _, err := range errs {
-		if err != nil && ctx.Err() != nil {
-			return err // an outage fails every check alike
-		}
+	if ctx.Err() != nil {
+		return cmp.Or(errs...) // an outage fails every check alike
 	}
 	return errors.Join(errs...)
+}
+
+// existingWorker reads the Worker that c names.
+func (c Config) existingWorker(ctx context.Context) (*extensionsv1alpha1.Worker, error) {
+	var v validator
+	v.client(c, &extensionsv1alpha1.Worker{})
+	v.workerName(c.Worker)
+	if err := v.err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
+	defer cancel()
+	worker := c.workerKey()
+	return worker, await.Retry(ctx, func(ctx context.Context) error { return await.Get(ctx, c.Client, worker) })
 }
 
 // workerKey returns an empty Worker with the name of ours.
@@ -126,7 +114,7 @@ func (c Config) checkOnlyWorker(ctx context.Context) error {
 }
 
 func (c Config) checkMachinesReadable(ctx context.Context) error {
-	_, err := takeCensus(ctx, c, c.Worker)
+	_, err := readPools(ctx, c, c.Worker)
 	return err
 }
 
@@ -139,9 +127,6 @@ func (c Config) checkHostKeysReadable(ctx context.Context) error {
 }
 
 func (c Config) checkBastionReadable(ctx context.Context) error {
-	err := await.Get(ctx, c.Client, &extensionsv1alpha1.Bastion{ObjectMeta: metav1.ObjectMeta{Namespace: c.Bastion.Namespace, Name: c.Bastion.Name}})
-	if await.Absent(err) {
-		return nil
-	}
+	_, err := await.Find(ctx, c.Client, &extensionsv1alpha1.Bastion{ObjectMeta: metav1.ObjectMeta{Namespace: c.Bastion.Namespace, Name: c.Bastion.Name}})
 	return err
 }

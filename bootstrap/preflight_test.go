@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"strings"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -21,9 +22,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Preflight", func() {
+var _ = Describe("Preflight", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()
@@ -67,6 +69,34 @@ var _ = Describe("Preflight", func() {
 			c.Worker, c.Bastion, c.Static = nil, nil, []bootstrap.Machine{{Name: "a", Addresses: hostname("a")}}
 		}, "SSH.HostKeys:", "Config.Internal"),
 	)
+
+	DescribeTable("refuses a pool that lacks what its cloud's extension takes for granted",
+		func(provider string, want ...string) {
+			w.config.Worker.Spec.Type, w.config.Worker.Spec.Pools[0].Zones = provider, nil
+			var lines []string
+			for _, field := range want {
+				lines = append(lines, "Worker.Spec.Pools[0]."+field+": is required by the provider "+provider)
+			}
+			Expect(refusal(lines...)).To(MatchError(bootstrap.ErrInvalidConfig))
+			Expect(w.config.Validate()).To(MatchError(HaveSuffix(":\n  " + strings.Join(lines, "\n  "))))
+		},
+		Entry(nil, "aws", "NodeTemplate", "Volume", "Zones"),
+		Entry(nil, "gcp", "NodeTemplate", "Volume", "Zones"),
+		Entry(nil, "azure", "Volume"),
+		Entry(nil, "openstack", "Zones"),
+	)
+
+	It("takes such a pool for another provider, and for a Worker that it does not deploy", func() {
+		w.config.Bastion, w.config.Internal, w.config.SSH.Via, w.config.Worker.Spec.Pools[0].Zones = nil, true, w, nil
+		for _, w.config.Worker.Spec.Type = range []string{"local", "metal"} {
+			Expect(bootstrap.Preflight(w.ctx, w.config)).To(Succeed())
+		}
+		w.config.Worker.Spec.Type = "aws"
+		w.create(w.config.Worker.DeepCopy())
+		w.machine("m")
+		w.start(bootstrap.Attach).connector()
+		Expect(bootstrap.NewWorker(w.config)).NotTo(BeNil())
+	})
 
 	It("refuses a namespace without a Cluster", func() {
 		Expect(w.Delete(w.ctx, &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: namespace}})).To(Succeed())
@@ -115,7 +145,7 @@ var _ = Describe("Preflight", func() {
 	)
 })
 
-var _ = Describe("Preflight alone", func() {
+var _ = Describe("Preflight alone", suite.FakeClock, func() {
 	It("needs no Cluster yet, and finds the rest", func() {
 		w := newWorld()
 		Expect(w.Delete(w.ctx, &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: namespace}})).To(Succeed())
@@ -128,7 +158,7 @@ var _ = Describe("Preflight alone", func() {
 	})
 })
 
-var _ = Describe("Config.Validate", func() {
+var _ = Describe("Config.Validate", suite.FakeClock, func() {
 	It("needs no client and no key, and finds the rest", func() {
 		c := bootstrap.Config{Worker: newWorld().config.Worker}
 		Expect(c.Validate()).To(Succeed())

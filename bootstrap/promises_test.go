@@ -11,10 +11,12 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The package", func() {
-	It("imports nothing of Gardener's root module, Helm, MCM's controllers or a test framework", Label("slow"), func() {
+var _ = Describe("The package", suite.FakeClock, func() {
+	It("imports nothing of Gardener's root module, Helm, MCM's controllers or a test framework", Label("slow"), suite.RealClock, func() {
 		out, err := exec.Command("go", "list", "-deps", "-f", "{{.ImportPath}} {{with .Module}}{{.Path}}{{end}}", ".").Output()
 		Expect(err).NotTo(HaveOccurred())
 		deps := strings.Split(strings.TrimSpace(string(out)), "\n")
@@ -23,7 +25,7 @@ var _ = Describe("The package", func() {
 			HaveSuffix(" github.com/gardener/gardener"),
 			HavePrefix("helm.sh/"),
 			And(HaveSuffix("/machine-controller-manager"), Not(ContainSubstring("/pkg/apis/"))),
-			MatchRegexp(`^(github.com/onsi/|github.com/stretchr/|go.uber.org/(goleak|mock))|/envtest|/client/fake|/internal/(landscape|sandbox)`),
+			MatchRegexp(`^(github.com/onsi/|github.com/stretchr/|go.uber.org/(goleak|mock))|/envtest|/client/fake|/test/rig/`),
 		)))
 	})
 
@@ -57,7 +59,7 @@ var _ = Describe("The package", func() {
 				}
 			}
 		},
-		Entry("a machine refuses the login", Label("slow"), func(*world) {}),
-		Entry("the bastion shows a wrong host key", Label("slow"), func(w *world) { w.config.Bastion.HostKeys = nil }),
+		Entry("a machine refuses the login", func(*world) {}),
+		Entry("the bastion shows a wrong host key", func(w *world) { w.config.Bastion.HostKeys = nil }),
 	)
 })

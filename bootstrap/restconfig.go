@@ -20,6 +20,10 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
+// adminTokenFile is where Gardener keeps the token of admin.conf on a control
+// plane machine, once the cluster is connected to a garden.
+const adminTokenFile = "/etc/kubernetes/admin-token"
+
 // RESTConfig returns a client configuration for the API server that runs on the
 // machine. Its connections go through SSH to the machine's own loopback, on the
 // port of the kubeconfig's server. They verify the kubeconfig's host name, use
@@ -29,6 +33,10 @@ import (
 // current context's server and inline credentials are taken. Exec plugins, auth
 // providers, file paths, plain HTTP and skipped verification are refused. No
 // error quotes the kubeconfig.
+//
+// The one path that is taken is the tokenFile /etc/kubernetes/admin-token, which
+// admin.conf has after "gardenadm connect". It is read from the machine, with
+// sudo and once; call RESTConfig again when the token has expired.
 func (c *Connector) RESTConfig(ctx context.Context, machine string, kubeconfig []byte) (*rest.Config, error) {
 	config, server, err := parseKubeconfig(kubeconfig)
 	if err != nil {
@@ -37,6 +45,13 @@ func (c *Connector) RESTConfig(ctx context.Context, machine string, kubeconfig [
 	conn, err := c.Connect(ctx, machine)
 	if err != nil {
 		return nil, err
+	}
+	if config.BearerTokenFile != "" {
+		token, err := conn.Sudo().ReadFile(ctx, adminTokenFile)
+		if err != nil {
+			return nil, &MachineError{Machine: machine, Err: fmt.Errorf("read the token of its kubeconfig: %w", err)}
+		}
+		config.BearerToken, config.BearerTokenFile = strings.TrimSpace(string(token)), ""
 	}
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialLoopback(ctx, conn, server) }
@@ -54,9 +69,7 @@ func dialLoopback(ctx context.Context, machine sshtarget.Dialer, server *url.URL
 		if err == nil {
 			return conn, nil
 		}
-		if first == nil {
-			first = err
-		}
+		first = cmp.Or(first, err)
 	}
 	return nil, first
 }
@@ -81,12 +94,15 @@ func parseKubeconfig(data []byte) (*rest.Config, *url.URL, error) {
 	if fields := unsafeFields(cluster, user); len(fields) > 0 {
 		return nil, nil, fmt.Errorf("it sets %s; only inline credentials and a verified server are taken", strings.Join(fields, ", "))
 	}
+	if !strings.Contains(cluster.Server, "://") {
+		cluster.Server = "https://" + cluster.Server
+	}
 	server, err := url.Parse(cluster.Server)
 	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil || server.RawQuery != "" {
 		return nil, nil, errors.New("its server is not a plain https URL")
 	}
 	return &rest.Config{
-		Host: cluster.Server, BearerToken: user.Token, Username: user.Username, Password: user.Password,
+		Host: cluster.Server, BearerToken: user.Token, BearerTokenFile: user.TokenFile, Username: user.Username, Password: user.Password,
 		TLSClientConfig: rest.TLSClientConfig{
 			ServerName: cluster.TLSServerName, CAData: cluster.CertificateAuthorityData,
 			CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
@@ -97,22 +113,14 @@ func parseKubeconfig(data []byte) (*rest.Config, *url.URL, error) {
 // unsafeFields names what would run a program here, read a local file, or trust
 // any server.
 func unsafeFields(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) []string {
-	var fields []string
-	for _, field := range []struct {
-		name string
-		set  bool
-	}{
-		{"insecure-skip-tls-verify", cluster.InsecureSkipTLSVerify},
-		{"certificate-authority", cluster.CertificateAuthority != ""},
-		{"client-certificate", user.ClientCertificate != ""},
-		{"client-key", user.ClientKey != ""},
-		{"tokenFile", user.TokenFile != ""},
-		{"exec", user.Exec != nil},
-		{"auth-provider", user.AuthProvider != nil},
-	} {
-		if field.set {
-			fields = append(fields, field.name)
-		}
+	set := map[string]bool{
+		"insecure-skip-tls-verify": cluster.InsecureSkipTLSVerify,
+		"certificate-authority":    cluster.CertificateAuthority != "",
+		"client-certificate":       user.ClientCertificate != "",
+		"client-key":               user.ClientKey != "",
+		"tokenFile":                user.TokenFile != "" && user.TokenFile != adminTokenFile,
+		"exec":                     user.Exec != nil,
+		"auth-provider":            user.AuthProvider != nil,
 	}
-	return fields
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(set)), func(name string) bool { return !set[name] })
 }

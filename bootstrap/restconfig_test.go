@@ -78,6 +78,8 @@ var _ = Describe("RESTConfig", func() {
 		Entry("an auth provider", kubeconfig(server, "auth-provider: {name: oidc}"), "sets auth-provider"),
 		Entry("file paths", kubeconfig(server+", certificate-authority: a", "client-certificate: b, client-key: c, tokenFile: d"),
 			"certificate-authority, client-certificate, client-key, tokenFile"),
+		Entry("a token file other than Gardener's", kubeconfig(server, "tokenFile: /etc/shadow"), "sets tokenFile"),
+		Entry("a password and no scheme", kubeconfig(`server: "u:`+token+`@example.com"`, ""), "https"),
 		Entry("skipped verification", kubeconfig(server+", insecure-skip-tls-verify: true", ""), "insecure-skip-tls-verify"),
 		Entry("plain HTTP", kubeconfig(`server: "http://example.com"`, ""), "https"),
 		Entry("a password in the URL", kubeconfig(`server: "https://u:`+token+`@example.com"`, ""), "https"),

@@ -16,12 +16,12 @@ import (
 // A wrong Config is [ErrInvalidConfig]. Run also refuses, before it creates
 // anything, a cluster that lacks a CRD, a right to read or the Cluster object,
 // that has another Worker in the namespace, or that Gardener manages. It never
-// costs a machine unless [Config.Update] is set; see [Worker.Deploy].
+// replaces or deletes a machine unless [Config.Update] is set; see [Worker.Deploy].
 //
 // After a failure or a cancellation, Run removes the Bastion unless it is to be
 // kept, which can outlast ctx by [Timeouts.Cleanup], and returns nil.
 func Run(ctx context.Context, c Config) (*Connector, error) {
-	return (&run{given: c.clone()}).alone(ctx)
+	return (&run{given: c.clone()}).runAlone(ctx)
 }
 
 // Attach is [Run] for a Worker that exists: it reads the Worker by name and
@@ -31,7 +31,7 @@ func Run(ctx context.Context, c Config) (*Connector, error) {
 // Attach shares a Bastion that is already there, and its Connector deletes only
 // one that it created and that no Run has taken over since.
 func Attach(ctx context.Context, c Config) (*Connector, error) {
-	return (&run{given: c.clone(), attach: true}).alone(ctx)
+	return (&run{given: c.clone(), attach: true}).runAlone(ctx)
 }
 
 // AttachOne is [Attach] for a single machine, which others that are down or
@@ -42,7 +42,7 @@ func AttachOne(ctx context.Context, c Config, choose func(context.Context, []Mac
 	if choose == nil {
 		return nil, fmt.Errorf("%w: AttachOne needs a function that chooses the machine", ErrInvalidConfig)
 	}
-	return (&run{given: c.clone(), attach: true, choose: choose}).alone(ctx)
+	return (&run{given: c.clone(), attach: true, choose: choose}).runAlone(ctx)
 }
 
 // AddTo adds the tasks of [Run] to g, behind after. The Connector works in tasks
@@ -57,8 +57,8 @@ func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*Connector, flow.ID) {
 	return r.connector, r.addTo(g, after)
 }
 
-// alone runs the tasks in a graph of their own.
-func (r *run) alone(ctx context.Context) (*Connector, error) {
+// runAlone runs the tasks in a graph of their own.
+func (r *run) runAlone(ctx context.Context) (*Connector, error) {
 	g := flow.New("bootstrap")
 	r.connector = new(Connector)
 	r.addTo(g, nil)
@@ -85,9 +85,9 @@ type run struct {
 }
 
 func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
-	// What Prepare may still add cannot be skipped beforehand.
+	// A task cannot be skipped if Prepare may still add what it works on.
 	noWorker := r.given.Worker == nil && r.given.Prepare == nil
-	// Beside a given Worker it rarely adds a Bastion, so the plan shows none.
+	// But Prepare rarely adds a Bastion to a given Worker, so the plan shows none.
 	noBastion := r.given.Bastion == nil && (r.given.Prepare == nil || r.given.Worker != nil)
 	const first = "Preflight"
 	suffix := freeSuffix(g, first)
@@ -132,9 +132,15 @@ func (r *run) preflight(ctx context.Context) error {
 			return fmt.Errorf("prepare the Config: %w", err)
 		}
 	}
-	var err error
-	r.config, err = preflight(ctx, c.withDefaults(), r.attach)
-	return err
+	if r.attach && c.Worker != nil {
+		worker, err := c.existingWorker(ctx)
+		if err != nil {
+			return err
+		}
+		c.Worker = worker
+	}
+	r.config = c.withDefaults()
+	return r.config.preflight(ctx, r.attach, r.config.checkCluster)
 }
 
 func (r *run) deployWorker(ctx context.Context) error {
@@ -176,17 +182,19 @@ func (r *run) chooseMachine(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) deployBastion(ctx context.Context) (err error) {
+func (r *run) deployBastion(ctx context.Context) error {
 	if r.config.Bastion == nil {
 		return nil
 	}
 	options := *r.config.Bastion
 	options.Guest = options.Guest || r.attach
-	if r.bastion, err = bastion.New(r.config.Client, options); err != nil {
+	b, err := bastion.New(r.config.Client, options)
+	if err != nil {
 		return err
 	}
-	r.connector.hold(r.bastion)
-	return r.bastion.Deploy(ctx)
+	r.bastion = b
+	r.connector.addBastion(b)
+	return b.Deploy(ctx)
 }
 
 func (r *run) waitBastion(ctx context.Context) error {
@@ -212,10 +220,7 @@ func (r *run) logIn(ctx context.Context) error {
 	if r.bastion != nil {
 		c.SSH.Via = r.bastion
 	}
-	if r.choose != nil {
-		return r.connector.logIn(ctx, c, r.machines, nil) // a replacement is not the chosen machine
-	}
-	return r.connector.logIn(ctx, c, r.machines, WaitMachines)
+	return r.connector.logIn(ctx, c, r.machines, r.choose == nil) // a replacement would not be the chosen machine
 }
 
 func (r *run) hangUp(context.Context) error { return r.connector.Disconnect() }

@@ -25,11 +25,12 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func beAbsent() OmegaMatcher { return MatchError(apierrors.IsNotFound, "IsNotFound") }
 
-var _ = Describe("Run", func() {
+var _ = Describe("Run", suite.FakeClock, func() {
 	DescribeTable("goes from nothing to a login through the bastion, on a bare fake client",
 		func(adapt func(*world)) {
 			w := newWorld()
@@ -56,8 +57,8 @@ var _ = Describe("Run", func() {
 			Eventually(machine.open.Load).Should(BeZero())
 		},
 		Entry("that can watch", func(*world) {}),
-		Entry("that cannot", Label("slow"), func(w *world) { w.config.Client = struct{ client.Client }{w.WithWatch} }),
-		Entry("that throttles, fails, restarts and closes its watches", Label("slow"), func(w *world) {
+		Entry("that cannot", func(w *world) { w.config.Client = struct{ client.Client }{w.WithWatch} }),
+		Entry("that throttles, fails, restarts and closes its watches", func(w *world) {
 			var calls atomic.Int32
 			fault := func() error {
 				return map[int32]error{
@@ -127,7 +128,7 @@ var _ = Describe("Run", func() {
 		}),
 	)
 
-	It("stops waiting for a login when the Bastion is deleted", Label("slow"), func() {
+	It("stops waiting for a login when the Bastion is deleted", func() {
 		w := newWorld()
 		w.useBastion()
 		w.machine("m", unreachable)
@@ -139,7 +140,7 @@ var _ = Describe("Run", func() {
 		Expect(run.failure()).To(MatchError(bastion.ErrGone))
 	})
 
-	It("bounds a stuck deletion by Timeouts.Cleanup, and says what is left", Label("slow"), func() {
+	It("bounds a stuck deletion by Timeouts.Cleanup, and says what is left", func() {
 		w := newReadyWorld("m")
 		w.useBastion()
 		w.config.Timeouts.Cleanup = brief
@@ -178,7 +179,7 @@ var _ = Describe("Run", func() {
 	})
 })
 
-var _ = Describe("Attach", func() {
+var _ = Describe("Attach", suite.FakeClock, func() {
 	It("needs only the Worker's name, never writes it, and leaves a Run's Bastion", func() {
 		w := newReadyWorld("m")
 		w.useBastion()
@@ -215,7 +216,7 @@ var _ = Describe("Attach", func() {
 	})
 })
 
-var _ = Describe("AttachOne", func() {
+var _ = Describe("AttachOne", suite.FakeClock, func() {
 	attachTo := func(w *world, name string) *outcome {
 		return w.start(func(ctx context.Context, c bootstrap.Config) (*bootstrap.Connector, error) {
 			return bootstrap.AttachOne(ctx, c, func(_ context.Context, machines []bootstrap.Machine) (bootstrap.Machine, error) {
@@ -261,7 +262,7 @@ var _ = Describe("AttachOne", func() {
 	})
 })
 
-var _ = Describe("AddTo", func() {
+var _ = Describe("AddTo", suite.FakeClock, func() {
 	runGraph := func(w *world, g *flow.Graph) *outcome {
 		return w.start(func(ctx context.Context, _ bootstrap.Config) (*bootstrap.Connector, error) {
 			_, err := g.Run(ctx, flow.Options{})

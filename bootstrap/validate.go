@@ -3,54 +3,48 @@ package bootstrap
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
-// problems collects what is wrong with a Config, so that one error names it all.
-type problems []error
-
-func (p *problems) add(field, format string, args ...any) {
-	*p = append(*p, fmt.Errorf("%s: %w", field, fmt.Errorf(format, args...)))
+// validator collects what is wrong with a Config, so that one error names it all.
+type validator struct {
+	problems.List
+	causes error // for errors.Is
 }
 
-func (p *problems) err() error {
-	if len(*p) == 0 {
-		return nil
+func (v *validator) err() error {
+	if err := v.Err(ErrInvalidConfig); err != nil {
+		return causesError{err, v.causes}
 	}
-	err := fmt.Errorf("%w:", ErrInvalidConfig)
-	for _, problem := range *p {
-		err = fmt.Errorf("%w\n  %w", err, problem)
-	}
-	return err
+	return nil
 }
 
 // Validate makes those checks of [Run] that need no cluster, and returns an
 // [ErrInvalidConfig] that names every wrong field. Client and SSH.Signers may
 // still be unset. It does not call Prepare.
 func (c Config) Validate() error {
-	var p problems
-	p.settings(c.withDefaults(), true)
-	return p.err()
+	var v validator
+	v.settings(c.withDefaults())
+	v.cloudPools(c.Worker)
+	return v.err()
 }
 
-// validate checks a Config for Run or Attach without asking the cluster. Attach
-// cannot know the Worker's spec yet, so specKnown is false for its first call.
-func (c Config) validate(specKnown bool) error {
-	var p problems
+// validate checks a Config for Run, or for Attach, which deploys no Worker.
+func (c Config) validate(attach bool) error {
+	var v validator
 	if c.Worker != nil || c.Bastion != nil || len(c.Static) == 0 {
 		kinds := []runtime.Object{&corev1.Secret{}}
 		if c.Worker != nil {
@@ -62,36 +56,34 @@ func (c Config) validate(specKnown bool) error {
 		if !c.AllowManaged {
 			kinds = append(kinds, &appsv1.Deployment{})
 		}
-		p.client(c, kinds...)
+		v.client(c, kinds...)
 	}
-	p.settings(c, specKnown)
-	p.signers(c)
-	return p.err()
+	v.settings(c)
+	v.signers(c)
+	if !attach {
+		v.cloudPools(c.Worker)
+	}
+	return v.err()
 }
 
 // settings checks all but the Client and the keys.
-func (p *problems) settings(c Config, specKnown bool) {
-	switch {
-	case c.Worker != nil:
-		p.workerName(c.Worker)
-		if specKnown {
-			p.workerSpec(c.Worker)
-			p.pools(c, c.Worker)
-		}
-	case len(c.Static) == 0:
-		p.add("Worker", "is required, unless Static lists machines")
-	case len(c.Pools) > 0:
-		p.add("Pools", "needs a Worker")
+func (v *validator) settings(c Config) {
+	if c.Worker != nil {
+		v.workerName(c.Worker)
+		v.workerSpec(c.Worker)
+		v.pools(c, c.Worker)
+	} else {
+		v.Require(len(c.Static) > 0, "Worker: is required, unless Static lists machines")
+		v.Require(len(c.Static) == 0 || len(c.Pools) == 0, "Pools: needs a Worker")
 	}
-	p.machines(c, "Static", c.Static)
-	p.login(c, c.Static)
-	p.bastion(c, specKnown)
-	p.timeouts(c.Timeouts)
+	v.machines(c, "Static", c.Static)
+	v.bastion(c)
+	v.timeouts(c.Timeouts)
 }
 
-func (p *problems) client(c Config, kinds ...runtime.Object) {
+func (v *validator) client(c Config, kinds ...runtime.Object) {
 	if c.Client == nil {
-		p.add("Client", "is required")
+		v.Field("Client", "is required")
 		return
 	}
 	var missing []string
@@ -100,133 +92,104 @@ func (p *problems) client(c Config, kinds ...runtime.Object) {
 			missing = append(missing, await.Kind(kind))
 		}
 	}
-	if len(missing) > 0 {
-		p.add("Client", "its scheme lacks %s; call bootstrap.AddToScheme on it", strings.Join(missing, ", "))
-	}
+	v.Require(len(missing) == 0, "Client: its scheme lacks %s; call bootstrap.AddToScheme on it", strings.Join(missing, ", "))
 }
 
-func (p *problems) name(field, name string, check func(string) []string) {
-	if name == "" {
-		p.add(field, "is required")
-	} else if len(check(name)) > 0 {
-		p.add(field, "%q is not a DNS name in lower case", name)
-	}
+func (v *validator) name(field, name string, check func(string) []string) {
+	v.Require(name != "", "%s: is required", field)
+	v.Require(name == "" || len(check(name)) == 0, "%s: %q is not a DNS name in lower case", field, name)
 }
 
-func (p *problems) workerName(w *extensionsv1alpha1.Worker) {
+func (v *validator) workerName(w *extensionsv1alpha1.Worker) {
 	if w == nil {
-		p.add("Worker", "is required")
+		v.Field("Worker", "is required")
 		return
 	}
-	p.name("Worker.Name", w.Name, validation.IsDNS1123Subdomain)
-	p.name("Worker.Namespace", w.Namespace, validation.IsDNS1123Label)
+	v.name("Worker.Name", w.Name, validation.IsDNS1123Subdomain)
+	v.name("Worker.Namespace", w.Namespace, validation.IsDNS1123Label)
 }
 
 // workerSpec checks what this package relies on; the rest is the cluster's job.
-func (p *problems) workerSpec(w *extensionsv1alpha1.Worker) {
-	if w.Spec.Type == "" {
-		p.add("Worker.Spec.Type", "is required")
-	}
-	if len(w.Spec.Pools) == 0 {
-		p.add("Worker.Spec.Pools", "needs at least one pool")
-	}
-	names := poolNames(w)
+func (v *validator) workerSpec(w *extensionsv1alpha1.Worker) {
+	v.Require(w.Spec.Type != "", "Worker.Spec.Type: is required")
+	v.Require(len(w.Spec.Pools) > 0, "Worker.Spec.Pools: needs at least one pool")
 	for i, pool := range w.Spec.Pools {
-		field := fmt.Sprintf("Worker.Spec.Pools[%d]", i)
-		if pool.Name == "" {
-			p.add(field+".Name", "is required")
-		} else if slices.Index(names, pool.Name) < i {
-			p.add(field+".Name", "%q is used twice", pool.Name)
-		}
-		if pool.Minimum < 0 {
-			p.add(field+".Minimum", "is negative")
-		}
+		v.Require(pool.Name != "", "Worker.Spec.Pools[%d].Name: is required", i)
+		v.Require(pool.Name == "" || slices.Index(poolNames(w), pool.Name) == i, "Worker.Spec.Pools[%d].Name: %q is used twice", i, pool.Name)
+		v.Require(pool.Minimum >= 0, "Worker.Spec.Pools[%d].Minimum: is negative", i)
 	}
 }
 
-func (p *problems) pools(c Config, w *extensionsv1alpha1.Worker) {
-	before := len(*p)
-	for _, name := range c.Pools {
-		if names := poolNames(w); !slices.Contains(names, name) {
-			p.add("Pools", "the Worker has no pool %q, only %q", name, names)
+// cloudPools checks the fields that the Worker's schema leaves optional and that
+// a cloud's extension takes for granted, because Gardener always sets them.
+// Without one it panics, or makes no machine.
+func (v *validator) cloudPools(w *extensionsv1alpha1.Worker) {
+	if w == nil {
+		return
+	}
+	for i, pool := range w.Spec.Pools {
+		require := func(field string, set bool, providers ...string) {
+			v.Require(set || !slices.Contains(providers, w.Spec.Type), "Worker.Spec.Pools[%d].%s: is required by the provider %s", i, field, w.Spec.Type)
 		}
+		require("NodeTemplate", pool.NodeTemplate != nil, "aws", "gcp")
+		require("Volume", pool.Volume != nil, "aws", "gcp", "azure")
+		require("Zones", len(pool.Zones) > 0, "aws", "gcp", "openstack")
+	}
+}
+
+func (v *validator) pools(c Config, w *extensionsv1alpha1.Worker) {
+	for _, name := range c.Pools {
+		v.Require(slices.Contains(poolNames(w), name), "Pools: the Worker has no pool %q, only %q", name, poolNames(w))
 	}
 	chosen := chosenPools(w, c.Pools)
-	if len(*p) == before && len(chosen) > 0 && len(c.Static) == 0 &&
-		!slices.ContainsFunc(chosen, func(pool extensionsv1alpha1.WorkerPool) bool { return pool.Minimum != 0 }) {
-		p.add("Worker.Spec.Pools", "every chosen pool has Minimum 0, so no machine would come")
-	}
+	anyMachine := slices.ContainsFunc(chosen, func(pool extensionsv1alpha1.WorkerPool) bool { return pool.Minimum != 0 })
+	v.Require(anyMachine || len(chosen) == 0 || len(c.Static) > 0, "Worker.Spec.Pools: every chosen pool has Minimum 0, so no machine would come")
 }
 
-func (p *problems) machines(c Config, list string, machines []Machine) {
+// machines checks a list of machines, and the settings for logging in to them.
+func (v *validator) machines(c Config, list string, machines []Machine) {
 	seen := map[string]bool{}
 	for i, m := range machines {
 		field := fmt.Sprintf("%s[%d]", list, i)
-		p.name(field+".Name", m.Name, validation.IsDNS1123Subdomain)
-		if m.Name != "" && seen[m.Name] {
-			p.add(field+".Name", "%q is used twice", m.Name)
-		}
+		v.name(field+".Name", m.Name, validation.IsDNS1123Subdomain)
+		v.Require(m.Name == "" || !seen[m.Name], "%s.Name: %q is used twice", field, m.Name)
 		seen[m.Name] = true
-		if _, err := c.target(m); err != nil {
-			p.add(field+".Addresses", "%w", err)
-		}
-		p.port(field+".Port", m.Port)
+		_, err := c.target(m)
+		v.Require(err == nil, "%s.Addresses: %v", field, err)
+		v.causes = errors.Join(v.causes, err)
+		v.Require(isPort(m.Port), "%s.Port: %d is no port", field, m.Port)
 	}
+	v.Require(isPort(c.SSH.Port), "SSH.Port: %d is no port", c.SSH.Port)
+	v.Require(c.SSH.DialTimeout >= 0, "SSH.DialTimeout: is negative")
+	v.Require(c.Worker != nil || !c.needsKeyStore(machines), "SSH.HostKeys: is required without a Worker, beside which the keys would be kept; "+
+		"use sshtarget.KnownHostsFile, or give each machine a HostKey")
 }
 
-func (p *problems) port(field string, port int) {
-	if port < 0 || port > 65535 {
-		p.add(field, "%d is no port", port)
-	}
-}
+func isPort(port int) bool { return port >= 0 && port <= 65535 }
 
-func (p *problems) signers(c Config) {
-	if len(c.SSH.Signers) == 0 {
-		p.add("SSH.Signers", "needs at least one key; see sshtarget.ParseKey")
-	}
+func (v *validator) signers(c Config) {
+	v.Require(len(c.SSH.Signers) > 0, "SSH.Signers: needs at least one key; see sshtarget.ParseKey")
 	for i, signer := range c.SSH.Signers {
-		if signer == nil {
-			p.add(fmt.Sprintf("SSH.Signers[%d]", i), "is nil")
-		}
+		v.Require(signer != nil, "SSH.Signers[%d]: is nil", i)
 	}
 }
 
-func (p *problems) login(c Config, machines []Machine) {
-	p.port("SSH.Port", c.SSH.Port)
-	p.durations(map[string]time.Duration{"SSH.DialTimeout": c.SSH.DialTimeout})
-	if c.Worker == nil && c.needsKeyStore(machines) {
-		p.add("SSH.HostKeys", "is required without a Worker, beside which the keys would be kept; "+
-			"use sshtarget.KnownHostsFile, or give each machine a HostKey")
-	}
-}
-
-func (p *problems) bastion(c Config, specKnown bool) {
+func (v *validator) bastion(c Config) {
 	if c.Bastion == nil {
 		return
 	}
-	options := *c.Bastion
-	if !specKnown && c.Worker != nil && options.Type == "" {
-		options.Type = "unknown"
-	}
-	_, err := bastion.New(c.Client, options) // a missing Client is reported by p.client
-	if all, ok := errors.AsType[utilerrors.Aggregate](err); ok {
-		for _, wrong := range all.Errors() {
-			*p = append(*p, fmt.Errorf("Bastion.%w", wrong))
+	// New never calls the client, and a missing one is reported elsewhere.
+	if _, err := bastion.New(struct{ client.Client }{}, *c.Bastion); err != nil {
+		for problem := range strings.SplitSeq(errors.Unwrap(err).Error(), "\n") {
+			v.Addf("Bastion.%s", problem)
 		}
 	}
 }
 
-func (p *problems) timeouts(t Timeouts) {
-	p.durations(map[string]time.Duration{
-		"Timeouts.Worker": t.Worker, "Timeouts.Machines": t.Machines, "Timeouts.Bastion": t.Bastion,
-		"Timeouts.Login": t.Login, "Timeouts.Cleanup": t.Cleanup,
-	})
-}
-
-func (p *problems) durations(fields map[string]time.Duration) {
-	for _, field := range slices.Sorted(maps.Keys(fields)) {
-		if fields[field] < 0 {
-			p.add(field, "is negative")
-		}
-	}
+func (v *validator) timeouts(t Timeouts) {
+	v.Require(t.Worker >= 0, "Timeouts.Worker: is negative")
+	v.Require(t.Machines >= 0, "Timeouts.Machines: is negative")
+	v.Require(t.Bastion >= 0, "Timeouts.Bastion: is negative")
+	v.Require(t.Login >= 0, "Timeouts.Login: is negative")
+	v.Require(t.Cleanup >= 0, "Timeouts.Cleanup: is negative")
 }

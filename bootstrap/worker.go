@@ -9,7 +9,7 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
@@ -30,14 +30,14 @@ type Worker struct {
 // Update and Timeouts. The preflight of [Run] is not part of these steps.
 func NewWorker(c Config) (*Worker, error) {
 	c = c.withDefaults()
-	var p problems
-	p.client(c, &extensionsv1alpha1.Worker{})
-	p.workerName(c.Worker)
+	var v validator
+	v.client(c, &extensionsv1alpha1.Worker{})
+	v.workerName(c.Worker)
 	if c.Worker != nil {
-		p.workerSpec(c.Worker)
+		v.workerSpec(c.Worker)
 	}
-	p.timeouts(c.Timeouts)
-	if err := p.err(); err != nil {
+	v.timeouts(c.Timeouts)
+	if err := v.err(); err != nil {
 		return nil, err
 	}
 	return &Worker{config: c}, nil
@@ -77,26 +77,21 @@ func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, 
 			await.Name(current), ErrWorkerDiffers, strings.Join(fields, ", "))
 	}
 	current.Spec = wanted.Spec
-	for key, value := range wanted.Labels {
-		metav1.SetMetaDataLabel(&current.ObjectMeta, key, value)
-	}
-	for key, value := range wanted.Annotations {
-		metav1.SetMetaDataAnnotation(&current.ObjectMeta, key, value)
-	}
+	current.Labels, current.Annotations = labels.Merge(current.Labels, wanted.Labels), labels.Merge(current.Annotations, wanted.Annotations)
 	return true, nil
 }
 
 // Wait returns when the Worker is reconciled, migrated or migrating. It fails
-// before the timeout only if the Worker is going or gone, may not be read, or
-// reports a code for authentication, authorization, quota or configuration.
+// before the timeout only if the Worker is being deleted or gone, may not be read, or
+// has reported a code for authentication, authorization, quota or configuration
+// for 30 s.
 func (w *Worker) Wait(ctx context.Context) error {
 	c, current := w.config, w.config.workerKey()
-	look := extension.Look(c.Client, current, w.baseline())
-	wait := await.Wait{Object: await.Name(current), Timeout: c.Timeouts.Worker, Watch: extension.Watch(c.Client, current)}
+	check := extension.Check(c.Client, current, w.baseline())
 	c.Pools = nil // the Worker waits for all of them
-	var machineFailure failure
-	return await.Until(ctx, c.Client, wait, func(ctx context.Context) (await.State, error) {
-		state, err := look(ctx)
+	var failure machineFailure
+	return await.Until(ctx, c.Client, extension.WaitFor(c.Client, current, c.Timeouts.Worker), func(ctx context.Context) (await.State, error) {
+		state, err := check(ctx)
 		if state.Done || extension.Migrating(current) {
 			return await.State{Done: true}, nil
 		}
@@ -104,16 +99,16 @@ func (w *Worker) Wait(ctx context.Context) error {
 			return state, err
 		}
 		// The reason why a Worker is slow is often on its Machines alone.
-		if census, err := takeCensus(ctx, c, current); err == nil {
-			state.Phase += ", " + census.progress()
-			machineFailure = cmp.Or(census.failure, machineFailure)
+		if pools, err := readPools(ctx, c, current); err == nil {
+			state.Phase += ", " + pools.progress()
+			failure = cmp.Or(pools.failure, failure)
 		}
-		state.LastError = machineFailure.after(state.LastError)
+		state.LastError = failure.addTo(state.LastError)
 		return state, nil
 	})
 }
 
-// Migrate asks the extension to let go of the Worker and keep its machines. It
+// Migrate asks the extension to release the Worker and keep its machines. It
 // does nothing if the Worker is gone or migrated.
 func (w *Worker) Migrate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Worker)

@@ -12,9 +12,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The Worker", func() {
+var _ = Describe("The Worker", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newReadyWorld("m") })
 	requested := func() string { return w.stored().Annotations["gardener.cloud/operation"] }
@@ -48,7 +49,7 @@ var _ = Describe("The Worker", func() {
 		Expect(w.get(theBastion())).To(beAbsent())
 	})
 
-	It("is changed with Update, and its old success does not count", Label("slow"), func() {
+	It("is changed with Update, and its old success does not count", func() {
 		w.config.Update, w.config.Worker.Spec.Pools[0].MachineType = true, "huge"
 		run := w.run()
 		Eventually(requested).Should(Equal("reconcile"))
@@ -67,7 +68,7 @@ var _ = Describe("The Worker", func() {
 		run.connector()
 	})
 
-	It("fails at once on wrong credentials, and goes through once they are fixed", func() {
+	It("fails on credentials that stay wrong, and goes through once they are fixed", func() {
 		w = newWorld()
 		w.machine("m")
 		run := w.run()
@@ -95,13 +96,13 @@ var _ = Describe("The Worker", func() {
 		run.connector()
 	})
 
-	It("times out with the likely cause when nobody reconciles it", Label("slow"), func() {
+	It("times out with the likely cause when nobody reconciles it", func() {
 		w = newWorld()
 		w.config.Timeouts.Worker = brief
 		Expect(w.run().failure()).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring(`is an extension of type "local" running`))))
 	})
 
-	DescribeTable("is neither written nor waited for, and its Machines are taken as they stand, once migration has",
+	DescribeTable("is neither written nor waited for, and its Machines are taken as they are, once migration has",
 		func(state gardencorev1beta1.LastOperationState) {
 			worker := theWorker()
 			w.edit(worker, func() { worker.Spec.Pools[0].Minimum = 3 })

@@ -2,9 +2,7 @@ package bootstrap_test
 
 import (
 	"context"
-	"crypto/ed25519"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"strconv"
@@ -24,6 +22,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -32,6 +31,7 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/sshserver"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -44,13 +44,13 @@ const (
 )
 
 func init() {
-	SetDefaultEventuallyTimeout(30 * time.Second)
+	SetDefaultEventuallyTimeout(time.Minute)
 	SetDefaultConsistentlyDuration(moment)
 }
 
 // world is a bare fake client, whose statuses a spec writes, and in-process SSH
-// servers. Their names and addresses are only keys of a map: all traffic stays
-// on loopback.
+// servers. Their names and addresses are only keys of a map: traffic stays in
+// memory, or on loopback for a server that was booted without an address.
 type world struct {
 	client.WithWatch
 	config bootstrap.Config
@@ -65,7 +65,7 @@ func newWorld(objects ...client.Object) *world {
 	scheme := runtime.NewScheme()
 	Expect(bootstrap.AddToScheme(scheme)).To(Succeed())
 	w := &world{servers: map[string]*server{}}
-	w.WithWatch = fake.NewClientBuilder().WithScheme(scheme).
+	w.WithWatch = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(clienttesting.NewObjectTracker(scheme, nil)).
 		WithObjects(append(objects, &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: namespace}})...).Build()
 	worker := theWorker()
 	worker.Spec = extensionsv1alpha1.WorkerSpec{
@@ -76,7 +76,7 @@ func newWorld(objects ...client.Object) *world {
 		Client: w.WithWatch, Worker: worker, SSH: sshtarget.Config{Signers: []ssh.Signer{newKey()}, Via: w},
 		Observer: func(e flow.Event) { w.note(fmt.Sprintf("%s: %s %v", e.Task, e.Status, e.Err)) },
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	DeferCleanup(cancel)
 	w.ctx = logr.NewContext(ctx, funcr.New(func(_, line string) { w.note(line) }, funcr.Options{Verbosity: 9}))
 	return w
@@ -104,13 +104,7 @@ func theBastion() *extensionsv1alpha1.Bastion {
 	return &extensionsv1alpha1.Bastion{ObjectMeta: named("root")}
 }
 
-func newKey() ssh.Signer {
-	_, private, err := ed25519.GenerateKey(nil)
-	Expect(err).NotTo(HaveOccurred())
-	key, err := ssh.NewSignerFromKey(private)
-	Expect(err).NotTo(HaveOccurred())
-	return key
-}
+func newKey() ssh.Signer { return sshserver.NewKey() }
 
 func (w *world) note(line string) {
 	w.mu.Lock()
@@ -201,14 +195,26 @@ func (w *world) useBastion() *server {
 }
 
 // DialContext reaches the server that was booted at addr.
-func (w *world) DialContext(ctx context.Context, _, addr string) (net.Conn, error) {
+func (w *world) DialContext(_ context.Context, _, addr string) (net.Conn, error) {
 	w.mu.Lock()
 	s := w.servers[addr]
 	w.mu.Unlock()
 	if s == nil {
 		return nil, fmt.Errorf("no route to %s", addr)
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", s.Addr().String())
+	conn, err := s.ssh.Dial()
+	s.open.Add(1)
+	return countedConn{conn, sync.OnceFunc(func() { s.open.Add(-1) })}, err
+}
+
+type countedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c countedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
 }
 
 // outcome is that of a call that runs in the background.
@@ -267,6 +273,7 @@ func names(machines []bootstrap.Machine) []string {
 // forwards to its world's servers, and to what a spec puts into local.
 type server struct {
 	net.Listener
+	ssh          *sshserver.Server
 	hostKey      ssh.Signer
 	anyKey       atomic.Bool
 	logins, open atomic.Int32
@@ -277,79 +284,49 @@ type server struct {
 func (w *world) boot(addr string) *server { return w.bootWith(addr, newKey()) }
 
 func (w *world) bootWith(addr string, hostKey ssh.Signer) *server {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Expect(err).NotTo(HaveOccurred())
-	s, authorized := &server{Listener: listener, hostKey: hostKey}, string(w.config.SSH.Signers[0].PublicKey().Marshal())
-	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if s.anyKey.Load() || string(key.Marshal()) == authorized {
-			return nil, nil
-		}
-		return nil, io.EOF
-	}}
-	config.AddHostKey(hostKey)
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
+	s, authorized := &server{hostKey: hostKey}, string(w.config.SSH.Signers[0].PublicKey().Marshal())
+	s.ssh = sshserver.New(sshserver.Options{
+		HostKey: hostKey,
+		Authorize: func(user string, key ssh.PublicKey) bool {
+			if !s.anyKey.Load() && string(key.Marshal()) != authorized {
+				return false
 			}
-			go s.serve(w, conn, config)
-		}
-	}()
-	DeferCleanup(listener.Close)
+			s.user.Store(user)
+			s.logins.Add(1)
+			return true
+		},
+		Forward: func(ctx context.Context, host string, port int) (net.Conn, error) {
+			addr := net.JoinHostPort(host, strconv.Itoa(port))
+			if local, ok := s.local.Load(addr); ok {
+				return new(net.Dialer).DialContext(ctx, "tcp", local.(string))
+			}
+			return w.DialContext(ctx, "tcp", addr)
+		},
+	})
+	DeferCleanup(func() { s.ssh.Down() })
+	if addr == "" {
+		s.listen()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.servers[addr] = s
 	return s
 }
 
-func (s *server) port() int { return s.Addr().(*net.TCPAddr).Port }
-
-func (s *server) serve(w *world, conn net.Conn, config *ssh.ServerConfig) {
-	defer conn.Close()
-	login, channels, requests, err := ssh.NewServerConn(conn, config)
-	if err != nil {
-		return
-	}
-	s.user.Store(login.User())
-	s.logins.Add(1)
-	s.open.Add(1)
-	defer s.open.Add(-1)
-	go ssh.DiscardRequests(requests)
-	for offered := range channels {
-		go s.forward(w, offered)
-	}
-}
-
-func (s *server) forward(w *world, offered ssh.NewChannel) {
-	var to struct {
-		Host       string
-		Port       uint32
-		Origin     string
-		OriginPort uint32
-	}
-	if offered.ChannelType() != "direct-tcpip" || ssh.Unmarshal(offered.ExtraData(), &to) != nil {
-		_ = offered.Reject(ssh.UnknownChannelType, "forwarding only")
-		return
-	}
-	addr, dial := net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port))), w.DialContext
-	if local, ok := s.local.Load(addr); ok {
-		addr, dial = local.(string), new(net.Dialer).DialContext
-	}
-	far, err := dial(context.Background(), "tcp", addr)
-	if err != nil {
-		_ = offered.Reject(ssh.ConnectionFailed, err.Error())
-		return
-	}
-	defer far.Close()
-	near, requests, err := offered.Accept()
-	if err != nil {
-		return
-	}
-	go ssh.DiscardRequests(requests)
+func (s *server) listen() {
+	var err error
+	s.Listener, err = net.Listen("tcp", "127.0.0.1:0")
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(s.Close)
 	go func() {
-		_, _ = io.Copy(near, far)
-		_ = near.Close()
+		for {
+			conn, err := s.Accept()
+			if err != nil {
+				return
+			}
+			_ = s.ssh.Accept(conn)
+		}
 	}()
-	_, _ = io.Copy(far, near)
 }
+
+func (s *server) port() int { return s.Addr().(*net.TCPAddr).Port }

@@ -12,6 +12,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/internal/sshserver"
@@ -46,15 +47,18 @@ func (p pass) reconcileBastion(obj extension.Object) error {
 
 	p.mu.Lock()
 	host := p.bastions[b.UID]
-	if host != nil {
-		host.admits = provider.firewall(host.admits, wanted)
-	}
 	p.mu.Unlock()
 	if host == nil {
 		p.startBastion(b, wanted)
 		// Upstream records its wait for the address as an error, too.
 		return errors.New("the bastion has no public endpoint yet")
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if known := sets.New(host.admits...); provider == AWS && known.HasAny(wanted...) && !known.HasAll(wanted...) {
+		return errors.New("InvalidPermission.Duplicate: the security group has one of these ranges already")
+	}
+	host.admits, p.cutOff = provider.firewall(host.admits, wanted), false
 	b.Status.Ingress = host.ingress.DeepCopy()
 	return nil
 }
@@ -75,7 +79,8 @@ func (p pass) startBastion(b *extensionsv1alpha1.Bastion, wanted []netip.Prefix)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.bastions[b.UID] = host; p.closed {
+	p.bastions[b.UID] = host
+	if p.closed {
 		host.server.Down()
 	}
 }
@@ -109,9 +114,13 @@ func (p pass) deleteBastion(obj extension.Object) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if host := p.bastions[obj.GetUID()]; host != nil {
+	if host := p.bastions[obj.GetUID()]; host != nil && !host.gone {
 		host.gone = true
 		host.server.Down()
+		if p.options.Provider == Local {
+			// The real one looks again after 10 s. The fake does so at once.
+			return errors.New("the bastion's Pod and Service are still being deleted")
+		}
 	}
 	return nil
 }

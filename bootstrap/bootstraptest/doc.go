@@ -2,7 +2,7 @@
 // for those of HTTP clients.
 //
 // [New] returns a fake cluster in which Workers, Machines, Bastions,
-// Infrastructures and DNSRecords come to life, and a bootstrap.Config that
+// Infrastructures and DNSRecords are reconciled, and a bootstrap.Config that
 // reaches its machines. They are SSH servers in the test's process, with files
 // in memory and programs that the test scripts:
 //
@@ -30,6 +30,6 @@
 // There is no shell: a script is one command, and user data is searched for keys
 // but not run. There is no terminal, and every user and group exists. The
 // cluster has no RBAC and no garbage collector, its watches ignore selectors, and
-// server-side apply replaces lists whole. The habits of each [Provider] come from
-// its source code, and were never compared with a real cloud.
+// server-side apply replaces lists whole. The behaviour of each [Provider] comes
+// from its source code, and was never compared with a real cloud.
 package bootstraptest

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/internal/fakecluster"
+	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/fakecluster"
 	"github.com/gardenboot/gardenboot/internal/sshserver"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -70,8 +70,8 @@ type Env struct {
 	Client client.WithWatch
 
 	// Config is ready for bootstrap.Run, and may be changed. Keep its SSH.Via,
-	// which is the fake network: it opens no socket, and fails at once and for
-	// good where a real one would stay silent.
+	// which is the fake network: it opens no socket, and fails at once, with no
+	// retry, where a real one would stay silent.
 	Config bootstrap.Config
 
 	t       T
@@ -84,7 +84,8 @@ type Env struct {
 	closed   bool
 	machines []*Machine // all that ever were
 	bastions map[types.UID]*bastionHost
-	hosts    int // numbers handed out for names and addresses
+	cutOff   bool // the machines' firewall keeps bastions out
+	hosts    int  // numbers handed out for names and addresses
 	faults   []*fault
 	scripts  []script
 	runs     []*run
@@ -100,9 +101,10 @@ func New(t T, o Options) *Env {
 		t.Fatalf("bootstraptest: Options.Machines is %d; it must not be negative, and with Options.Worker the pools give the number", o.Machines)
 		return nil
 	}
-	if o.Worker = o.Worker.DeepCopy(); o.Worker == nil {
+	if o.Worker == nil {
 		o.Worker = defaultWorker(cmp.Or(o.Provider, Local), max(o.Machines, 1))
 	}
+	o.Worker = o.Worker.DeepCopy()
 	o.Provider = cmp.Or(o.Provider, Provider(o.Worker.Spec.Type))
 	o.User = cmp.Or(o.User, "gardener")
 	o.Caller = cmp.Or(o.Caller, netip.MustParseAddr("203.0.113.7"))

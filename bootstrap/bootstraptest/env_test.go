@@ -17,9 +17,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/internal/sshserver"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("An Env", func() {
+var _ = Describe("An Env", suite.FakeClock, func() {
 	someWorker := func() *extensionsv1alpha1.Worker {
 		return newEnv(bootstraptest.Options{Provider: bootstraptest.GCP}).Config.Worker
 	}

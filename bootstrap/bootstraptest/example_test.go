@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 
@@ -68,11 +69,13 @@ func ExampleEnv_Fail() {
 	env := bootstraptest.New(t, bootstraptest.Options{})
 	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
 
+	env.Config.Timeouts.Worker = 200 * time.Millisecond // a quota error alone ends the wait after 30 s
 	heal := env.Fail(bootstraptest.Machines, "no cores left", gardencorev1beta1.ErrorInfraQuotaExceeded)
 	if failure, ok := errors.AsType[*bootstrap.WaitError](install(context.Background(), env.Config)); ok {
 		fmt.Println(failure.Codes())
 	}
 	heal()
+	env.Config.Timeouts.Worker = 0
 	fmt.Println(install(context.Background(), env.Config))
 	// Output:
 	// [ERR_INFRA_QUOTA_EXCEEDED]

@@ -1,6 +1,7 @@
 package bootstraptest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -135,21 +136,24 @@ func (p pass) reconcile(a actuator, obj extension.Object) {
 	default:
 		err = a.reconcile(obj)
 	}
-	if !fresh && reports(obj, err) {
+	if !fresh && alreadyReported(obj, err) {
 		return
 	}
-	if p.report(obj, operation, err); err != nil {
+	p.report(obj, operation, err)
+	if err != nil {
 		return
 	}
-	released := (deleting || migrating) && controllerutil.RemoveFinalizer(obj, finalizer)
-	if released || migrating || operation == gardencorev1beta1.LastOperationTypeRestore {
+	if deleting || migrating {
+		controllerutil.RemoveFinalizer(obj, finalizer)
+	}
+	if deleting || migrating || operation == gardencorev1beta1.LastOperationTypeRestore {
 		delete(obj.GetAnnotations(), constants.GardenerOperation)
 		p.must(p.store.Update(p.ctx, obj))
 	}
 }
 
-// reports tells whether obj's status already says that the attempt ended so.
-func reports(obj extension.Object, err error) bool {
+// alreadyReported tells whether obj's status already says that an attempt ended with err.
+func alreadyReported(obj extension.Object, err error) bool {
 	status := obj.GetExtensionStatus()
 	if errors.Is(err, errUnfinished) {
 		return status.GetLastOperation().State == gardencorev1beta1.LastOperationStateProcessing
@@ -169,8 +173,8 @@ func codesOf(err error) []gardencorev1beta1.ErrorCode {
 func (p pass) report(obj extension.Object, operation gardencorev1beta1.LastOperationType, err error) {
 	status := obj.GetExtensionStatus()
 	now := metav1.NewTime(time.Now().Truncate(time.Second))
-	// Times are whole seconds. A real retry comes in a later one, and only so can
-	// a client tell the same error from the one before.
+	// Times are whole seconds. A real retry comes in a later second, which is how
+	// a client tells a repeated error from the old one.
 	if before := status.GetLastError(); before != nil && before.LastUpdateTime != nil && !before.LastUpdateTime.Before(&now) {
 		now = metav1.NewTime(before.LastUpdateTime.Add(time.Second))
 	}
@@ -192,10 +196,7 @@ func (p pass) report(obj extension.Object, operation gardencorev1beta1.LastOpera
 }
 
 func (p pass) needCredentials(obj client.Object, ref corev1.SecretReference) error {
-	if ref.Namespace == "" {
-		ref.Namespace = obj.GetNamespace()
-	}
-	if !p.exists(ref.Namespace, ref.Name, &corev1.Secret{}) {
+	if !p.exists(cmp.Or(ref.Namespace, obj.GetNamespace()), ref.Name, &corev1.Secret{}) {
 		return apierrors.NewNotFound(corev1.Resource("secrets"), ref.Name)
 	}
 	return nil
@@ -207,9 +208,10 @@ func (p pass) reconcileInfrastructure(obj extension.Object) error {
 		return err
 	}
 	infrastructure.Status.ProviderStatus = providerStatus(p.options.Provider, "InfrastructureStatus")
-	if infrastructure.Status.State == nil {
-		infrastructure.Status.State = providerStatus(p.options.Provider, "InfrastructureState")
-	}
+	infrastructure.Status.State = cmp.Or(infrastructure.Status.State, providerStatus(p.options.Provider, "InfrastructureState"))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cutOff = p.options.Provider == AWS
 	return nil
 }
 
@@ -218,8 +220,6 @@ func (p pass) reconcileDNSRecord(obj extension.Object) error {
 	if err := p.needCredentials(obj, record.Spec.SecretRef); err != nil {
 		return err
 	}
-	if record.Status.Zone = record.Spec.Zone; record.Status.Zone == nil {
-		record.Status.Zone = new("zone-1")
-	}
+	record.Status.Zone = cmp.Or(record.Spec.Zone, new("zone-1"))
 	return nil
 }

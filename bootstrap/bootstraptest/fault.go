@@ -9,7 +9,7 @@ import (
 // Kind names the controller of a kind of resource, for [Env.Fail] and [Env.Stall].
 type Kind string
 
-// The kinds that come to life.
+// The kinds that have a fake controller.
 const (
 	Workers         Kind = "Worker"
 	Machines        Kind = "Machine"
@@ -31,6 +31,9 @@ func (f *fault) Error() string { return f.description }
 // Fail makes each operation on the kind, deletion included, end with this error
 // until heal is called, which retries them. For [Machines] it is the creation
 // that fails: they are in CrashLoopBackOff, and their Worker reports the error.
+//
+// A wait bears even a quota or authentication error for 30 s to 6 minutes. To
+// save that time, shorten Config.Timeouts or use testing/synctest.
 func (e *Env) Fail(kind Kind, description string, codes ...gardencorev1beta1.ErrorCode) (heal func()) {
 	return e.inject(&fault{kind: kind, description: description, codes: slices.Clone(codes)})
 }

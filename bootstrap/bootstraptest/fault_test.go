@@ -13,9 +13,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("A fault", func() {
+var _ = Describe("A fault", suite.FakeClock, func() {
 	DescribeTable("reaches the installer with its code, in each run until it is healed",
 		func(ctx SpecContext, kind bootstraptest.Kind) {
 			env := newEnv(bootstraptest.Options{})

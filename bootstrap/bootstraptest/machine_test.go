@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"k8s.io/client-go/tools/clientcmd"
 	"net/http"
 	"strings"
 
@@ -53,6 +54,24 @@ var _ = Describe("A Machine", func() {
 			Expect(err).NotTo(HaveOccurred())
 			Expect(api.Get(config.Host)).To(HaveHTTPStatus(status))
 		}
+	})
+
+	It("is reached with admin.conf as gardenadm connect leaves it", func(ctx SpecContext) {
+		file, err := clientcmd.Load(machine.ServeAPI(443, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })))
+		Expect(err).NotTo(HaveOccurred())
+		user, token := file.AuthInfos["admin"], file.AuthInfos["admin"].Token
+		file.Clusters["admin"].Server, user.Token, user.TokenFile = "api.cluster.test", "", "/etc/kubernetes/admin-token"
+		kubeconfig, err := clientcmd.Write(*file)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(conn.RESTConfig(ctx, machine.Name, kubeconfig)).Error().To(And(MatchError(fs.ErrNotExist), MatchError(ContainSubstring("admin-token"))))
+
+		machine.WriteFile(user.TokenFile, []byte(token+"\n"), 0o600)
+		config, err := conn.RESTConfig(ctx, machine.Name, kubeconfig)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(config.BearerTokenFile).To(BeEmpty(), "it would be read from this computer")
+		api, err := rest.HTTPClientFor(config)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(api.Get(config.Host)).To(HaveHTTPStatus(http.StatusTeapot))
 	})
 
 	It("loses a command with its link, but not a job's output", func(ctx SpecContext) {

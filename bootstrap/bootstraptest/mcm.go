@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
@@ -33,7 +34,8 @@ func (p pass) machineObjects(namespace string) []machinev1alpha1.Machine {
 	return machines
 }
 
-// runMachineController plays machine-controller-manager without a target cluster.
+// runMachineController plays machine-controller-manager without a target cluster,
+// so a Machine stays Available and never becomes a Node.
 func (p pass) runMachineController() {
 	var namespaces corev1.NamespaceList
 	p.must(p.store.List(p.ctx, &namespaces))
@@ -48,17 +50,14 @@ func (p pass) runMachineController() {
 	}
 }
 
-// scaledDown also gives the Deployment its status. Without one, the controller
-// runs elsewhere.
+// scaledDown updates the status of machine-controller-manager's Deployment, and
+// reports whether it has no replica. Without a Deployment it runs elsewhere.
 func (p pass) scaledDown(namespace string) bool {
 	var d appsv1.Deployment
 	if !p.exists(namespace, constants.DeploymentNameMachineControllerManager, &d) {
 		return false
 	}
-	n := int32(1)
-	if d.Spec.Replicas != nil {
-		n = *d.Spec.Replicas
-	}
+	n := ptr.Deref(d.Spec.Replicas, 1)
 	status := appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
 	if !equality.Semantic.DeepEqual(d.Status, status) {
 		d.Status = status
@@ -68,7 +67,7 @@ func (p pass) scaledDown(namespace string) bool {
 }
 
 // scaleMachines gives each deployment one MachineSet, named after its class,
-// and that its Machines. All other sets and their Machines go.
+// and each set its Machines. All other sets and their Machines go.
 func (p pass) scaleMachines(namespace string) {
 	var sets []*machinev1alpha1.MachineSet
 	missing := map[string]int32{}
@@ -124,7 +123,8 @@ func (p pass) createMachine(set *machinev1alpha1.MachineSet) {
 
 func (p pass) reconcileMachine(m *machinev1alpha1.Machine) {
 	if m.DeletionTimestamp != nil {
-		if controllerutil.RemoveFinalizer(m, machineFinalizer) {
+		if controllerutil.ContainsFinalizer(m, machineFinalizer) {
+			controllerutil.RemoveFinalizer(m, machineFinalizer)
 			p.destroyMachine(m)
 			p.must(p.store.Update(p.ctx, m))
 		}
@@ -141,9 +141,10 @@ func (p pass) reconcileMachine(m *machinev1alpha1.Machine) {
 			return
 		}
 	} else {
-		m.Spec.ProviderID = fmt.Sprintf("%s:///%s", p.options.Provider, m.Name)
+		started := p.startMachine(m)
+		m.Spec.ProviderID = p.options.Provider.providerID(started)
 		p.must(p.store.Update(p.ctx, m))
-		m.Status.Addresses = p.options.Provider.addresses(p.startMachine(m))
+		m.Status.Addresses = p.options.Provider.addresses(started)
 	}
 	m.Status.LastOperation, m.Status.CurrentStatus = last, machinev1alpha1.CurrentStatus{Phase: phase, LastUpdateTime: last.LastUpdateTime}
 	p.must(p.store.Status().Update(p.ctx, m))

@@ -71,11 +71,11 @@ func (n internet) route(addr string) (*sshserver.Server, error) {
 
 // dialInside is the network as a bastion sees it.
 func (e *Env) dialInside(_ context.Context, host string, port int) (net.Conn, error) {
-	if port != sshPort {
-		return nil, errNoRoute
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if port != sshPort || e.cutOff {
+		return nil, errNoRoute
+	}
 	for _, m := range e.machines {
 		if !m.gone && (host == m.hostname || host == m.internalIP.String() || m.externalIP.IsValid() && host == m.externalIP.String()) {
 			return m.host.Dial()

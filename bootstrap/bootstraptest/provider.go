@@ -8,17 +8,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Provider is the type of a provider extension, and picks the habits of its
-// cloud. Any other type has those of [Local].
+// Provider is the type of a provider extension, and decides how the fake
+// cloud behaves. Any other type behaves like [Local].
 type Provider string
 
-// The providers with habits of their own.
+// The providers that behave in their own way.
 const (
 	// Local machines report an internal IP address and the host name
-	// machine-<name>. A Bastion admits everyone, whatever its ingress.
+	// machine-<name>, which is also their provider ID. A Bastion admits everyone,
+	// whatever its ingress, and reports an error while it is being deleted.
 	Local Provider = "local"
 	// AWS machines report only a private DNS name. A Bastion has an IP address
-	// and a DNS name, and never revokes a range that it has admitted.
+	// and a DNS name. It never revokes a range, and fails on a changed ingress that
+	// repeats one. A reconcile of the Infrastructure cuts it off from the machines
+	// until it is reconciled too.
 	AWS Provider = "aws"
 	// GCP machines report only their name. A Bastion needs the Worker, fails on
 	// an IPv6 range, and runs user data only if it is a script.
@@ -26,7 +29,7 @@ const (
 	// Azure machines report only their name. A Bastion needs the Worker, also to
 	// be deleted, drops IPv6 ranges and misses changes of its ingress.
 	Azure Provider = "azure"
-	// OpenStack machines report only their name, which is a guess. A Bastion
+	// OpenStack machines report an internal IP address and their name. A Bastion
 	// needs the Worker.
 	OpenStack Provider = "openstack"
 )
@@ -46,6 +49,17 @@ func (p Provider) hostname(machine string, ip netip.Addr) string {
 	}
 }
 
+// providerID has the form that the provider's machine driver gives it.
+func (p Provider) providerID(m *Machine) string {
+	switch {
+	case p == GCP:
+		return "gce:///project/zone/" + m.Name
+	case p.isCloud():
+		return string(p) + ":///region/" + m.Name
+	}
+	return m.hostname
+}
+
 // addresses are sorted by type, as machine-controller-manager writes them.
 func (p Provider) addresses(m *Machine) []corev1.NodeAddress {
 	var addresses []corev1.NodeAddress
@@ -53,7 +67,7 @@ func (p Provider) addresses(m *Machine) []corev1.NodeAddress {
 		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: m.externalIP.String()})
 	}
 	addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeHostName, Address: m.hostname})
-	if !p.isCloud() {
+	if !p.isCloud() || p == OpenStack {
 		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: m.internalIP.String()})
 	}
 	return addresses

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -28,6 +29,8 @@ func defaultWorker(provider Provider, machines int) *extensionsv1alpha1.Worker {
 				Name: "control-plane", MachineType: "medium", Zones: []string{"zone-a"},
 				Minimum: int32(machines), Maximum: int32(machines), MaxSurge: intstr.FromInt32(1),
 				MachineImage:        extensionsv1alpha1.MachineImage{Name: "gardenlinux", Version: "1.0.0"},
+				Volume:              &extensionsv1alpha1.Volume{Size: "50Gi"},
+				NodeTemplate:        &extensionsv1alpha1.NodeTemplate{Capacity: corev1.ResourceList{"cpu": resource.MustParse("2"), "gpu": {}, "memory": resource.MustParse("8Gi")}},
 				NodeAgentSecretName: new("node-agent"),
 				UserDataSecretRef:   corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: "user-data"}, Key: "cloud_config"},
 			}},

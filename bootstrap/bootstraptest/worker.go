@@ -3,6 +3,7 @@ package bootstraptest
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -45,15 +46,12 @@ func (p pass) reconcileWorker(obj extension.Object) error {
 		}
 	}
 	p.pruneDeployments(w.Namespace, deployments)
-	if w.Status.MachineDeploymentsLastUpdateTime == nil || !slices.EqualFunc(w.Status.MachineDeployments, deployments, sameDeployment) {
+	if w.Status.MachineDeploymentsLastUpdateTime == nil || !reflect.DeepEqual(w.Status.MachineDeployments, deployments) {
+		w.Status.ProviderStatus = providerStatus(p.options.Provider, "WorkerStatus")
 		w.Status.MachineDeployments, w.Status.MachineDeploymentsLastUpdateTime = deployments, new(metav1.Now())
 		p.must(p.store.Status().Update(p.ctx, w))
 	}
 	return p.awaitMachines(w.Namespace)
-}
-
-func sameDeployment(a, b extensionsv1alpha1.MachineDeployment) bool {
-	return a.Name == b.Name && a.Minimum == b.Minimum && a.Maximum == b.Maximum
 }
 
 func (p pass) deployPool(namespace string, d extensionsv1alpha1.MachineDeployment, pool extensionsv1alpha1.WorkerPool, userData []byte) {

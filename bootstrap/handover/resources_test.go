@@ -33,6 +33,8 @@ var _ = Describe("The extension resources", func() {
 
 	It("stop at a hopeless Infrastructure, with its code, before any machine is made", func() {
 		heal := w.Fail(bootstraptest.Infrastructures, "wrong credentials", gardencorev1beta1.ErrorInfraUnauthenticated)
+		patient := w.config.Timeout
+		w.config.Timeout = brief // the code alone ends the wait after 3 minutes
 		for range 2 {
 			_, err := w.run()
 			failure, _ := errors.AsType[*bootstrap.WaitError](err)
@@ -40,11 +42,13 @@ var _ = Describe("The extension resources", func() {
 		}
 		Expect(w.Machines()).To(BeEmpty())
 		heal()
+		w.config.Timeout = patient
 		w.finish()
 	})
 
 	It("keep a request to restore an Infrastructure", func() {
 		w.Fail(bootstraptest.Infrastructures, "wrong credentials", gardencorev1beta1.ErrorInfraUnauthenticated)
+		w.config.Timeout = brief
 		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("wrong credentials")))
 		w.Stall(bootstraptest.Infrastructures)
 		infrastructure := stored[extensionsv1alpha1.Infrastructure](w, "root")
@@ -52,7 +56,6 @@ var _ = Describe("The extension resources", func() {
 		Expect(w.Client.Update(w.ctx, infrastructure)).To(Succeed())
 
 		w.forbidWrites()
-		w.config.Timeout = brief
 		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("operation=restore has not been picked up")))
 		w.config.Bootstrap.Update, w.config.Infrastructure.Spec.SSHPublicKey = true, []byte("another")
 		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("is being restored, and differs in spec.sshPublicKey")))

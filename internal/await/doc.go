@@ -1,5 +1,5 @@
-// Package await talks to an API server that may be slow, restarting or
-// overloaded. [Until] waits for any state of any kind, woken by watches.
-// [Retry] repeats a request through an outage. [Get], [List] and [Explain]
-// give errors that name the verb and the kind.
+// Package await holds the requests and waits that cope with an API server that
+// is slow, restarting or overloaded. [Until] waits for any state of any kind.
+// [Retry] repeats requests through an outage. [Get], [List], [Create] and
+// [Patch] make one request, and give errors that name the verb and the kind.
 package await

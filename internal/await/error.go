@@ -2,11 +2,15 @@ package await
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+
+	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/redact"
 )
 
 // WaitError says why a wait ended without success, and what was last seen.
@@ -48,3 +52,19 @@ func (e *WaitError) Unwrap() error { return e.Err }
 // Codes returns Gardener's error codes for LastError. It makes a WaitError a
 // Coder, so that Gardener's ExtractErrorCodes finds them.
 func (e *WaitError) Codes() []gardencorev1beta1.ErrorCode { return slices.Clone(e.codes) }
+
+// longWord matches what is long enough to be a line of a private key.
+var longWord = regexp.MustCompile(`[\w+/=-]{48,}`)
+
+// keysIn returns the long runs of standard base64 in text. A webhook or a cloud
+// API may quote the Secret or the user data that it was sent, with the keys in
+// them. Names, hex digests and URL-safe tokens are not among the results.
+func keysIn(text string) redact.Secrets {
+	return slices.DeleteFunc(longWord.FindAllString(text, -1), func(word string) bool {
+		return strings.ContainsAny(word, "-_") || word == strings.ToLower(word)
+	})
+}
+
+func hideKeys(text string) string { return keysIn(text).Text(text) }
+
+func oneLine(text string) string { return strings.Join(strings.Fields(printable.Line(text)), " ") }

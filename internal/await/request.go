@@ -11,26 +11,30 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/ctxerr"
 )
 
 const (
 	// requestTimeout keeps one unanswered request from using up a whole wait.
 	requestTimeout = 30 * time.Second
-	// warmUp is how long after an outage a denial is not believed: an API
-	// server answers before it has loaded its roles and CRDs.
+	// warmUp is how long after an outage a denied request is retried: a
+	// restarted API server answers before it has loaded its roles and CRDs.
 	warmUp = 15 * time.Second
 )
+
+// ErrChanged is a conflict. Returned to [Retry], it makes that start over.
+var ErrChanged error = &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonConflict, Message: "it has changed since it was read"}}
 
 // RequestError is a failed request to the API server.
 type RequestError struct {
@@ -52,18 +56,18 @@ func (e *RequestError) Error() string {
 	case apierrors.IsUnauthorized(e.Err):
 		hint = " (check the client's credentials)"
 	}
-	return fmt.Sprintf("%s %s: %v%s", e.Verb, e.Object, e.Err, hint)
+	return fmt.Sprintf("%s %s: %s%s", e.Verb, e.Object, hideKeys(e.Err.Error()), hint)
 }
 
-// admissionWords are how webhooks, policies and quotas word their 403.
+// admissionWords match the 403 of a webhook, an admission policy or a quota.
 var admissionWords = regexp.MustCompile(`admission webhook "|ValidatingAdmissionPolicy '|(exceeded|failed) quota: `)
 
-// refusedByAdmission reports whether a 403 is one that no right cures.
+// refusedByAdmission reports whether a 403 comes from admission, not RBAC.
 func refusedByAdmission(err error) bool {
 	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || admissionWords.MatchString(err.Error())
 }
 
-// Unwrap returns the client's error, for apierrors.IsNotFound and its kin.
+// Unwrap returns the client's error, for apierrors.IsNotFound and the like.
 func (e *RequestError) Unwrap() error { return e.Err }
 
 // Explain adds the verb, kind and name to the error of a request for obj. It
@@ -82,6 +86,30 @@ func Get(ctx context.Context, c client.Reader, obj client.Object) error {
 		return &RequestError{Verb: "get", Object: name, Err: err}
 	}
 	return nil
+}
+
+// Find is [Get] for an object that need not exist.
+func Find(ctx context.Context, c client.Reader, obj client.Object) (found bool, err error) {
+	err = Get(ctx, c, obj)
+	if Absent(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Create creates obj, once.
+func Create(ctx context.Context, c client.Writer, obj client.Object) error {
+	return Explain("create", obj, c.Create(ctx, obj))
+}
+
+// Patch writes the difference between before and obj, once. If the object has
+// changed or gone since before was read, the error is a conflict.
+func Patch(ctx context.Context, c client.Writer, obj, before client.Object) error {
+	err := c.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	if Absent(err) {
+		err = ErrChanged
+	}
+	return Explain("patch", before, err)
 }
 
 // List reads into list, once.
@@ -129,64 +157,48 @@ func Absent(err error) bool { return apierrors.IsNotFound(err) && !KindMissing(e
 // fn must read before it writes. Errors of an outage go to the status line.
 func Retry(ctx context.Context, fn func(context.Context) error) error {
 	var health outage
-	var last error
-	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
-		if ctx.Err() != nil {
-			if last == nil {
-				return ended(ctx)
-			}
-			return fmt.Errorf("%w: %w", ended(ctx), last)
-		}
+	for delay := 10 * time.Millisecond; ctx.Err() == nil; delay = min(2*delay, time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		last = fn(attempt)
+		err := fn(attempt)
 		cancel()
-		switch {
-		case last == nil:
+		if err == nil {
 			return nil
-		case ctx.Err() != nil, raced(last):
-		case health.explains(last):
-			flow.Status(ctx, "retrying: "+oneLine(last.Error()))
+		}
+		temporary := health.classify(err)
+		switch {
+		case ctx.Err() != nil, apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		case temporary:
+			flow.Status(ctx, "retrying: "+oneLine(err.Error()))
 		default:
-			return last
+			return err
 		}
 		Sleep(ctx, delay)
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w: %w", ctxerr.Cause(ctx), err)
+		}
 	}
+	return ctxerr.Cause(ctx)
 }
 
 // Sleep returns after d, or when ctx ends.
 func Sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
 	case <-ctx.Done():
-	case <-timer.C:
+	case <-time.After(d):
 	}
-}
-
-// ended returns an error that matches both ctx.Err and the context's cause.
-func ended(ctx context.Context) error {
-	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
-		return fmt.Errorf("%w (%w)", ctx.Err(), cause)
-	}
-	return context.Cause(ctx)
 }
 
 // outage remembers when the server was last out of reach.
 type outage struct{ seen time.Time }
 
-// explains reports whether err will pass by itself.
-func (o *outage) explains(err error) bool {
-	switch {
-	case unreachable(err):
+// classify notes err if it is an outage, and reports whether a retry may succeed.
+func (o *outage) classify(err error) (temporary bool) {
+	if unreachable(err) {
 		o.seen = time.Now()
 		return true
-	case overloaded(err):
-		return true
 	}
-	return denied(err) && !o.seen.IsZero() && time.Since(o.seen) < warmUp
+	return overloaded(err) || denied(err) && time.Since(o.seen) < warmUp
 }
-
-func raced(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 func denied(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || KindMissing(err)
@@ -203,18 +215,8 @@ func overloaded(err error) bool {
 }
 
 func unreachable(err error) bool {
-	var (
-		untrusted *tls.CertificateVerificationError
-		link      *net.OpError
-		timeout   net.Error
-	)
-	if errors.As(err, &untrusted) {
-		return false
-	}
-	return errors.As(err, &link) || errors.As(err, &timeout) && timeout.Timeout() ||
-		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) ||
-		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, brokenLink := errors.AsType[*net.OpError](err)
+	return !untrusted && (brokenLink || utilnet.IsTimeout(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err))
 }
-
-func oneLine(s string) string { return strings.Join(strings.Fields(s), " ") }

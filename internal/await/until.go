@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -17,12 +18,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/ctxerr"
 )
 
 const (
-	pollEvery   = 500 * time.Millisecond // while a watch is down
-	relistEvery = 3 * time.Second        // a watch can go silent without closing
-	lookGap     = 25 * time.Millisecond  // makes a burst of events one look
+	pollEvery   = 500 * time.Millisecond // without a working watch
+	relistEvery = 3 * time.Second        // with one, since it can go silent without closing
+	minPause    = 25 * time.Millisecond  // so that a burst of events costs one read
 	hintAfter   = 10 * time.Second
 )
 
@@ -34,8 +36,8 @@ type Wait struct {
 	Timeout time.Duration
 	// Watch lists the kinds whose changes can end the wait.
 	Watch []Source
-	// HintAfter is how long a hint must stand before it joins the status
-	// line; zero means 10 s. Errors carry it from the start.
+	// HintAfter is how long a hint must stay the same before the status line
+	// shows it; zero means 10 s. Errors carry it from the start.
 	HintAfter time.Duration
 }
 
@@ -47,7 +49,7 @@ type Source struct {
 	Namespace, Name string
 }
 
-// State is what one look at the cluster found.
+// State is what one check of the cluster found.
 type State struct {
 	// Done ends the wait with success.
 	Done bool
@@ -61,10 +63,7 @@ type State struct {
 func (s State) line() string {
 	line := s.Phase
 	if s.LastError != "" {
-		if line != "" {
-			line += "; "
-		}
-		line += "last error: " + s.LastError
+		line = strings.TrimPrefix(line+"; last error: "+s.LastError, "; ")
 	}
 	if len(s.Codes) > 0 {
 		line += fmt.Sprintf(" %s", s.Codes)
@@ -75,26 +74,32 @@ func (s State) line() string {
 	return oneLine(line)
 }
 
-// Until calls look until it reports Done: at once, after each change of a
+// Until calls check until it reports Done: at once, after each change of a
 // watched kind, and every few seconds. A client that cannot watch is polled.
 //
-// look should read with [Get] and [List]. Their errors go to the status line,
+// check should read with [Get] and [List]. Their errors go to the status line,
 // unless the kind is missing or the request is denied. That, any other error
-// from look, and the end of the time give a [*WaitError].
-func Until(ctx context.Context, c client.Reader, w Wait, look func(context.Context) (State, error)) error {
+// from check, and a timeout give a [*WaitError].
+func Until(ctx context.Context, c client.Reader, w Wait, check func(context.Context) (State, error)) error {
 	started := time.Now()
-	if w.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, w.Timeout)
-		defer cancel()
+	var watches sync.WaitGroup
+	defer watches.Wait()
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(w.Timeout, math.MaxInt64))
+	defer cancel()
+
+	changed, interval := make(chan struct{}, 1), pollEvery
+	if watcher, ok := c.(client.WithWatch); ok {
+		for _, source := range w.Watch {
+			interval = relistEvery
+			watches.Go(func() { source.notify(ctx, watcher, changed) })
+		}
 	}
-	alarm := startAlarm(ctx, c, w.Watch)
-	defer alarm.stop()
 
 	var (
-		health     outage
-		read, seen State // the last successful look, and that with the last failure
-		status     = statusLine{hintAfter: cmp.Or(w.HintAfter, hintAfter)}
+		health   outage
+		lastRead State // of the last check that succeeded
+		seen     State // the same, with the error of a failed check since
+		status   = statusLine{hintAfter: cmp.Or(w.HintAfter, hintAfter)}
 	)
 	fail := func(err error) error {
 		return &WaitError{
@@ -104,28 +109,35 @@ func Until(ctx context.Context, c client.Reader, w Wait, look func(context.Conte
 	}
 	for ctx.Err() == nil {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		state, err := look(attempt)
+		state, err := check(attempt)
 		cancel()
+		state.LastError = hideKeys(state.LastError)
+		pause, temporary := interval, err != nil && health.classify(err)
 		switch {
 		case err == nil && state.Done:
 			return nil
 		case err == nil:
-			read, seen = state, state
+			lastRead, seen = state, state
 		case ctx.Err() != nil:
-			return fail(ended(ctx))
-		case health.explains(err) || mayPass(err):
-			seen = State{Phase: read.Phase, LastError: err.Error(), Codes: read.Codes}
-			if read.LastError != "" {
-				seen.LastError = read.LastError + "; then: " + seen.LastError
+			return fail(ctxerr.Cause(ctx))
+		case temporary || mayPass(err):
+			pause, seen = pollEvery, State{Phase: lastRead.Phase, LastError: err.Error(), Codes: lastRead.Codes}
+			if lastRead.LastError != "" {
+				seen.LastError = lastRead.LastError + "; then: " + seen.LastError
 			}
 		default:
 			seen = state
 			return fail(err)
 		}
 		status.show(ctx, seen)
-		alarm.sleep(ctx, err != nil)
+		Sleep(ctx, minPause)
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(pause):
+		}
 	}
-	return fail(ended(ctx))
+	return fail(ctxerr.Cause(ctx))
 }
 
 // mayPass reports whether err is a failed request that is not known to be final.
@@ -135,7 +147,8 @@ func mayPass(err error) bool {
 		!apierrors.IsNotFound(err) && !apierrors.IsBadRequest(err) && !apierrors.IsInvalid(err)
 }
 
-// statusLine reports changes only, and holds back a hint until it is likely.
+// statusLine reports changes only. It delays hints, since most would be wrong
+// about something that is merely starting.
 type statusLine struct {
 	hintAfter   time.Duration
 	shown, hint string
@@ -156,53 +169,31 @@ func (l *statusLine) show(ctx context.Context, s State) {
 	}
 }
 
-// alarm turns watches into wake-ups. It never looks into an event, so a lost
-// one costs time and nothing else.
-type alarm struct {
-	wake chan struct{}
-	down atomic.Int32 // sources without an open watch
-	stop func()
-}
-
-func startAlarm(ctx context.Context, c client.Reader, sources []Source) *alarm {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	a := &alarm{wake: make(chan struct{}, 1), stop: func() { cancel(); running.Wait() }}
-	watcher, ok := c.(client.WithWatch)
-	if !ok || len(sources) == 0 {
-		a.down.Add(1)
-		return a
+// notify signals changed for each event, and every pollEvery while it cannot
+// watch. An event's content is never used, so a lost one costs only time.
+func (s Source) notify(ctx context.Context, c client.WithWatch, changed chan<- struct{}) {
+	// It must not block: the fake client panics when a watch's channel is full.
+	signal := func() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
 	}
-	for _, source := range sources {
-		a.down.Add(1)
-		running.Go(func() { a.follow(ctx, watcher, source) })
-	}
-	return a
-}
-
-func (a *alarm) follow(ctx context.Context, c client.WithWatch, source Source) {
-	opts := []client.ListOption{client.InNamespace(source.Namespace)}
-	if source.Name != "" {
-		opts = append(opts, client.MatchingFields{"metadata.name": source.Name})
+	opts := []client.ListOption{client.InNamespace(s.Namespace)}
+	if s.Name != "" {
+		opts = append(opts, client.MatchingFields{"metadata.name": s.Name})
 	}
 	for ctx.Err() == nil {
-		w, err := c.Watch(ctx, source.List, opts...)
-		if err != nil {
-			logr.FromContextOrDiscard(ctx).V(1).Info("Cannot watch, polling", "kind", Kind(source.List), "reason", err.Error())
-			Sleep(ctx, relistEvery)
-			continue
+		w, err := c.Watch(ctx, s.List, opts...)
+		signal() // for what changed while no watch was open
+		if err == nil {
+			forEachEvent(ctx, w, signal)
 		}
-		a.down.Add(-1)
-		a.ring() // for what changed before the watch was open
-		a.drain(ctx, w)
-		a.down.Add(1)
-		a.ring()
 		Sleep(ctx, pollEvery)
 	}
 }
 
-// drain reads every event at once: the fake client panics on a full channel.
-func (a *alarm) drain(ctx context.Context, w watch.Interface) {
+func forEachEvent(ctx context.Context, w watch.Interface, fn func()) {
 	defer w.Stop()
 	for {
 		select {
@@ -212,29 +203,7 @@ func (a *alarm) drain(ctx context.Context, w watch.Interface) {
 			if !open || event.Type == watch.Error {
 				return
 			}
-			a.ring()
+			fn()
 		}
-	}
-}
-
-func (a *alarm) ring() {
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (a *alarm) sleep(ctx context.Context, lookFailed bool) {
-	Sleep(ctx, lookGap)
-	pause := relistEvery
-	if lookFailed || a.down.Load() > 0 {
-		pause = pollEvery
-	}
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	case <-a.wake:
 	}
 }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 	"syscall"
+	"testing/synctest"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -25,6 +27,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 var (
@@ -56,7 +59,7 @@ func failing(errs ...error) func() error {
 	}
 }
 
-var _ = Describe("Until", func() {
+var _ = Describe("Until", suite.FakeClock, func() {
 	wait := await.Wait{Object: "Secret ns/s", Timeout: time.Minute, Watch: []await.Source{{List: &corev1.SecretList{}, Namespace: "ns"}}}
 
 	// start waits for the Secret s, and counts its looks.
@@ -72,7 +75,7 @@ var _ = Describe("Until", func() {
 		return looks, done
 	}
 
-	It("looks on every event, far more often than it relists", Label("slow"), func(ctx context.Context) {
+	It("looks on every event, far more often than it relists", func(ctx context.Context) {
 		events := watch.NewRaceFreeFake()
 		c := newBuilder().WithInterceptorFuncs(interceptor.Funcs{
 			Watch: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
@@ -86,12 +89,12 @@ var _ = Describe("Until", func() {
 		Eventually(done, "20s").Should(Receive(BeNil()))
 	})
 
-	It("drains the fake client's watch while a look is slow", Label("slow"), func(ctx context.Context) {
+	It("drains the fake client's watch while a look is slow", func(ctx context.Context) {
 		c, looks := newBuilder().Build(), 0
 		Expect(await.Until(ctx, c, wait, func(ctx context.Context) (await.State, error) {
 			for i := range 150 {
 				Expect(c.Create(ctx, secret(fmt.Sprint("s", looks, i)))).To(Succeed())
-				time.Sleep(200 * time.Microsecond)
+				synctest.Wait()
 			}
 			looks++
 			return await.State{Done: looks == 2}, nil
@@ -113,15 +116,15 @@ var _ = Describe("Until", func() {
 			Expect(c.Create(ctx, secret("s"))).To(Succeed())
 			Eventually(done, "20s").Should(Receive(BeNil()))
 		},
-		Entry("is not offered", Label("slow"), nil),
-		Entry("is denied", Label("slow"), func() (watch.Interface, error) { return nil, forbidden }),
+		Entry("is not offered", nil),
+		Entry("is denied", func() (watch.Interface, error) { return nil, forbidden }),
 		Entry("closes", func() (watch.Interface, error) { return watch.NewEmptyWatch(), nil }),
 		Entry("expires", func() (watch.Interface, error) {
 			w := watch.NewRaceFreeFake()
 			w.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
 			return w, nil
 		}),
-		Entry("stays silent", Label("slow"), func() (watch.Interface, error) { return watch.NewFake(), nil }),
+		Entry("stays silent", func() (watch.Interface, error) { return watch.NewFake(), nil }),
 	)
 
 	run := func(ctx context.Context, next func() error) error {
@@ -139,7 +142,7 @@ var _ = Describe("Until", func() {
 		Entry("429", apierrors.NewTooManyRequests("slow down", 1)),
 		Entry("500", apierrors.NewInternalError(errors.New("etcd"))),
 		Entry("a conflict", apierrors.NewConflict(secrets, "s", errors.New("changed"))),
-		Entry("a restart, and the denial of a server that has not loaded its roles", Label("slow"), refused, forbidden),
+		Entry("a restart, and the denial of a server that has not loaded its roles", refused, forbidden),
 	)
 
 	DescribeTable("fails at once, with verb and kind, when",
@@ -163,7 +166,25 @@ var _ = Describe("Until", func() {
 		Entry("a quota", "exceeded quota: q, requested: secrets=1, used: secrets=9, limited: secrets=9"),
 	)
 
-	It("holds a hint back from the status line at first, and has it all in the timeout", Label("slow"), func(ctx context.Context) {
+	DescribeTable("hides what may be a key in an error, and no other long word",
+		func(ctx context.Context, word string, hidden bool) {
+			request := await.Explain("create", secret("s"), errors.New("refused: "+word))
+			waited := await.Until(ctx, newBuilder().Build(), await.Wait{Timeout: time.Second}, func(context.Context) (await.State, error) {
+				return await.State{LastError: "refused: " + word}, nil
+			})
+			want := "refused: " + word
+			if hidden {
+				want = "refused: [hidden]"
+			}
+			Expect([]error{request, waited}).To(HaveEach(MatchError(HaveSuffix(want))))
+		},
+		Entry("base64", strings.Repeat("aB3+/", 12)+"==", true),
+		Entry("a digest", "sha256:"+strings.Repeat("0f", 32), false),
+		Entry("a token for AWS's sts decode-authorization-message", strings.Repeat("aB3", 30)+"_x-y", false),
+		Entry("a resource's path", "/subscriptions/1/resourceGroups/shoot--a--b/providers/Microsoft.Compute/virtualMachines/b", false),
+	)
+
+	It("holds a hint back from the status line at first, and has it all in the timeout", func(ctx context.Context) {
 		var lines []string
 		ctx = flow.WithStatus(ctx, func(line string) { lines = append(lines, line) })
 		codes := []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraDependencies}

@@ -1,15 +1,15 @@
 package extension
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gardenboot/gardenboot/internal/await"
 )
@@ -24,9 +24,12 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 	if have.GetDeletionTimestamp() != nil {
 		return nil, false, fmt.Errorf("%s is being deleted: run again when it is gone", await.Name(have))
 	}
-	if fields, err = differingFields(have, want); err != nil {
+	haveFields, haveErr := specFields(have)
+	wantFields, wantErr := specFields(want)
+	if err := errors.Join(haveErr, wantErr); err != nil {
 		return nil, false, fmt.Errorf("compare %s: %w", await.Name(have), err)
 	}
+	fields = differences("", haveFields, wantFields)
 	// A request to reconcile would take the place of the one to restore.
 	if op := have.GetAnnotations()[constants.GardenerOperation]; op == constants.GardenerOperationRestore || op == constants.GardenerOperationWaitForState {
 		if len(fields) > 0 {
@@ -37,43 +40,23 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 	return fields, len(fields) > 0 || Errored(have), nil
 }
 
-// differingFields names the fields in which the specs of two objects of one kind
-// differ, and never their values, which may be secret. The order of pools and of
-// JSON keys, and empty against absent, make no difference.
-func differingFields(have, want Object) ([]string, error) {
-	a, err := flatten(have.GetExtensionSpec())
-	if err != nil {
-		return nil, err
-	}
-	b, err := flatten(want.GetExtensionSpec())
-	if err != nil {
-		return nil, err
-	}
-	return differences("", a, b), nil
-}
-
-// flatten returns the spec as JSON values by field, with each pool a field.
-func flatten(spec extensionsv1alpha1.Spec) (map[string]any, error) {
-	data, err := json.Marshal(spec)
-	if err != nil {
-		return nil, err
-	}
-	var decoded map[string]any
-	if err := json.Unmarshal(data, &decoded); err != nil {
-		return nil, err
-	}
-	fields := map[string]any{}
-	if worker, ok := spec.(*extensionsv1alpha1.WorkerSpec); ok {
-		pools, _ := decoded["pools"].([]any)
+// specFields returns obj's spec as JSON values. A Worker's pools are keyed by
+// name, so that their order makes no difference.
+func specFields(obj Object) (map[string]any, error) {
+	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj.GetExtensionSpec())
+	fields := map[string]any{"spec": spec}
+	if worker, ok := obj.(*extensionsv1alpha1.Worker); ok {
+		pools, _ := spec["pools"].([]any)
 		for i, pool := range pools {
-			fields["spec.pools["+worker.Pools[i].Name+"]"] = pool
+			fields["spec.pools["+worker.Spec.Pools[i].Name+"]"] = pool
 		}
-		delete(decoded, "pools")
+		delete(spec, "pools")
 	}
-	fields["spec"] = decoded
-	return fields, nil
+	return fields, err
 }
 
+// differences names the fields in which two JSON values differ, and never their
+// values, which may be secret. Empty and absent count as equal.
 func differences(path string, a, b any) []string {
 	left, leftIsMap := a.(map[string]any)
 	right, rightIsMap := b.(map[string]any)
@@ -83,24 +66,15 @@ func differences(path string, a, b any) []string {
 		}
 		return []string{path}
 	}
-	if path != "" {
-		path += "."
-	}
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(left)), maps.Keys(right))
-	slices.Sort(keys)
 	var fields []string
-	for _, key := range slices.Compact(keys) {
-		fields = append(fields, differences(path+key, left[key], right[key])...)
+	for _, key := range sets.List(sets.KeySet(left).Union(sets.KeySet(right))) {
+		fields = append(fields, differences(strings.TrimPrefix(path+"."+key, "."), left[key], right[key])...)
 	}
 	return fields
 }
 
 func empty(value any) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		return len(value) == 0
-	case []any:
-		return len(value) == 0
-	}
-	return value == nil
+	object, isObject := value.(map[string]any)
+	list, isList := value.([]any)
+	return value == nil || isObject && len(object) == 0 || isList && len(list) == 0
 }

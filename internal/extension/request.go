@@ -2,6 +2,7 @@ package extension
 
 import (
 	"context"
+	"k8s.io/apimachinery/pkg/labels"
 	"reflect"
 	"time"
 
@@ -15,62 +16,55 @@ import (
 
 // Deploy reads obj from the cluster and calls change, which edits obj and says
 // whether to write it. If the object does not exist, obj is as the caller passed
-// it. A write asks the extension to reconcile. After a lost race all of this is
+// it. A write asks the extension to reconcile. After a conflict all of this is
 // repeated. Pass the result to [Wait].
 func Deploy(ctx context.Context, c client.Client, obj Object, change func(exists bool) (write bool, err error)) (Baseline, error) {
 	var since Baseline
 	given := clone(obj)
 	err := await.Retry(ctx, func(ctx context.Context) error {
 		assign(obj, clone(given))
-		err := read(ctx, c, obj)
-		if err != nil && !await.Absent(err) {
+		var before Object
+		if err := read(ctx, c, obj); err == nil {
+			before = clone(obj)
+		} else if !await.Absent(err) {
 			return err
 		}
-		exists, before := err == nil, clone(obj)
-		if write, err := change(exists); err != nil || !write {
-			return err
-		}
-		if exists && answerMayRepeat(before, obj) {
-			await.Sleep(ctx, time.Second)
-		}
-		request(obj, constants.GardenerOperation, constants.GardenerOperationReconcile)
-		if exists {
-			err = patch(ctx, c, obj, before)
-		} else {
-			err = await.Explain("create", given, c.Create(ctx, obj))
-		}
-		if err == nil {
-			since = BaselineOf(obj)
+		write, err := change(before != nil)
+		if write && err == nil {
+			since, err = Reconcile(ctx, c, obj, before)
 		}
 		return err
 	})
 	return since, err
 }
 
-// answerMayRepeat reports whether a new success could look exactly like the
-// old one. Status times are whole seconds, so only letting one pass tells them
-// apart when the generation does not.
-func answerMayRepeat(before, after Object) bool {
-	operation := before.GetExtensionStatus().GetLastOperation()
-	return operation != nil && operation.State == gardencorev1beta1.LastOperationStateSucceeded &&
+// Reconcile writes obj with a request to reconcile it, once. before is obj as it
+// was read, or nil to create it. Pass the result to [Wait].
+func Reconcile(ctx context.Context, c client.Client, obj, before Object) (Baseline, error) {
+	if before != nil && statusMayRepeat(before, obj) {
+		await.Sleep(ctx, time.Second)
+	}
+	return writeAnnotated(ctx, c, obj, before, constants.GardenerOperation, constants.GardenerOperationReconcile)
+}
+
+// statusMayRepeat reports whether the next successful status could be identical
+// to the current one. Its times are whole seconds, so if the generation stays,
+// only waiting a second makes the two differ.
+func statusMayRepeat(before, after Object) bool {
+	return lastOperation(before).State == gardencorev1beta1.LastOperationStateSucceeded &&
 		(before.GetGeneration() == 0 || equality.Semantic.DeepEqual(before.GetExtensionSpec(), after.GetExtensionSpec()))
 }
 
-// Migrate asks the extension to let go of obj and keep what it made. It writes
-// nothing if obj is gone or migrated. Pass the result to [WaitMigrated].
+// Migrate asks the extension to release obj and keep its cloud resources. It
+// writes nothing if obj is gone or migrated. Pass the result to [WaitMigrated].
 func Migrate(ctx context.Context, c client.Client, obj Object) (Baseline, error) {
 	var since Baseline
 	err := await.Retry(ctx, func(ctx context.Context) error {
-		if err := read(ctx, c, obj); err != nil || Migrated(obj) {
-			return ignoreGone(err)
+		err := read(ctx, c, obj)
+		if err == nil && !Migrated(obj) {
+			since, err = writeAnnotated(ctx, c, obj, clone(obj), constants.GardenerOperation, constants.GardenerOperationMigrate)
 		}
-		before := clone(obj)
-		request(obj, constants.GardenerOperation, constants.GardenerOperationMigrate)
-		if err := patch(ctx, c, obj, before); err != nil {
-			return ignoreGone(err)
-		}
-		since = BaselineOf(obj)
-		return nil
+		return ignoreGone(err)
 	})
 	return since, err
 }
@@ -82,46 +76,48 @@ func Delete(ctx context.Context, c client.Client, obj Object) error {
 	return err
 }
 
-// DeleteIf is [Delete] if allowed, which sees the current object in obj, says
-// so. No write can come between that answer and the deletion. It reports
-// whether the object is gone or going.
+// DeleteIf reads obj and deletes it like [Delete] if allowed then returns true.
+// If the object changes in between, it asks again. It reports whether the object
+// is gone or being deleted.
 func DeleteIf(ctx context.Context, c client.Client, obj Object, allowed func() bool) (bool, error) {
 	var kept bool
 	err := await.Retry(ctx, func(ctx context.Context) error {
 		if gone, err := readSame(ctx, c, obj); gone || err != nil {
 			return err
 		}
-		if kept = !allowed(); kept {
+		kept = !allowed()
+		if kept {
 			return nil
 		}
-		before := clone(obj)
-		request(obj, constants.ConfirmationDeletion, "true")
-		if err := patch(ctx, c, obj, before); err != nil {
+		if _, err := writeAnnotated(ctx, c, obj, clone(obj), constants.ConfirmationDeletion, "true"); err != nil {
 			return ignoreGone(err)
 		}
-		version := obj.GetResourceVersion()
-		return ignoreGone(await.Explain("delete", obj, c.Delete(ctx, obj, client.Preconditions{ResourceVersion: &version})))
+		return ignoreGone(await.Explain("delete", obj, c.Delete(ctx, obj, client.Preconditions{ResourceVersion: new(obj.GetResourceVersion())})))
 	})
 	return err == nil && !kept, err
 }
 
-func request(obj Object, key, value string) {
-	annotations := obj.GetAnnotations()
-	if annotations == nil {
-		annotations = map[string]string{}
+// writeAnnotated adds an annotation and Gardener's timestamp to obj, and patches
+// it, or creates it if before is nil.
+func writeAnnotated(ctx context.Context, c client.Client, obj, before Object, key, value string) (since Baseline, err error) {
+	obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{key: value, constants.GardenerTimestamp: time.Now().UTC().Format(time.RFC3339Nano)}))
+	if before == nil {
+		err = await.Create(ctx, c, obj)
+	} else {
+		err = await.Patch(ctx, c, obj, before)
 	}
-	annotations[key] = value
-	annotations[constants.GardenerTimestamp] = time.Now().UTC().Format(time.RFC3339Nano)
-	obj.SetAnnotations(annotations)
-}
-
-func patch(ctx context.Context, c client.Client, obj, before Object) error {
-	return await.Explain("patch", before, c.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+	if err != nil {
+		return Baseline{}, err
+	}
+	return BaselineOf(obj), nil
 }
 
 // read replaces obj with the cluster's object, or leaves it as it is.
 func read(ctx context.Context, c client.Reader, obj Object) error {
-	current := blank(obj)
+	// Decoding into obj itself would keep what the cluster's object has lost.
+	current := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(Object)
+	current.SetNamespace(obj.GetNamespace())
+	current.SetName(obj.GetName())
 	if err := await.Get(ctx, c, current); err != nil {
 		return err
 	}
@@ -129,12 +125,11 @@ func read(ctx context.Context, c client.Reader, obj Object) error {
 	return nil
 }
 
-// readSame is read, but takes a successor with another UID for obj being gone.
+// readSame is read, but obj counts as gone if an object with another UID has its name.
 func readSame(ctx context.Context, c client.Reader, obj Object) (gone bool, err error) {
-	current := blank(obj)
-	if err := await.Get(ctx, c, current); err != nil {
-		err = ignoreGone(err)
-		return err == nil, err
+	current := clone(obj)
+	if err := read(ctx, c, current); err != nil {
+		return ignoreGone(err) == nil, ignoreGone(err)
 	}
 	if obj.GetUID() != "" && obj.GetUID() != current.GetUID() {
 		return true, nil
@@ -148,13 +143,6 @@ func ignoreGone(err error) error {
 		return nil
 	}
 	return err
-}
-
-func blank(obj Object) Object {
-	empty := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(Object)
-	empty.SetNamespace(obj.GetNamespace())
-	empty.SetName(obj.GetName())
-	return empty
 }
 
 func clone(obj Object) Object { return obj.DeepCopyObject().(Object) }

@@ -4,18 +4,22 @@ import (
 	"context"
 	"time"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The protocol", func() {
+var _ = Describe("The protocol", suite.FakeClock, func() {
 	const short, long = 300 * time.Millisecond, time.Minute
 	var (
 		c     client.Client
@@ -40,7 +44,7 @@ var _ = Describe("The protocol", func() {
 	BeforeEach(func(ctx context.Context) {
 		scheme := runtime.NewScheme()
 		Expect(extensionsv1alpha1.AddToScheme(scheme)).To(Succeed())
-		c, r = fake.NewClientBuilder().WithScheme(scheme).Build(), named()
+		c, r = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(clienttesting.NewObjectTracker(scheme, nil)).Build(), named()
 		r.Spec.Type = "local"
 		var err error
 		since, err = extension.Deploy(ctx, c, r, always)
@@ -75,12 +79,65 @@ var _ = Describe("The protocol", func() {
 		Expect(extension.Wait(ctx, c, r, since, 10*time.Second)).To(Succeed())
 	})
 
-	It("stops at a hopeless code, and when the object is gone", func(ctx context.Context) {
+	It("stops at a severe code that lasts, and when the object is gone", func(ctx context.Context) {
 		controller(ctx, pickUp, status("Create", "Error", "ERR_INFRA_QUOTA_EXCEEDED"))
 		Expect(extension.Wait(ctx, c, r, since, long)).To(And(MatchError(extension.ErrFailed), MatchError(ContainSubstring("it broke"))))
 		Expect(c.Delete(ctx, r)).To(Succeed())
 		Expect(extension.Wait(ctx, c, r, extension.Baseline{}, long)).To(MatchError(extension.ErrGone))
 	})
+
+	It("bears a severe code that passes, and counts anew when it comes back", func(ctx context.Context) {
+		done := make(chan error, 1)
+		go func() { done <- extension.Wait(ctx, c, r, since, long) }()
+		for range 3 {
+			controller(ctx, pickUp, status("Create", "Error", "ERR_INFRA_UNAUTHORIZED"))
+			Consistently(done, "14s").ShouldNot(Receive())
+			controller(ctx, status("Create", "Error", "ERR_INFRA_DEPENDENCIES"))
+			Consistently(done, "1s").ShouldNot(Receive())
+		}
+		controller(ctx, status("Create", "Succeeded"))
+		Eventually(done).Should(Receive(Succeed()))
+	})
+
+	It("lets an attempt run that follows a severe code", func(ctx context.Context) {
+		done := make(chan error, 1)
+		go func() { done <- extension.Wait(ctx, c, r, since, long) }()
+		controller(ctx, pickUp, status("Create", "Error", "ERR_INFRA_UNAUTHORIZED"))
+		Consistently(done, "1s").ShouldNot(Receive())
+		controller(ctx, status("Create", "Processing", "ERR_INFRA_UNAUTHORIZED"))
+		Consistently(done, "40s").ShouldNot(Receive())
+		controller(ctx, status("Create", "Succeeded"))
+		Eventually(done).Should(Receive(Succeed()))
+	})
+
+	DescribeTable("shows a severe code at once and only once through the retries, and gives up when it has lasted",
+		func(ctx context.Context, obj extension.Object, limit time.Duration) {
+			obj.SetName("flipping")
+			obj.GetExtensionStatus().SetLastError(&gardencorev1beta1.LastError{Description: "no", Codes: []gardencorev1beta1.ErrorCode{"ERR_INFRA_QUOTA_EXCEEDED"}})
+			obj.GetExtensionStatus().SetLastOperation(&gardencorev1beta1.LastOperation{Type: "Create", State: "Error"})
+			Expect(c.Create(ctx, obj)).To(Succeed())
+			shown, done, started := make(chan string, 1000), make(chan error, 1), time.Now()
+			go func(obj extension.Object) {
+				done <- extension.Wait(flow.WithStatus(ctx, func(line string) { shown <- line }), c, obj, extension.Baseline{}, 0)
+			}(obj.DeepCopyObject().(extension.Object))
+			Eventually(shown, "100ms").Should(Receive(Equal("Create Error; last error: no [ERR_INFRA_QUOTA_EXCEEDED]")))
+
+			for len(done) == 0 && ctx.Err() == nil {
+				for _, state := range []gardencorev1beta1.LastOperationState{"Processing", "Error"} {
+					obj.GetExtensionStatus().GetLastOperation().State = state
+					Expect(c.Update(ctx, obj)).To(Succeed())
+					time.Sleep(2 * time.Second)
+				}
+			}
+			Expect(<-done).To(MatchError(extension.ErrFailed))
+			Expect(time.Since(started)).To(BeNumerically("~", limit+3*time.Second, 3*time.Second))
+			Expect(shown).To(BeEmpty())
+		},
+		Entry("15 s for a DNSRecord", &record{}, 15*time.Second),
+		Entry("30 s for a Worker", &extensionsv1alpha1.Worker{}, 30*time.Second),
+		Entry("3 minutes for an Infrastructure", &extensionsv1alpha1.Infrastructure{}, 3*time.Minute),
+		Entry("6 minutes for a Bastion", &extensionsv1alpha1.Bastion{}, 6*time.Minute),
+	)
 
 	It("migrates once", func(ctx context.Context) {
 		controller(ctx, pickUp, status("Create", "Succeeded"))

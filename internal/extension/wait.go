@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,21 +26,25 @@ var (
 // cacheLag is how long a client that reads from a cache may miss a new object.
 const cacheLag = 2 * time.Second
 
-// Wait returns when [Judge] finds obj Ready or Failed, or obj is gone. A zero
-// timeout leaves the bound to ctx.
+// Wait returns when obj is reconciled. It fails if obj is gone or being deleted,
+// or if [Judge] keeps finding it Failed; see severeAfter. A zero timeout leaves
+// the bound to ctx.
 func Wait(ctx context.Context, c client.Client, obj Object, since Baseline, timeout time.Duration) error {
-	return await.Until(ctx, c, await.Wait{Object: await.Name(obj), Timeout: timeout, Watch: Watch(c, obj)}, Look(c, obj, since))
+	return await.Until(ctx, c, WaitFor(c, obj, timeout), Check(c, obj, since))
 }
 
-// Look returns the step that [Wait] repeats, for a wait that has more to see.
-func Look(c client.Reader, obj Object, since Baseline) func(context.Context) (await.State, error) {
-	started, mayLag := time.Now(), since.written
+// Check returns the step that [Wait] repeats, for a caller who adds to it.
+func Check(c client.Reader, obj Object, since Baseline) func(context.Context) (await.State, error) {
+	var history errorHistory
+	started, mayLag := time.Now(), since.Written()
 	return func(ctx context.Context) (await.State, error) {
 		err := read(ctx, c, obj)
 		switch {
+		case err == nil && obj.GetDeletionTimestamp() != nil:
+			return Judge(obj, since).State, ErrFailed
 		case err == nil:
 			mayLag = false
-			return Judge(obj, since).State()
+			return history.add(obj, Judge(obj, since))
 		case !await.Absent(err):
 			return await.State{}, err
 		case mayLag && time.Since(started) < cacheLag:
@@ -49,22 +54,65 @@ func Look(c client.Reader, obj Object, since Baseline) func(context.Context) (aw
 	}
 }
 
+// severeAfter is how long a severe error may last. Such errors do pass, as when
+// new credentials take a while to spread. The times are those of Gardener's waits.
+func severeAfter(obj Object) time.Duration {
+	switch obj.(type) {
+	case *extensionsv1alpha1.Bastion:
+		return 6 * time.Minute
+	case *extensionsv1alpha1.Infrastructure:
+		return 3 * time.Minute
+	case *extensionsv1alpha1.DNSRecord:
+		return 15 * time.Second
+	}
+	return 30 * time.Second
+}
+
+// errorHistory follows one object's errors during one wait.
+type errorHistory struct {
+	last        Verdict
+	failedSince time.Time
+}
+
+// add returns what to show for v, and [ErrFailed] once a severe error has lasted.
+func (h *errorHistory) add(obj Object, v Verdict) (await.State, error) {
+	// Each retry of the extension goes from Error to Processing and back. Keeping
+	// the phase shows the error once, not on every retry.
+	if processing(obj) && v.LastError != "" && v.LastError == h.last.LastError {
+		v.Phase = h.last.Phase
+	}
+	h.last = v
+	switch {
+	case !slices.ContainsFunc(v.Codes, severe):
+		h.failedSince = time.Time{}
+	case v.Outcome != Failed: // an attempt that is running may succeed
+	case h.failedSince.IsZero():
+		h.failedSince = time.Now()
+	case time.Since(h.failedSince) >= severeAfter(obj):
+		return v.State, ErrFailed
+	}
+	return v.State, nil
+}
+
 // WaitMigrated returns when obj is migrated or gone.
 func WaitMigrated(ctx context.Context, c client.Client, obj Object, since Baseline, timeout time.Duration) error {
-	w := await.Wait{Object: "the migration of " + await.Name(obj), Timeout: timeout, Watch: Watch(c, obj)}
+	var history errorHistory
+	w := WaitFor(c, obj, timeout)
+	w.Object = "the migration of " + w.Object
 	return await.Until(ctx, c, w, func(ctx context.Context) (await.State, error) {
 		if gone, err := readSame(ctx, c, obj); gone || err != nil || Migrated(obj) {
 			return await.State{Done: err == nil}, err
 		}
-		return judgeRunning(obj, gardencorev1beta1.LastOperationTypeMigrate, since).State()
+		return history.add(obj, judgeRunning(obj, gardencorev1beta1.LastOperationTypeMigrate, since))
 	})
 }
 
 // WaitDeleted returns when obj is gone. Pass obj as [Delete] left it. The error
 // names what is left and the command that removes it.
 func WaitDeleted(ctx context.Context, c client.Client, obj Object, timeout time.Duration) error {
-	since := BaselineOf(obj)
-	w := await.Wait{Object: "the deletion of " + await.Name(obj), Timeout: timeout, Watch: Watch(c, obj)}
+	var history errorHistory
+	since, w := BaselineOf(obj), WaitFor(c, obj, timeout)
+	w.Object = "the deletion of " + w.Object
 	err := await.Until(ctx, c, w, func(ctx context.Context) (await.State, error) {
 		if gone, err := readSame(ctx, c, obj); gone || err != nil {
 			return await.State{Done: gone}, err
@@ -73,10 +121,9 @@ func WaitDeleted(ctx context.Context, c client.Client, obj Object, timeout time.
 		if finalizers := obj.GetFinalizers(); len(finalizers) > 0 {
 			v.Phase += ", held by " + strings.Join(finalizers, ", ")
 		}
-		return v.State()
+		return history.add(obj, v)
 	})
-	var failed *await.WaitError
-	if errors.As(err, &failed) {
+	if failed, ok := errors.AsType[*await.WaitError](err); ok {
 		failed.Hint = strings.TrimSpace(failed.Hint + " It may still hold cloud resources; to remove it: " + RemoveCommand(obj))
 	}
 	return err
@@ -88,28 +135,27 @@ func RemoveCommand(obj Object) string {
 	return fmt.Sprintf("kubectl annotate --overwrite %s %s=true && kubectl delete %s", target, constants.ConfirmationDeletion, target)
 }
 
-// judgeRunning judges an operation that has not ended yet.
+// judgeRunning judges a migration or deletion that has not ended yet.
 func judgeRunning(obj Object, want gardencorev1beta1.LastOperationType, since Baseline) Verdict {
-	if operation := obj.GetExtensionStatus().GetLastOperation(); operation == nil || operation.Type != want {
-		return Verdict{
+	v := describe(obj)
+	if lastOperation(obj).Type != want {
+		v.State = await.State{
 			Phase: fmt.Sprintf("%s not started", want),
 			Hint:  fmt.Sprintf("is an extension of type %q running, and does the Cluster %s exist?", obj.GetExtensionSpec().GetExtensionType(), obj.GetNamespace()),
 		}
-	}
-	v := describe(obj)
-	if hopeless(obj) && !since.covers(obj) {
+	} else if slices.ContainsFunc(v.Codes, severe) && !processing(obj) && !since.hasStatusOf(obj) {
 		v.Outcome = Failed
 	}
 	return v
 }
 
-// Watch returns the source that wakes a wait when obj changes. It is empty if
-// the client's scheme lacks the kind, which the first read then reports.
-func Watch(c client.Client, obj Object) []await.Source {
+// WaitFor describes a wait that wakes when obj changes.
+func WaitFor(c client.Client, obj Object, timeout time.Duration) await.Wait {
+	w := await.Wait{Object: await.Name(obj), Timeout: timeout}
+	// If the scheme lacks the kind, the first read reports that.
 	made, _ := c.Scheme().New(extensionsv1alpha1.SchemeGroupVersion.WithKind(await.Kind(obj) + "List"))
-	list, ok := made.(client.ObjectList)
-	if !ok {
-		return nil
+	if list, ok := made.(client.ObjectList); ok {
+		w.Watch = []await.Source{{List: list, Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 	}
-	return []await.Source{{List: list, Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+	return w
 }

@@ -1,5 +1,5 @@
 // Package stamp marks the objects that gardenboot stores in a cluster as its
-// own, with the version of their format. Every later release must read the marks.
+// own, with the version of their format. Every later release must be able to read them.
 package stamp
 
 import (

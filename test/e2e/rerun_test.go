@@ -77,7 +77,10 @@ var _ = Describe("A rerun goes through", onLandscape, func() {
 		s := newScene(ctx, landscape.ShootOptions{ExternalIP: true})
 		s.config.Bastion = nil
 		s.Cloud.SetFailure(&cloud.Error{Code: gardencorev1beta1.ErrorInfraUnauthenticated, Message: "the access key is unknown"})
-		Expect(s.start(ctx).failure()).To(MatchError(And(ContainSubstring("the access key is unknown"), ContainSubstring("ERR_INFRA_UNAUTHENTICATED"))))
+		failing := s.start(ctx)
+		Eventually(ctx, s.statuses).Should(ContainSubstring("ERR_INFRA_UNAUTHENTICATED"))
+		failing.cancel() // it would give up after 30 s
+		Expect(failing.failure()).To(MatchError(And(ContainSubstring("the access key is unknown"), ContainSubstring("ERR_INFRA_UNAUTHENTICATED"))))
 		s.Cloud.SetFailure(nil)
 		expectRootShells(ctx, s.run(ctx), 1)
 	})

@@ -16,6 +16,8 @@ spec:
       maxSurge: 1
       maxUnavailable: 0
       zones: [eu-west-1a]
+      volume: {size: 50Gi}
+      nodeTemplate: {capacity: {cpu: "2", gpu: "0", memory: 8Gi}}
 ---
 apiVersion: v1
 kind: Secret

@@ -20,7 +20,7 @@ import (
 
 // WaitMachines returns when each chosen pool has its Minimum of Machines with
 // an address. Machines that are terminating, have failed or belong to another
-// pool do not count. Those of a migrated Worker are taken as they stand. The
+// pool do not count. For a migrated Worker, any number of them will do. The
 // result includes [Config.Static], and is in the order of [Connector.Machines].
 //
 // It uses Client, Worker, Pools, Static and Timeouts, and writes nothing. A
@@ -29,16 +29,25 @@ func WaitMachines(ctx context.Context, c Config) ([]Machine, error) {
 	return gatherMachines(ctx, c, waitManaged)
 }
 
+// ListMachines is [WaitMachines] without the wait: it returns the machines that
+// have an address now, which may be none.
+func ListMachines(ctx context.Context, c Config) ([]Machine, error) {
+	return gatherMachines(ctx, c, func(ctx context.Context, c Config) ([]Machine, error) {
+		found, err := readWorkerAndPools(ctx, c, c.workerKey())
+		return found.machines, err
+	})
+}
+
 // gatherMachines joins the self-managed machines to those that find returns.
 func gatherMachines(ctx context.Context, c Config, find func(context.Context, Config) ([]Machine, error)) ([]Machine, error) {
 	c = c.withDefaults()
-	var p problems
+	var v validator
 	if c.Worker != nil || len(c.Static) == 0 {
-		p.client(c, &extensionsv1alpha1.Worker{}, &machinev1alpha1.Machine{})
-		p.workerName(c.Worker)
+		v.client(c, &extensionsv1alpha1.Worker{}, &machinev1alpha1.Machine{})
+		v.workerName(c.Worker)
 	}
-	p.timeouts(c.Timeouts)
-	if err := p.err(); err != nil {
+	v.timeouts(c.Timeouts)
+	if err := v.err(); err != nil {
 		return nil, err
 	}
 	machines := c.Static
@@ -48,13 +57,11 @@ func gatherMachines(ctx context.Context, c Config, find func(context.Context, Co
 			return nil, err
 		}
 		for _, m := range managed {
-			if slices.ContainsFunc(c.Static, func(static Machine) bool { return static.Name == m.Name }) {
-				p.add("Static", "%q is also the name of a Machine", m.Name)
-			}
+			v.Require(!slices.Contains(machineNames(c.Static), m.Name), "Static: %q is also the name of a Machine", m.Name)
 		}
 		machines = append(machines, managed...)
 	}
-	if err := p.err(); err != nil {
+	if err := v.err(); err != nil {
 		return nil, err
 	}
 	sortMachines(machines)
@@ -63,26 +70,19 @@ func gatherMachines(ctx context.Context, c Config, find func(context.Context, Co
 
 func waitManaged(ctx context.Context, c Config) ([]Machine, error) {
 	var (
-		found census
-		last  failure // outlives the Machine that reported it
+		found poolState
+		last  machineFailure // outlives the Machine that reported it
 	)
-	err := await.Until(ctx, c.Client, c.machineWait(), func(ctx context.Context) (await.State, error) {
+	err := await.Until(ctx, c.Client, c.machineWait(), func(ctx context.Context) (_ await.State, err error) {
 		worker := c.workerKey()
-		err := await.Get(ctx, c.Client, worker)
+		found, err = readWorkerAndPools(ctx, c, worker)
 		if err != nil {
-			return await.State{}, err
-		}
-		var p problems
-		if p.pools(c, worker); len(p) > 0 {
-			return await.State{}, p.err()
-		}
-		if found, err = takeCensus(ctx, c, worker); err != nil {
 			return await.State{}, err
 		}
 		last = cmp.Or(found.failure, last)
 		verdict := extension.Judge(worker, extension.Baseline{})
 		state := await.State{
-			Phase: found.progress(), LastError: last.after(verdict.LastError),
+			Phase: found.progress(), LastError: last.addTo(verdict.LastError),
 			Hint: cmp.Or(verdict.Hint, found.hint), Codes: verdict.Codes,
 		}
 		switch {
@@ -107,30 +107,43 @@ func (c Config) machineWait() await.Wait {
 	}
 }
 
-// census is how the Machines of the chosen pools stand.
-type census struct {
+// poolState sums up the Machines of the chosen pools.
+type poolState struct {
 	machines        []Machine // the usable ones
 	wanted, missing int
-	failure         failure
+	failure         machineFailure
 	hint            string
 }
 
-// failure is what a Machine reports to have gone wrong; zero if nothing did.
-type failure struct{ machine, description string }
+// machineFailure is what a Machine reports to have gone wrong; zero if nothing did.
+type machineFailure struct{ machine, description string }
 
-// after adds the failure to the Worker's error, unless that tells of it.
-func (f failure) after(workerError string) string {
+// addTo adds the failure to the Worker's error, unless that includes it.
+func (f machineFailure) addTo(workerError string) string {
 	if strings.Contains(workerError, f.description) {
 		return workerError
 	}
 	return joinNonEmpty(workerError, fmt.Sprintf("Machine %s: %s", f.machine, f.description))
 }
 
-func (c census) progress() string {
-	return fmt.Sprintf("%d of %d machines have an address", c.wanted-c.missing, c.wanted)
+func (s poolState) progress() string {
+	return fmt.Sprintf("%d of %d machines have an address", s.wanted-s.missing, s.wanted)
 }
 
-func takeCensus(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker) (census, error) {
+// readWorkerAndPools reads worker, and then its Machines.
+func readWorkerAndPools(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker) (poolState, error) {
+	if err := await.Get(ctx, c.Client, worker); err != nil {
+		return poolState{}, err
+	}
+	var v validator
+	v.pools(c, worker)
+	if err := v.err(); err != nil {
+		return poolState{}, err
+	}
+	return readPools(ctx, c, worker)
+}
+
+func readPools(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker) (poolState, error) {
 	// Machines first: a deployment is older than its Machines, so none is missed.
 	var (
 		machines    machinev1alpha1.MachineList
@@ -138,13 +151,13 @@ func takeCensus(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker
 	)
 	for _, list := range []client.ObjectList{&machines, &deployments} {
 		if err := await.List(ctx, c.Client, list, client.InNamespace(worker.Namespace)); err != nil {
-			return census{}, err
+			return poolState{}, err
 		}
 	}
 	slices.SortFunc(machines.Items, func(a, b machinev1alpha1.Machine) int { return cmp.Compare(a.Name, b.Name) })
 
 	var (
-		result census
+		result poolState
 		pools  = chosenPools(worker, c.Pools)
 		usable = map[string]int{}
 	)
@@ -159,7 +172,7 @@ func takeCensus(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker
 			continue
 		}
 		if last := object.Status.LastOperation; last.State == machinev1alpha1.MachineStateFailed && object.DeletionTimestamp == nil {
-			result.failure = failure{machine: object.Name, description: last.Description}
+			result.failure = machineFailure{machine: object.Name, description: last.Description}
 		}
 		phase := object.Status.CurrentStatus.Phase
 		switch {
@@ -177,7 +190,7 @@ func takeCensus(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker
 		result.wanted += int(pool.Minimum)
 		result.missing += max(0, int(pool.Minimum)-usable[pool.Name])
 	}
-	if result.missing > 0 && result.hint == "" && result.failure == (failure{}) {
+	if result.missing > 0 && result.hint == "" && result.failure == (machineFailure{}) {
 		result.hint = "Machines are missing: are the extension and machine-controller-manager running?"
 	}
 	return result, nil

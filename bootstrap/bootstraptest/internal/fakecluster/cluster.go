@@ -7,22 +7,19 @@
 package fakecluster
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 
-	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/gardenboot/gardenboot/internal/await"
 )
 
 // Cluster is a fake API server.
@@ -45,54 +42,51 @@ func New(scheme *runtime.Scheme, controllers func(context.Context, client.Client
 	return &Cluster{store: store, tracker: t, controllers: controllers}
 }
 
-// Settle runs the controllers, for a change that was no write.
+// Settle runs the controllers, after a change outside the cluster.
 func (c *Cluster) Settle() {
 	_ = c.write(context.Background(), func() error { return nil })
 }
 
 // Close ends all watches.
-func (c *Cluster) Close() { c.tracker.stopWatches() }
+func (c *Cluster) Close() { c.tracker.stopWatches(func(*watcher) bool { return true }) }
 
-func (c *Cluster) write(ctx context.Context, do func() error) error {
-	return live(ctx, func() error {
-		c.writing.Lock()
-		defer c.writing.Unlock()
-		if err := do(); err != nil {
-			return err
-		}
-		for seen := int64(-1); seen != c.tracker.writes.Load(); {
-			seen = c.tracker.writes.Load()
-			c.controllers(context.WithoutCancel(ctx), c.store)
-		}
-		return nil
-	})
+// write makes one request, and then runs the controllers.
+func (c *Cluster) write(ctx context.Context, request func() error) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if err := unlessEnded(ctx, request); err != nil {
+		return err
+	}
+	for seen := int64(-1); seen != c.tracker.writes.Load(); {
+		seen = c.tracker.writes.Load()
+		c.controllers(context.WithoutCancel(ctx), c.store)
+	}
+	return nil
 }
 
-// live refuses a request whose context has ended, which the bare fake does not.
-func live(ctx context.Context, do func() error) error {
+// unlessEnded refuses a request whose context has ended, which the fake client does not.
+func unlessEnded(ctx context.Context, request func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return do()
+	return request()
 }
 
 // Client returns a client for the cluster's users.
 func (c *Cluster) Client() client.WithWatch {
 	return interceptor.NewClient(c.store, interceptor.Funcs{
 		Get: func(ctx context.Context, s client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-			return live(ctx, func() error { return s.Get(ctx, key, obj, opts...) })
+			return unlessEnded(ctx, func() error { return s.Get(ctx, key, obj, opts...) })
 		},
 		List: func(ctx context.Context, s client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
-			return live(ctx, func() error { return s.List(ctx, list, opts...) })
+			return unlessEnded(ctx, func() error { return s.List(ctx, list, opts...) })
 		},
-		Watch: func(ctx context.Context, s client.WithWatch, list client.ObjectList, opts ...client.ListOption) (w watch.Interface, err error) {
-			err = live(ctx, func() error {
-				if w, err = s.Watch(ctx, list, opts...); err == nil {
-					context.AfterFunc(ctx, w.Stop)
-				}
-				return err
-			})
-			return w, err
+		Watch: func(ctx context.Context, s client.WithWatch, list client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
+			w, err := s.Watch(ctx, list, opts...)
+			if err == nil {
+				context.AfterFunc(ctx, w.Stop)
+			}
+			return w, cmp.Or(ctx.Err(), err)
 		},
 		Create: func(ctx context.Context, s client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
 			return c.write(ctx, func() error { return s.Create(ctx, obj, opts...) })
@@ -109,8 +103,8 @@ func (c *Cluster) Client() client.WithWatch {
 		Delete: func(ctx context.Context, _ client.WithWatch, obj client.Object, opts ...client.DeleteOption) error {
 			return c.write(ctx, func() error { return c.delete(ctx, obj, opts) })
 		},
-		DeleteAllOf: func(ctx context.Context, _ client.WithWatch, obj client.Object, opts ...client.DeleteAllOfOption) error {
-			return c.write(ctx, func() error { return c.deleteAll(ctx, obj, opts) })
+		DeleteAllOf: func(ctx context.Context, s client.WithWatch, obj client.Object, opts ...client.DeleteAllOfOption) error {
+			return c.write(ctx, func() error { return s.DeleteAllOf(ctx, obj, opts...) })
 		},
 		SubResourceUpdate: func(ctx context.Context, s client.Client, sub string, obj client.Object, opts ...client.SubResourceUpdateOption) error {
 			return c.write(ctx, func() error { return s.SubResource(sub).Update(ctx, obj, opts...) })
@@ -121,50 +115,13 @@ func (c *Cluster) Client() client.WithWatch {
 	})
 }
 
+// delete checks a precondition on the UID, which the fake client does not.
 func (c *Cluster) delete(ctx context.Context, obj client.Object, opts []client.DeleteOption) error {
-	gvk, err := c.store.GroupVersionKindFor(obj)
-	if err != nil {
-		return err
-	}
-	stored := new(unstructured.Unstructured)
-	stored.SetGroupVersionKind(gvk)
-	if err := c.store.Get(ctx, client.ObjectKeyFromObject(obj), stored); err != nil {
-		return err
-	}
-	resource, _ := meta.UnsafeGuessKindToResource(gvk)
-	if wanted := new(client.DeleteOptions).ApplyOptions(opts).Preconditions; wanted != nil && wanted.UID != nil && *wanted.UID != stored.GetUID() {
-		return apierrors.NewConflict(resource.GroupResource(), obj.GetName(), errors.New("the UID in the precondition is not the object's"))
-	}
-	if err := confirmed(stored); err != nil {
-		return err
-	}
-	return c.store.Delete(ctx, obj, opts...)
-}
-
-func (c *Cluster) deleteAll(ctx context.Context, obj client.Object, opts []client.DeleteAllOfOption) error {
-	gvk, err := c.store.GroupVersionKindFor(obj)
-	if err != nil {
-		return err
-	}
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
-	if err := c.store.List(ctx, &list, &new(client.DeleteAllOfOptions).ApplyOptions(opts).ListOptions); err != nil {
-		return err
-	}
-	for i := range list.Items {
-		if err := confirmed(&list.Items[i]); err != nil {
-			return err
+	if wanted := new(client.DeleteOptions).ApplyOptions(opts).Preconditions; wanted != nil && wanted.UID != nil {
+		stored := obj.DeepCopyObject().(client.Object)
+		if c.store.Get(ctx, client.ObjectKeyFromObject(obj), stored) == nil && stored.GetUID() != *wanted.UID {
+			return await.ErrChanged
 		}
 	}
-	return c.store.DeleteAllOf(ctx, obj, opts...)
-}
-
-// confirmed plays gardener-resource-manager's webhook.
-func confirmed(obj *unstructured.Unstructured) error {
-	gvk := obj.GroupVersionKind()
-	if gvk.Group != extensionsv1alpha1.SchemeGroupVersion.Group || obj.GetAnnotations()[constants.ConfirmationDeletion] == "true" {
-		return nil
-	}
-	resource, _ := meta.UnsafeGuessKindToResource(gvk)
-	return apierrors.NewForbidden(resource.GroupResource(), obj.GetName(), fmt.Errorf("to be deleted, it must have the annotation %s=true", constants.ConfirmationDeletion))
+	return c.store.Delete(ctx, obj, opts...)
 }

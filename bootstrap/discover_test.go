@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 type change = func(*machinev1alpha1.Machine)
@@ -34,7 +35,7 @@ func forbiddenServices(m *machinev1alpha1.Machine) {
 	}
 }
 
-var _ = Describe("The wait for machines", func() {
+var _ = Describe("The wait for machines", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()
@@ -84,7 +85,7 @@ var _ = Describe("The wait for machines", func() {
 		}),
 	)
 
-	It("counts each pool on its own", Label("slow"), func() {
+	It("counts each pool on its own", func() {
 		w.config.Pools, w.config.Timeouts.Machines = nil, brief
 		w.machine("a", ours)
 		w.machine("b", ours)
@@ -122,14 +123,14 @@ var _ = Describe("The wait for machines", func() {
 			Expect(w.run().failure()).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("Machine m: services is forbidden"))))
 			Expect(w.transcript()).To(MatchRegexp(task + `: .*machines have an address; last error: Machine m: services is forbidden`))
 		},
-		Entry("while the Worker is not ready", Label("slow"), "Wait for Worker", func() {
+		Entry("while the Worker is not ready", "Wait for Worker", func() {
 			w.answer(theWorker(), "Create", "Processing")
 			w.config.Timeouts.Worker = brief
 		}),
-		Entry("when it is", Label("slow"), "Wait for machines", func() { w.config.Timeouts.Machines = brief }),
+		Entry("when it is", "Wait for machines", func() { w.config.Timeouts.Machines = brief }),
 	)
 
-	It("does not repeat a Machine's error that the Worker reports too", Label("slow"), func() {
+	It("does not repeat a Machine's error that the Worker reports too", func() {
 		w.machine("m", ours, forbiddenServices, func(m *machinev1alpha1.Machine) { m.Status.LastOperation.Description = "says no" })
 		w.answer(theWorker(), "Create", "Error")
 		w.config.Timeouts.Machines = brief
@@ -144,9 +145,9 @@ var _ = Describe("The wait for machines", func() {
 			w.config.Timeouts.Machines = brief
 			Expect(bootstrap.WaitMachines(w.ctx, w.config)).Error().To(MatchError(ContainSubstring(want)))
 		},
-		Entry("of no Machine", Label("slow"), "are the extension and machine-controller-manager running"),
-		Entry("of no status", Label("slow"), "is machine-controller-manager running", ours, noAddress),
-		Entry("of no addresses", Label("slow"), "--target-kubeconfig=none", ours, noAddress, inPhase("Pending")),
-		Entry("of no pool", Label("slow"), "the pool of Machine m is unknown", labelled("name", "unheard-of")),
+		Entry("of no Machine", "are the extension and machine-controller-manager running"),
+		Entry("of no status", "is machine-controller-manager running", ours, noAddress),
+		Entry("of no addresses", "--target-kubeconfig=none", ours, noAddress, inPhase("Pending")),
+		Entry("of no pool", "the pool of Machine m is unknown", labelled("name", "unheard-of")),
 	)
 })
