@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // annotationNodeIP is where a kubelet records its --node-ip.
@@ -19,17 +21,17 @@ const annotationNodeIP = "alpha.kubernetes.io/provided-node-ip"
 func planAddresses(id identity.Identity, node *corev1.Node) ([]corev1.NodeAddress, error) {
 	addresses := slices.Clone(id.Addresses)
 	for _, has := range node.Status.Addresses {
-		rivals := rivalsOf(id, has.Type)
+		expected := ofSameKind(id, has.Type)
 		switch {
-		case len(rivals) == 0:
+		case len(expected) == 0:
 			addresses = append(addresses, has)
-		case !id.Has(has.Address) && !slices.ContainsFunc(rivals, func(a corev1.NodeAddress) bool { return sameHost(a, has) }):
+		case !id.Has(has.Address) && !slices.ContainsFunc(expected, func(a corev1.NodeAddress) bool { return sameHost(a, has) }):
 			return nil, fmt.Errorf("has the %s %q, but the machine has %s; correct the machine's addresses, or delete the Node if it is stale",
-				has.Type, has.Address, describe(rivals))
+				has.Type, has.Address, describe(expected))
 		}
 	}
 	sortAddresses(addresses, node.Status.Addresses)
-	if sameSet(addresses, node.Status.Addresses) {
+	if sets.New(addresses...).Equal(sets.New(node.Status.Addresses...)) {
 		addresses = node.Status.Addresses // no write for the order alone
 	}
 	if nodeIPs := node.Annotations[annotationNodeIP]; nodeIPs != "" {
@@ -38,9 +40,9 @@ func planAddresses(id identity.Identity, node *corev1.Node) ([]corev1.NodeAddres
 	return addresses, nil
 }
 
-// rivalsOf returns the machine's addresses that one of the type must be among.
+// ofSameKind returns the machine's addresses of a type.
 // The two IP types count as one, since a kubelet calls every IP internal.
-func rivalsOf(id identity.Identity, t corev1.NodeAddressType) []corev1.NodeAddress {
+func ofSameKind(id identity.Identity, t corev1.NodeAddressType) []corev1.NodeAddress {
 	return slices.DeleteFunc(slices.Clone(id.Addresses), func(a corev1.NodeAddress) bool {
 		return a.Type != t && (!isIP(a.Type) || !isIP(t))
 	})
@@ -74,7 +76,7 @@ func preferNodeIPs(id identity.Identity, addresses []corev1.NodeAddress, nodeIPs
 	var chosen []corev1.NodeAddress
 	for nodeIP := range strings.SplitSeq(nodeIPs, ",") {
 		nodeIP = identity.Canonical(strings.TrimSpace(nodeIP))
-		if ips := rivalsOf(id, corev1.NodeInternalIP); len(ips) > 0 && !id.Has(nodeIP) {
+		if ips := ofSameKind(id, corev1.NodeInternalIP); len(ips) > 0 && !id.Has(nodeIP) {
 			return nil, fmt.Errorf("was started with --node-ip %q, but the machine has %s; correct one of them", nodeIP, describe(ips))
 		}
 		for _, a := range addresses {
@@ -89,19 +91,22 @@ func preferNodeIPs(id identity.Identity, addresses []corev1.NodeAddress, nodeIPs
 	return append(chosen, rest...), nil
 }
 
-func isIP(t corev1.NodeAddressType) bool {
-	return t == corev1.NodeInternalIP || t == corev1.NodeExternalIP
+// routable reports whether a is an IP that other hosts can reach: not loopback,
+// link-local, multicast or unspecified.
+func routable(a corev1.NodeAddress) bool {
+	ip, _ := identity.ParseIP(a.Address)
+	return isIP(a.Type) && ip.IsGlobalUnicast()
 }
 
-func sameSet(a, b []corev1.NodeAddress) bool {
-	return len(a) == len(b) && !slices.ContainsFunc(a, func(x corev1.NodeAddress) bool { return !slices.Contains(b, x) })
+func isIP(t corev1.NodeAddressType) bool {
+	return t == corev1.NodeInternalIP || t == corev1.NodeExternalIP
 }
 
 // describe quotes only what needs it: a kubelet may write any text.
 func describe(addresses []corev1.NodeAddress) string {
 	words := make([]string, len(addresses))
 	for i, a := range addresses {
-		words[i] = identity.Printable(string(a.Type)) + " " + identity.Printable(a.Address)
+		words[i] = printable.Word(string(a.Type)) + " " + printable.Word(a.Address)
 	}
 	return strings.Join(words, ", ")
 }

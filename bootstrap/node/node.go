@@ -19,7 +19,7 @@ import (
 // LabelSelfManaged has the value "true" on the Node of a self-managed machine.
 const LabelSelfManaged = "gardenboot/self-managed"
 
-// conflictRetries is how often another writer may get in between.
+// conflictRetries is how often a write is retried after a conflict.
 const conflictRetries = 20
 
 var (
@@ -56,16 +56,22 @@ func (r Result) String() string {
 // it is. Initialize is safe to repeat, and writes nothing to a Node that is up
 // to date.
 //
+// The provider ID of a Worker's machine is written in the form of its cloud's
+// controller. On Azure, and on AWS without a zone, that form cannot be derived,
+// and the Node gets none.
+//
 // The Node is the one named like a Hostname or InternalDNS address of m or, for
 // a self-managed machine with neither, like m. The error is a
 // [*bootstrap.MachineError]; see [ErrNotRegistered] and [ErrContradiction]. It is
-// also one if neither m nor the Node has a provider ID. Beside an error, the
-// Result lists what was written before it.
+// also one if neither m nor the Node has a provider ID, or neither has an IP
+// address that other hosts can reach. Beside an error, the Result lists what was
+// written before it.
 func Initialize(ctx context.Context, c client.Client, m bootstrap.Machine) (Result, error) {
 	result, err := Result{Machine: m.Name}, errNoClient
 	if c != nil {
 		var nodes corev1.NodeList
-		if err = await.List(ctx, c, &nodes); err == nil {
+		err = await.List(ctx, c, &nodes)
+		if err == nil {
 			err = initialize(ctx, c, m, &nodes, &result)
 		}
 	}
@@ -107,7 +113,7 @@ func find(m bootstrap.Machine, nodes []corev1.Node) (*corev1.Node, error) {
 			return nil, fmt.Errorf("%w: both %s and %s are named like it; delete the stale Node", ErrContradiction, named.Name, node.Name)
 		case slices.Contains(names, node.Name):
 			named = node
-		case m.ProviderID != "" && node.Spec.ProviderID == m.ProviderID:
+		case namesMachine(node.Spec.ProviderID, m):
 			holder = node
 		}
 	}
@@ -129,23 +135,24 @@ func apply(ctx context.Context, c client.Client, m bootstrap.Machine, node *core
 	if err != nil {
 		return err
 	}
-	locked := func() client.Patch { return client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}) }
 	if !slices.Equal(p.addresses, node.Status.Addresses) {
 		changed := node.DeepCopy()
 		changed.Status.Addresses = p.addresses
-		if err := c.Status().Patch(ctx, changed, locked()); err != nil {
+		if err := c.Status().Patch(ctx, changed, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
 			return await.Explain("patch the status of", node, err)
 		}
 		*node = *changed
 		result.Changes = append(result.Changes, "set addresses "+describe(p.addresses))
 	}
 	changed := node.DeepCopy()
-	if changes := p.edit(changed); len(changes) > 0 {
-		if err := c.Patch(ctx, changed, locked()); err != nil {
-			return await.Explain("patch", node, err)
-		}
-		*node = *changed
-		result.Changes = append(result.Changes, changes...)
+	changes := p.edit(changed)
+	if len(changes) == 0 {
+		return nil
 	}
+	if err := await.Patch(ctx, c, changed, node); err != nil {
+		return err
+	}
+	*node = *changed
+	result.Changes = append(result.Changes, changes...)
 	return nil
 }

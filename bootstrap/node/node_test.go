@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -17,6 +19,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/node"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 const uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
@@ -93,10 +96,10 @@ func failure(_ node.Result, err error) error { return err }
 // clients are a cluster's administrator, and the user that the package runs as.
 type clients struct{ admin, user client.WithWatch }
 
-var _ = Describe("On a fake client", func() {
+var _ = Describe("On a fake client", suite.FakeClock, func() {
 	var c clients
 	BeforeEach(func() {
-		c.admin = fake.NewClientBuilder().Build()
+		c.admin = fake.NewClientBuilder().WithObjectTracker(clienttesting.NewObjectTracker(scheme.Scheme, nil)).Build()
 		c.user = c.admin
 	})
 	describeInitialize(&c)
@@ -157,11 +160,41 @@ func describeInitialize(c *clients) {
 	})
 
 	It("a Worker's machine is found by its Hostname, and what it does not know is kept", func(ctx context.Context) {
-		Expect(c.admin.Create(ctx, tainted("vm-1", providerID("aws:///i-1")))).To(Succeed())
+		Expect(c.admin.Create(ctx, tainted("vm-1", providerID("aws:///i-1"), having("Hostname", "vm-1", "InternalIP", "192.0.2.1")))).To(Succeed())
 		Expect(node.Initialize(ctx, c.user, bootstrap.Machine{Name: "cp-0", Addresses: addresses("Hostname", "VM-1")})).
 			To(Equal(node.Result{Machine: "cp-0", Node: "vm-1", Changes: []string{"removed the uninitialized taint"}}))
 		Expect(stored(ctx, c.admin, "vm-1").Labels).To(Equal(map[string]string{"team": "a"}))
 	})
+
+	DescribeTable("a Worker's machine gives its Node the cloud controller's form of its provider ID:",
+		func(ctx context.Context, id, zone, has, want string) {
+			m := vm("m", "n")
+			m.ProviderID, m.Zone = id, zone
+			Expect(c.admin.Create(ctx, tainted("n", providerID(has)))).To(Succeed())
+			Expect(node.Initialize(ctx, c.user, m)).To(HaveField("Changes", ContainElement("removed the uninitialized taint")))
+			Expect(stored(ctx, c.admin, "n").Spec.ProviderID).To(Equal(want))
+			Expect(node.Initialize(ctx, readOnly(c.user), m)).To(HaveField("Changes", BeEmpty()))
+		},
+		Entry("local", "machine-m", "", "", "machine-m"),
+		Entry("AWS", "aws:///eu-west-1/i-1", "eu-west-1b", "", "aws:///eu-west-1b/i-1"),
+		Entry("GCP", "gce:///project/zone/m", "", "", "gce://project/zone/m"),
+		Entry("OpenStack", "openstack:///region/1-2", "", "", "openstack:///1-2"),
+		Entry("none on AWS without a zone", "aws:///eu-west-1/i-1", "", "", ""),
+		Entry("none on Azure", "azure:///westeurope/m", "1", "", ""),
+		Entry("the one that a cloud controller has set", "azure:///westeurope/m", "1", "azure:///subscriptions/s/virtualMachines/m", "azure:///subscriptions/s/virtualMachines/m"),
+	)
+
+	DescribeTable("a Node is not initialised without an IP that routes:",
+		func(ctx context.Context, has ...string) {
+			Expect(c.admin.Create(ctx, tainted("n", having(has...)))).To(Succeed())
+			m := bootstrap.Machine{Name: "m", ProviderID: "local://m", Addresses: addresses("Hostname", "n")}
+			Expect(failure(node.Initialize(ctx, readOnly(c.user), m))).To(MatchError(ContainSubstring("start the kubelet with --node-ip")))
+		},
+		Entry("only a name", "Hostname", "n"),
+		Entry("loopback", "InternalIP", "127.0.1.1"),
+		Entry("link-local", "InternalIP", "fe80::1", "InternalIP", "169.254.7.7"),
+		Entry("unspecified", "InternalIP", "0.0.0.0"),
+	)
 
 	DescribeTable("the addresses",
 		func(ctx context.Context, machine []corev1.NodeAddress, n *corev1.Node, want []corev1.NodeAddress) {

@@ -19,7 +19,7 @@ import (
 )
 
 // Wait calls [Initialize] for each machine as soon as its Node has registered,
-// and rides out an API server that restarts. It returns the results of those
+// and keeps trying while the API server restarts. It returns the results of those
 // that were initialised, in the order of machines, also beside an error.
 //
 // A machine that is refused does not stop the others: each is a
@@ -58,7 +58,7 @@ func Wait(ctx context.Context, c client.Client, machines []bootstrap.Machine) ([
 
 // Task returns [Wait] as a step of a flow, with a Timeout of 10 minutes; set its
 // After. Both functions are called when the step starts, so they may use what
-// earlier steps made: [bootstrap.Connector.Machines] is such a one.
+// earlier steps made: [bootstrap.Connector.Machines] fits the second.
 func Task(cluster func(context.Context) (client.Client, error), machines func() []bootstrap.Machine) flow.Task {
 	return flow.Task{Name: "Initialize the Nodes", Timeout: 10 * time.Minute, Run: func(ctx context.Context) error {
 		c, err := cluster(ctx)
@@ -70,7 +70,7 @@ func Task(cluster func(context.Context) (client.Client, error), machines func() 
 	}}
 }
 
-// job is how far one machine has come.
+// job is the progress of one machine.
 type job struct {
 	machine bootstrap.Machine
 	result  Result
@@ -91,7 +91,8 @@ func newJobs(machines []bootstrap.Machine) []job {
 	return jobs
 }
 
-// try returns only the errors of requests, which the wait knows how to judge.
+// try returns the error of a failed request, for the wait to retry or give up
+// on. Any other error refuses this machine alone.
 func (j *job) try(ctx context.Context, c client.Client, nodes *corev1.NodeList) error {
 	if j.done || j.refusal != nil {
 		return nil

@@ -14,7 +14,7 @@ import (
 )
 
 func vm(name, hostname string) bootstrap.Machine {
-	return bootstrap.Machine{Name: name, ProviderID: "local://" + name, Addresses: addresses("Hostname", hostname)}
+	return bootstrap.Machine{Name: name, ProviderID: "local://" + name, Addresses: addresses("Hostname", hostname, "InternalIP", "192.0.2.1")}
 }
 
 func describeWait(c *clients) {

@@ -1,9 +1,8 @@
-// Package identity says which names and IPs are a machine's, in the one way
-// that initialising its Node and approving its certificates must agree on.
+// Package identity says which names and IPs are a machine's, so that the
+// packages node, csr and inventory agree on them.
 package identity
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -21,14 +20,13 @@ type Identity struct {
 	Addresses []corev1.NodeAddress
 	// NodeNames are the names that its Node may have.
 	NodeNames []string
-	// DNSNames and IPs are Addresses as a kubelet puts them in a request.
+	// DNSNames and IPs are Addresses as a kubelet puts them in a certificate request.
 	DNSNames []string
 	IPs      []netip.Addr
 }
 
 // Of returns m's identity. A self-managed machine with neither a Hostname nor
-// an InternalDNS address has its name as its Hostname: whoever may list the
-// machine may name it.
+// an InternalDNS address has its name as its Hostname.
 func Of(m bootstrap.Machine) Identity {
 	id := Identity{Machine: m.Name}
 	for _, address := range m.Addresses {
@@ -129,18 +127,8 @@ func appendNew[T comparable](list []T, value T) []T {
 	return append(list, value)
 }
 
-// Printable returns text that a node has chosen, fit for one line on a
-// terminal: as it is if it is a plain word, and else quoted and cut short.
-func Printable(text string) string {
-	const longest = 253 // a DNS name
-	if text != "" && len(text) <= longest && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return text
-	}
-	return fmt.Sprintf("%.*q", longest, text)
-}
-
-// Uninitialized reports whether t is the taint that a Node has until it was told
-// which machine it is.
+// Uninitialized reports whether t is the taint that a Node has until a cloud
+// controller, or package node, has initialised it.
 func Uninitialized(t corev1.Taint) bool {
 	return t.Key == "node.cloudprovider.kubernetes.io/uninitialized"
 }

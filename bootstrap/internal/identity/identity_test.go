@@ -2,7 +2,6 @@ package identity_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -29,12 +28,4 @@ var _ = DescribeTable("Of gives node names, DNS names and IPs",
 	Entry("for a self-managed machine without a name", true, corev1.NodeInternalIP, "fe80::1%eth0", "[m] [m] [fe80::1]"),
 	Entry("for an IP that is none", false, corev1.NodeInternalIP, "vm", "[] [] []"),
 	Entry("for a letter that only looks like K", false, corev1.NodeHostName, "\u212a", "[\u212a] [\u212a] []"),
-)
-
-var _ = DescribeTable("Printable",
-	func(text, want string) { Expect(identity.Printable(text)).To(Equal(want)) },
-	Entry("leaves a word", "system:node:a", "system:node:a"),
-	Entry("shows that there is nothing", "", `""`),
-	Entry("escapes what a terminal would obey", "a\x1b[2J\u202e", `"a\x1b[2J\u202e"`),
-	Entry("cuts what is too long", strings.Repeat("a", 999), `"`+strings.Repeat("a", 253)+`"`),
 )
