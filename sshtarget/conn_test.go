@@ -136,10 +136,10 @@ var _ = Describe("A Conn", Label("real", "namespaces"), func() {
 
 var _ = It("A caller's loop does not hammer a server whose PAM refuses the redial", func(ctx SpecContext) {
 	var logins atomic.Int32
-	addr, config := serveWithPAM(func() bool { return logins.Add(1) > 1 })
+	serve, config := scriptedPAM(func() bool { return logins.Add(1) > 1 })
 	proxy := newProxy()
 	config.Via = proxy
-	conn := orFail(sshtarget.Dial(ctx, targetAt(addr), config))
+	conn := orFail(sshtarget.Dial(ctx, targetAt(serveEach(onLoopback(), serve)), config))
 	defer conn.Close()
 	proxy.Cut()
 	for range 20 {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -16,7 +17,19 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
+
+// slowWrites delays each write.
+type slowWrites struct {
+	net.Conn
+	delay time.Duration
+}
+
+func (c slowWrites) Write(p []byte) (int, error) {
+	time.Sleep(c.delay)
+	return c.Conn.Write(p)
+}
 
 var _ = Describe("Dial", func() {
 	It("names every wrong field, and Wait does not wait for them", func(ctx SpecContext) {
@@ -35,7 +48,8 @@ var _ = Describe("Dial", func() {
 			BeforeEach(func(ctx SpecContext) {
 				ended := make(chan struct{}, 1)
 				handle := func(conn net.Conn) { neverSpeak(conn); ended <- struct{}{} }
-				if hungUp = ended; secondHop {
+				hungUp = ended
+				if secondHop {
 					var bastion *sandbox.Host
 					bastion, host = startBehindBastion(ctx)
 					mute, config = serviceOn(bastion, handle), configFor(host, via(connect(ctx, bastion)))
@@ -68,7 +82,7 @@ var _ = Describe("Dial", func() {
 		Entry("on the second hop", true),
 	)
 
-	It("does not wait for a Dialer that ignores its context", func(ctx SpecContext) {
+	It("does not wait for a Dialer that ignores its context", suite.FakeClock, func(ctx context.Context) {
 		release := make(chan struct{})
 		defer close(release)
 		_, config := scriptedLogin(nil)
@@ -76,6 +90,17 @@ var _ = Describe("Dial", func() {
 		short, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		defer cancel()
 		Eventually(inBackground(func() error { return tryLogin(short, targetAt("cp-0"), config) }), soon).Should(Receive(MatchError(context.DeadlineExceeded)))
+	})
+
+	It("opens no second connection while the first address is logging in over a long link", suite.FakeClock, func(ctx context.Context) {
+		serve, config := scriptedLogin(nil)
+		var connections atomic.Int32
+		farAway := func(conn net.Conn) { connections.Add(1); serve(slowWrites{conn, 100 * time.Millisecond}) }
+		config.Via = inMemory{"a": farAway, "b": farAway}
+		start := time.Now()
+		Expect(tryLogin(ctx, targetAt("a", "b"), config)).To(Succeed())
+		Expect(time.Since(start)).To(BeNumerically(">", 500*time.Millisecond), "twice the head start of a silent address")
+		Expect(connections.Load()).To(BeEquivalentTo(1))
 	})
 
 	It("lists each address with its cause", func(ctx SpecContext) {
@@ -180,12 +205,6 @@ var _ = Describe("Dial", func() {
 			Eventually(func() int { return timesLogged(host, "authenticating user") }).Should(Equal(1))
 		})
 
-		It("opens no second connection while the first address is logging in over a long link", func(ctx SpecContext) {
-			host, proxy := startHost(ctx, sandbox.HostOptions{}), newProxy()
-			proxy.SetRoundTrip(60 * time.Millisecond)
-			Expect(tryLogin(ctx, targetAt(host.Addr(), orFail(newProxy().Listen(host.Addr()))), configFor(host, via(proxy)))).To(Succeed())
-			Expect(proxy.Connections()).To(Equal(1))
-		}, FlakeAttempts(3)) // a starved sshd may rightly lose its head start
 	})
 
 	Describe("across networks", Label("real", "namespaces"), func() {

@@ -38,7 +38,8 @@ var _ = Describe("Reading", Label("real", "namespaces"), func() {
 	})
 
 	DescribeTable("works", func(ctx context.Context, o sandbox.HostOptions, sudo bool) {
-		if start(ctx, o); sudo {
+		start(ctx, o)
+		if sudo {
 			conn = conn.Sudo()
 		}
 		Expect(fs.ReadFile(conn.FS(ctx, "."), "large")).To(isData)

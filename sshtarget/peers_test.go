@@ -21,6 +21,7 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
@@ -192,6 +193,20 @@ func (f dialerFunc) DialContext(ctx context.Context, network, addr string) (net.
 	return f(ctx, network, addr)
 }
 
+// inMemory is a network without sockets, for specs on the fake clock. It hands
+// each connection to the function for its host, and then closes it.
+type inMemory map[string]func(net.Conn)
+
+func (n inMemory) DialContext(_ context.Context, _, addr string) (net.Conn, error) {
+	host, _, _ := net.SplitHostPort(addr)
+	client, server := suite.Pipe()
+	go func() {
+		defer server.Close()
+		n[host](server)
+	}()
+	return client, nil
+}
+
 // scriptedLogin stands in for OpenSSH where that cannot be made to show a
 // behaviour. Its serve accepts any key unless change says otherwise.
 func scriptedLogin(change func(*ssh.ServerConfig)) (serve func(net.Conn), config sshtarget.Config) {
@@ -208,13 +223,13 @@ func scriptedLogin(change func(*ssh.ServerConfig)) (serve func(net.Conn), config
 	}, sshtarget.Config{User: "gardener", Signers: []ssh.Signer{freshSigner()}, HostKeys: sshtarget.Pinned(hostKey.PublicKey())}
 }
 
-// serveWithPAM plays an sshd with PAM, which the OpenSSH of these tests lacks.
+// scriptedPAM plays an sshd with PAM, which the OpenSSH of these tests lacks.
 // Asked once a key has been verified, denied makes it send the reason as a
 // banner and hang up, without a failure message.
-func serveWithPAM(denied func() bool) (addr string, config sshtarget.Config) {
+func scriptedPAM(denied func() bool) (serve func(net.Conn), config sshtarget.Config) {
 	var server ssh.ServerConfig
 	_, config = scriptedLogin(func(s *ssh.ServerConfig) { server = *s })
-	return serveEach(onLoopback(), func(conn net.Conn) {
+	return func(conn net.Conn) {
 		var early ssh.ServerPreAuthConn
 		own := server
 		own.PreAuthConnCallback = func(c ssh.ServerPreAuthConn) { early = c }
@@ -227,7 +242,7 @@ func serveWithPAM(denied func() bool) (addr string, config sshtarget.Config) {
 		if _, _, requests, err := ssh.NewServerConn(conn, &own); err == nil {
 			ssh.DiscardRequests(requests)
 		}
-	}), config
+	}, config
 }
 
 func targetAt(addrs ...string) sshtarget.Target { return sshtarget.Target{Name: "cp-0", Addrs: addrs} }

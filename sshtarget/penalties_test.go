@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 // refusedOnceOfThree matches the text of a failure at three addresses of one server.
@@ -22,7 +23,7 @@ func refusedOnceOfThree() OmegaMatcher {
 	}, Equal([]int{1, 2}))
 }
 
-var _ = Describe("Logins that overlap at three addresses of one server", func() {
+var _ = Describe("Logins that overlap at three addresses of one server", suite.FakeClock, func() {
 	var offers atomic.Int32
 
 	// slowServer answers nobody until all three have connected, and later comers never.
@@ -47,20 +48,21 @@ var _ = Describe("Logins that overlap at three addresses of one server", func() 
 			serve(conn)
 		}
 		config.DialTimeout = time.Hour
-		return targetAt(serveEach(onLoopback(), handle), serveEach(onLoopback(), handle), serveEach(onLoopback(), handle)), config
+		config.Via = inMemory{"a": handle, "b": handle, "c": handle}
+		return targetAt("a", "b", "c"), config
 	}
 	refuse := func(int32) error {
 		time.Sleep(100 * time.Millisecond) // the others get past the key exchange meanwhile
 		return errors.New("unknown key")
 	}
 
-	It("cost Dial one refusal", func(ctx SpecContext) {
+	It("cost Dial one refusal", func(ctx context.Context) {
 		target, config := slowServer(refuse)
 		Expect(tryLogin(ctx, target, config)).To(And(MatchError(sshtarget.ErrAuth), MatchError(refusedOnceOfThree())))
 		Expect(offers.Load()).To(BeEquivalentTo(1))
 	}, patience)
 
-	It("cost Wait one refusal", func(ctx SpecContext) {
+	It("cost Wait one refusal", func(ctx context.Context) {
 		target, config := slowServer(refuse)
 		waiting, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -71,7 +73,7 @@ var _ = Describe("Logins that overlap at three addresses of one server", func() 
 		Expect(offers.Load()).To(BeEquivalentTo(1))
 	}, patience)
 
-	It("are not held up by one that stalls", func(ctx SpecContext) {
+	It("are not held up by one that stalls", func(ctx context.Context) {
 		release := make(chan struct{})
 		defer close(release)
 		target, config := slowServer(func(offer int32) error {
@@ -85,25 +87,23 @@ var _ = Describe("Logins that overlap at three addresses of one server", func() 
 	}, patience)
 })
 
-var _ = DescribeTable("Wait gets in at a slow address of a server that refuses it at another",
-	func(ctx SpecContext, refuserDelay time.Duration) {
-		refuser, accepter := onLoopback(), onLoopback()
-		serve, config := scriptedLogin(func(s *ssh.ServerConfig) {
-			s.PublicKeyCallback = func(conn ssh.ConnMetadata, _ ssh.PublicKey) (*ssh.Permissions, error) {
-				if conn.LocalAddr().String() == refuser.Addr().String() {
-					return nil, errors.New("not from this network")
-				}
-				return nil, nil
-			}
-		})
+var _ = DescribeTable("Wait gets in at a slow address of a server that refuses it at another", suite.FakeClock,
+	func(ctx context.Context, refuserDelay time.Duration) {
+		var server *ssh.ServerConfig
+		serve, config := scriptedLogin(func(s *ssh.ServerConfig) { server = s })
+		refusing := *server // the same host key
+		refusing.PublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) {
+			return nil, errors.New("not from this network")
+		}
 		var tries atomic.Int32
-		target := targetAt(
-			serveEach(refuser, func(conn net.Conn) { time.Sleep(refuserDelay); serve(conn) }),
-			serveEach(accepter, func(conn net.Conn) { tries.Add(1); time.Sleep(1500 * time.Millisecond); serve(conn) }),
-		)
-		Expect(hangUp(sshtarget.Wait(ctx, target, config))).To(Succeed())
+		config.Via = inMemory{
+			"refuser":  func(conn net.Conn) { time.Sleep(refuserDelay); _, _, _, _ = ssh.NewServerConn(conn, &refusing) },
+			"accepter": func(conn net.Conn) { tries.Add(1); time.Sleep(1500 * time.Millisecond); serve(conn) },
+		}
+		DeferCleanup(time.Sleep, 2*time.Second) // for servers that still sleep
+		Expect(hangUp(sshtarget.Wait(ctx, targetAt("refuser", "accepter"), config))).To(Succeed())
 		Expect(tries.Load()).To(BeNumerically("<=", 2), "it gave way more than once")
 	},
-	Entry("at once", Label("slow"), patience, time.Duration(0)),
-	Entry("slowly", Label("slow"), patience, time.Second),
+	Entry("at once", patience, time.Duration(0)),
+	Entry("slowly", patience, time.Second),
 )

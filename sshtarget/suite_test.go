@@ -2,12 +2,19 @@ package sshtarget_test
 
 import (
 	"context"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/faultproxy"
@@ -16,13 +23,52 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	sandbox.EnterTest()
+	flag.Parse()
+	if !splitByFile() {
+		sandbox.EnterTest()
+	}
 	suite.Main(m)
 }
 
 func TestSSHTarget(t *testing.T) {
+	if splitByFile() {
+		runEachFile(t)
+		return
+	}
 	SetDefaultEventuallyTimeout(30 * time.Second)
 	suite.Run(t, "sshtarget")
+}
+
+// splitByFile tells whether to run the specs of each file in a process of its own,
+// several at a time. Most of them wait for a timeout, and Ginkgo runs specs in
+// parallel only under its own command. Any Ginkgo flag, or coverage, turns this off.
+func splitByFile() bool {
+	split := !sandbox.Skipped() && sandbox.Current() == sandbox.Outside && testing.CoverMode() == ""
+	flag.Visit(func(f *flag.Flag) { split = split && !strings.HasPrefix(f.Name, "ginkgo.") })
+	return split
+}
+
+func runEachFile(t *testing.T) {
+	files, err := filepath.Glob("*_test.go")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found no test files in the working directory: %v", err)
+	}
+	var processes errgroup.Group
+	processes.SetLimit(4)
+	for _, file := range files {
+		processes.Go(func() error {
+			t.Run(file, func(t *testing.T) {
+				out, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSSHTarget$",
+					"-test.timeout="+flag.Lookup("test.timeout").Value.String(), "-ginkgo.focus-file=/"+regexp.QuoteMeta(file)+"$").CombinedOutput()
+				t.Logf("%s", out)
+				if err != nil {
+					t.Error(err)
+				}
+			})
+			return nil
+		})
+	}
+	_ = processes.Wait()
 }
 
 // patience bounds a spec that would hang if the code were wrong.

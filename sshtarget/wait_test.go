@@ -17,40 +17,46 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Wait", func() {
+var _ = Describe("Wait", suite.FakeClock, func() {
 	DescribeTable("retries a server that is not up yet",
-		func(ctx SpecContext, early func(net.Conn)) {
+		func(ctx context.Context, overTCP bool, early func(net.Conn)) {
 			serve, config := scriptedLogin(nil)
 			var tries atomic.Int32
-			addr := serveEach(onLoopback(), func(conn net.Conn) {
+			config.Via = inMemory{"cp-0": func(conn net.Conn) {
 				if tries.Add(1) < 3 {
 					early(conn)
 				} else {
 					serve(conn)
 				}
-			})
-			Expect(hangUp(sshtarget.Wait(ctx, targetAt(addr), config))).To(Succeed())
+			}}
+			target := targetAt("cp-0")
+			if overTCP {
+				target, config.Via = targetAt(serveEach(onLoopback(), config.Via.(inMemory)["cp-0"])), nil
+			}
+			Expect(hangUp(sshtarget.Wait(ctx, target, config))).To(Succeed())
 		},
-		Entry("a reset", func(conn net.Conn) { _ = conn.(*net.TCPConn).SetLinger(0) }, patience),
-		Entry("EOF in the handshake", func(conn net.Conn) {
+		Entry("a reset", suite.RealClock, true, func(conn net.Conn) { _ = conn.(*net.TCPConn).SetLinger(0) }, patience),
+		Entry("EOF in the handshake", false, func(conn net.Conn) {
 			_, _ = fmt.Fprint(conn, "SSH-2.0-OpenSSH_9.2\r\n")
 			_, _ = conn.Read(make([]byte, 100))
 		}, patience),
 	)
 
-	It("retries while pam_nologin turns us away, and shows its words", func(ctx SpecContext) {
+	It("retries while pam_nologin turns us away, and shows its words", func(ctx context.Context) {
 		var booting atomic.Bool
 		booting.Store(true)
-		addr, config := serveWithPAM(booting.Load)
-		result, status := startWait(ctx, targetAt(addr), config)
+		serve, config := scriptedPAM(booting.Load)
+		config.Via = inMemory{"cp-0": serve}
+		result, status := startWait(ctx, targetAt("cp-0"), config)
 		Eventually(status).Should(And(ContainSubstring("login refused"), ContainSubstring(`the server said "System is booting up."`)))
 		booting.Store(false)
 		Eventually(result).Should(Receive(Succeed()))
 	})
 
-	It("gives the last cause for each address when time is up", func(ctx SpecContext) {
+	It("gives the last cause for each address when time is up", func(ctx context.Context) {
 		_, config := scriptedLogin(nil)
 		waiting, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -69,7 +75,7 @@ var _ = Describe("Wait", func() {
 			MatchError(context.DeadlineExceeded), MatchError("connect to cp-0: context deadline exceeded; a:22: cause 3; b:22: no route")))
 	}, patience)
 
-	It("stops when every address is hopeless, and not before", func(ctx SpecContext) {
+	It("stops when every address is hopeless, and not before", func(ctx context.Context) {
 		_, config := scriptedLogin(nil)
 		gone := errors.New("the bastion is gone")
 		var tries atomic.Int32
@@ -84,105 +90,108 @@ var _ = Describe("Wait", func() {
 		Expect(tries.Load()).To(BeEquivalentTo(3))
 	})
 
-	It("stops when its Via has been closed", func(ctx SpecContext) {
+	It("stops when its Via has been closed", func(ctx context.Context) {
 		serve, config := scriptedLogin(nil)
-		gate := orFail(sshtarget.Dial(ctx, targetAt(serveEach(onLoopback(), serve)), config))
+		config.Via = inMemory{"gate": serve}
+		gate := orFail(sshtarget.Dial(ctx, targetAt("gate"), config))
 		Expect(gate.Close()).To(Succeed())
 		config.Via = gate
 		result, _ := startWait(ctx, targetAt("cp-0"), config)
 		Eventually(result, soon).Should(Receive(MatchError(net.ErrClosed)))
 	})
 
-	It("outlasts a hiccup of the host key store, which fails Dial", func(ctx SpecContext) {
+	It("outlasts a hiccup of the host key store, which fails Dial", func(ctx context.Context) {
 		serve, config := scriptedLogin(nil)
 		failures := 2
 		config.HostKeys = &watchedKeys{HostKeys: config.HostKeys, remember: func() error {
-			if failures--; failures >= 0 {
+			failures--
+			if failures >= 0 {
 				return errors.New("store is busy")
 			}
 			return nil
 		}}
-		target := targetAt(serveEach(onLoopback(), serve))
+		config.Via = inMemory{"cp-0": serve}
+		target := targetAt("cp-0")
 		Expect(tryLogin(ctx, target, config)).To(saying("store is busy"))
 		Expect(hangUp(sshtarget.Wait(ctx, target, config))).To(Succeed())
 	}, patience)
+})
 
-	Describe("on OpenSSH", Label("real", "namespaces"), func() {
-		It("follows a boot: no name, no sshd, no authorized key", func(ctx SpecContext) {
-			bastion, machine := startBehindBastion(ctx)
-			key := freshSigner()
-			Expect(machine.StopSSH(ctx)).To(Succeed())
-			result, status := startWait(ctx, targetAt("machine-x7"), configFor(machine, via(connect(ctx, bastion)), offering(key)))
+var _ = Describe("Wait on OpenSSH", Label("real", "namespaces"), func() {
+	It("follows a boot: no name, no sshd, no authorized key", func(ctx context.Context) {
+		bastion, machine := startBehindBastion(ctx)
+		key := freshSigner()
+		Expect(machine.StopSSH(ctx)).To(Succeed())
+		result, status := startWait(ctx, targetAt("machine-x7"), configFor(machine, via(connect(ctx, bastion)), offering(key)))
 
-			Eventually(status).Should(And(HavePrefix("waiting for SSH on cp-0: machine-x7:22: "), MatchRegexp("(?i)name")))
-			Expect(bastion.Run(ctx, `echo "$1 machine-x7" >>/etc/hosts`, machine.Addresses[0].IPv4.String())).To(BeEmpty())
-			Eventually(status).Should(ContainSubstring("Connection refused"))
-			Expect(machine.StartSSH(ctx)).To(Succeed())
-			Eventually(status).Should(ContainSubstring("login refused"))
-			Expect(machine.Run(ctx, `echo "$1" >>/home/gardener/.ssh/authorized_keys`, keyLine(key.PublicKey()))).To(BeEmpty())
-			Eventually(result).Should(Receive(Succeed()))
-		})
+		Eventually(status).Should(And(HavePrefix("waiting for SSH on cp-0: machine-x7:22: "), MatchRegexp("(?i)name")))
+		Expect(bastion.Run(ctx, `echo "$1 machine-x7" >>/etc/hosts`, machine.Addresses[0].IPv4.String())).To(BeEmpty())
+		Eventually(status).Should(ContainSubstring("Connection refused"))
+		Expect(machine.StartSSH(ctx)).To(Succeed())
+		Eventually(status).Should(ContainSubstring("login refused"))
+		Expect(machine.Run(ctx, `echo "$1" >>/home/gardener/.ssh/authorized_keys`, keyLine(key.PublicKey()))).To(BeEmpty())
+		Eventually(result).Should(Receive(Succeed()))
+	})
 
-		It("keeps retrying one address while another hangs", func(ctx SpecContext) {
-			host := startHost(ctx, sandbox.HostOptions{Stopped: true})
-			config := configFor(host)
-			config.DialTimeout = time.Hour
-			result, status := startWait(ctx, targetAt(serveEach(onLoopback(), neverSpeak), host.Addr()), config)
-			Eventually(status).Should(ContainSubstring("refused"))
-			Expect(host.StartSSH(ctx)).To(Succeed())
-			Eventually(result).Should(Receive(Succeed()))
-		})
+	It("keeps retrying one address while another hangs", func(ctx context.Context) {
+		host := startHost(ctx, sandbox.HostOptions{Stopped: true})
+		config := configFor(host)
+		config.DialTimeout = time.Hour
+		result, status := startWait(ctx, targetAt(serveEach(onLoopback(), neverSpeak), host.Addr()), config)
+		Eventually(status).Should(ContainSubstring("refused"))
+		Expect(host.StartSSH(ctx)).To(Succeed())
+		Eventually(result).Should(Receive(Succeed()))
+	})
 
-		It("never trusts the image's host key, and logs in once the pinned one is installed", func(ctx SpecContext) {
-			host := startHost(ctx, sandbox.HostOptions{})
-			public, private, _ := ed25519.GenerateKey(nil)
-			pin := orFail(ssh.NewPublicKey(public))
-			result, status := startWait(ctx, targetOf(host), configFor(host, trusting(sshtarget.Pinned(pin))))
-			Eventually(status).Should(ContainSubstring("host key mismatch"))
-			Expect(timesLogged(host, "Accepted")).To(BeZero())
+	It("never trusts the image's host key, and logs in once the pinned one is installed", func(ctx context.Context) {
+		host := startHost(ctx, sandbox.HostOptions{})
+		public, private, _ := ed25519.GenerateKey(nil)
+		pin := orFail(ssh.NewPublicKey(public))
+		result, status := startWait(ctx, targetOf(host), configFor(host, trusting(sshtarget.Pinned(pin))))
+		Eventually(status).Should(ContainSubstring("host key mismatch"))
+		Expect(timesLogged(host, "Accepted")).To(BeZero())
 
-			Expect(host.WriteFile("/etc/ssh/ssh_host_ed25519_key", pem.EncodeToMemory(orFail(ssh.MarshalPrivateKey(private, ""))), 0o600)).To(Succeed())
-			Expect(host.WriteFile("/etc/ssh/ssh_host_ed25519_key.pub", []byte(keyLine(pin)), 0o644)).To(Succeed())
-			Expect(host.RestartSSH(ctx)).To(Succeed())
-			Eventually(result).Should(Receive(Succeed()))
-		})
+		Expect(host.WriteFile("/etc/ssh/ssh_host_ed25519_key", pem.EncodeToMemory(orFail(ssh.MarshalPrivateKey(private, ""))), 0o600)).To(Succeed())
+		Expect(host.WriteFile("/etc/ssh/ssh_host_ed25519_key.pub", []byte(keyLine(pin)), 0o644)).To(Succeed())
+		Expect(host.RestartSSH(ctx)).To(Succeed())
+		Eventually(result).Should(Receive(Succeed()))
+	})
 
-		It("fails at once on a bastion that forbids forwarding, and names the setting", func(ctx SpecContext) {
-			bastion, machine := startBehindBastion(ctx, "AllowTcpForwarding no")
-			result, _ := startWait(ctx, targetOf(machine), configFor(machine, via(connect(ctx, bastion))))
-			Eventually(result, soon).Should(Receive(saying("through bastion", "AllowTcpForwarding")))
-		})
+	It("fails at once on a bastion that forbids forwarding, and names the setting", func(ctx context.Context) {
+		bastion, machine := startBehindBastion(ctx, "AllowTcpForwarding no")
+		result, _ := startWait(ctx, targetOf(machine), configFor(machine, via(connect(ctx, bastion))))
+		Eventually(result, soon).Should(Receive(saying("through bastion", "AllowTcpForwarding")))
+	})
 
-		It("stays clear of PerSourcePenalties while its key is refused, and makes no bare probes", func(ctx SpecContext) {
-			host, proxy := startHost(ctx, sandbox.HostOptions{Settings: []string{"PerSourcePenalties yes"}}), newProxy()
-			waiting, cancel := context.WithCancel(ctx)
-			defer cancel()
-			result, status := startWait(waiting, targetOf(host), configFor(host, via(proxy), offering(freshSigner())))
-			// In quick succession, the fourth failure would lock us out.
-			Eventually(func() int { return timesLogged(host, "authenticating user") }, "1m", "100ms").Should(Equal(4))
-			Expect(status()).To(ContainSubstring("login refused"))
-			cancel()
-			Eventually(result).Should(Receive(MatchError(sshtarget.ErrAuth)))
-			Expect(proxy.Connections()).To(Equal(4))
-			Expect(tryLogin(ctx, targetOf(host), configFor(host))).To(Succeed())
-		})
+	It("stays clear of PerSourcePenalties while its key is refused, and makes no bare probes", func(ctx context.Context) {
+		host, proxy := startHost(ctx, sandbox.HostOptions{Settings: []string{"PerSourcePenalties yes"}}), newProxy()
+		waiting, cancel := context.WithCancel(ctx)
+		defer cancel()
+		result, status := startWait(waiting, targetOf(host), configFor(host, via(proxy), offering(freshSigner())))
+		// In quick succession, the fourth failure would lock us out.
+		Eventually(func() int { return timesLogged(host, "authenticating user") }, "1m", "100ms").Should(Equal(4))
+		Expect(status()).To(ContainSubstring("login refused"))
+		cancel()
+		Eventually(result).Should(Receive(MatchError(sshtarget.ErrAuth)))
+		Expect(proxy.Connections()).To(Equal(4))
+		Expect(tryLogin(ctx, targetOf(host), configFor(host))).To(Succeed())
+	})
 
-		It("connects 100 machines at once over one login to the bastion, despite MaxStartups", func(ctx SpecContext) {
-			bastion, machine := startBehindBastion(ctx, "MaxStartups 10:30:100")
-			// One sshd plays them all, so its own MaxStartups (the same) bites too.
-			proxy := newProxy()
-			config := configFor(machine, via(connect(ctx, bastion, via(proxy))))
-			config.DialTimeout = 2 * time.Minute
-			proxy.Cut() // all of them find the bastion's link dead
-			var results []<-chan error
-			for i := range 100 {
-				result, _ := startWait(ctx, sshtarget.Target{Name: fmt.Sprint("cp-", i), Addrs: []string{machine.Addr()}}, config)
-				results = append(results, result)
-			}
-			for _, result := range results {
-				Eventually(result, "3m").Should(Receive(Succeed()))
-			}
-			Expect(proxy.Connections()).To(Equal(2))
-		})
+	It("connects 100 machines at once over one login to the bastion, despite MaxStartups", func(ctx context.Context) {
+		bastion, machine := startBehindBastion(ctx, "MaxStartups 10:30:100")
+		// One sshd plays them all, so its own MaxStartups (the same) bites too.
+		proxy := newProxy()
+		config := configFor(machine, via(connect(ctx, bastion, via(proxy))))
+		config.DialTimeout = 2 * time.Minute
+		proxy.Cut() // all of them find the bastion's link dead
+		var results []<-chan error
+		for i := range 100 {
+			result, _ := startWait(ctx, sshtarget.Target{Name: fmt.Sprint("cp-", i), Addrs: []string{machine.Addr()}}, config)
+			results = append(results, result)
+		}
+		for _, result := range results {
+			Eventually(result, "3m").Should(Receive(Succeed()))
+		}
+		Expect(proxy.Connections()).To(Equal(2))
 	})
 })

@@ -71,7 +71,8 @@ func (t Tree) Read(call Call, next func() (string, error)) (err error) {
 			return
 		}
 		var reply string
-		if reply, err = next(); err == nil {
+		reply, err = next()
+		if err == nil {
 			err = add(reply)
 		}
 	}

@@ -98,8 +98,8 @@ func (l Library) source() (string, error) {
 			return "", fmt.Errorf("load shell library: %w", err)
 		}
 		for line := range strings.Lines(string(text)) {
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-				b.WriteString("\n" + line)
+			if code := strings.TrimSpace(line); code != "" && code[0] != '#' {
+				b.WriteString("\n" + code)
 			}
 		}
 	}

@@ -217,7 +217,8 @@ func (w *world) checkMachine(ctx context.Context) {
 	}
 	for range 50 { // the last writers may still be tidying up
 		stages, _ := w.host.Run(ctx, "find "+dir+" -name '.gardenboot-*'")
-		if w.tally.Stages = len(strings.Fields(stages)); w.tally.Stages == 0 {
+		w.tally.Stages = len(strings.Fields(stages))
+		if w.tally.Stages == 0 {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)

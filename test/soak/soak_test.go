@@ -91,7 +91,8 @@ var _ = It("survives a link that is cut and stalled at random", Label("real", "n
 	proxy.Close()
 	var leaks error
 	for range 20 { // each look waits for about half a second
-		if leaks = goleak.Find(goroutines); leaks == nil {
+		leaks = goleak.Find(goroutines)
+		if leaks == nil {
 			break
 		}
 	}

@@ -161,8 +161,8 @@ func (d *dial) failed(ctx context.Context, c *candidate, err error) {
 	c.backoff = min(max(2*c.backoff, firstRetry), maxRetry)
 	c.due = now.Add(c.backoff - rand.N(c.backoff/4)) // jitter, so that machines do not retry in step
 	if hostkey.IsFinalMismatch(err) {
-		// The addresses that have not been tried still are, once: this one may have
-		// passed to another machine.
+		// This address may have passed to another machine, so those that have not
+		// been tried yet get one try.
 		d.retry = false
 		for _, other := range d.candidates {
 			other.finished = other.finished || other.err != nil
@@ -178,14 +178,14 @@ func (d *dial) failed(ctx context.Context, c *candidate, err error) {
 // failure lists each address with its last cause, after ended if there is one.
 // It is permanent only if every address is hopeless.
 func (d *dial) failure(ended error) error {
-	hope := slices.ContainsFunc(d.candidates, func(c *candidate) bool { return !flow.IsPermanent(c.err) })
+	mayRecover := slices.ContainsFunc(d.candidates, func(c *candidate) bool { return !flow.IsPermanent(c.err) })
 	var causes causeErrors
 	if ended != nil {
 		causes = append(causes, ended)
 	}
 	for _, c := range d.candidates {
 		switch {
-		case hope && flow.IsPermanent(c.err):
+		case mayRecover && flow.IsPermanent(c.err):
 			causes = append(causes, fmt.Errorf("%s: %w", c.addr, unmarkedError{c.err}))
 		case c.err != nil:
 			causes = append(causes, fmt.Errorf("%s: %w", c.addr, c.err))

@@ -44,7 +44,8 @@ func (m Machine) Interact(ctx context.Context, in, out *os.File) (err error) {
 	}
 	defer func() { err = errors.Join(err, term.Restore(int(in.Fd()), cooked)) }()
 
-	local := &terminal{in: in, out: out, detached: make(chan struct{})}
+	local := &terminal{in: in, out: out}
+	local.life, local.end = context.WithCancel(context.Background())
 	defer local.detach()
 	go func() { _ = feed(s, local) }() // a terminal that is gone fails the output too
 	go local.followSize(s, size)
@@ -85,40 +86,40 @@ func (m Machine) startShell(s *link.Session, size windowSize) error {
 
 // terminal is the user's terminal, which must be left alone after the session.
 type terminal struct {
-	in, out  *os.File
-	inUse    sync.RWMutex
-	detached chan struct{}
+	in, out *os.File
+	inUse   sync.RWMutex
+	life    context.Context
+	end     context.CancelFunc
 }
 
-// use calls do unless the terminal is detached, and reports whether it did.
-func (t *terminal) use(do func()) bool {
+func (t *terminal) isDetached() bool { return t.life.Err() != nil }
+
+// use calls do unless the terminal is detached.
+func (t *terminal) use(do func()) {
 	t.inUse.RLock()
 	defer t.inUse.RUnlock()
-	select {
-	case <-t.detached:
-		return false
-	default:
+	if !t.isDetached() {
 		do()
-		return true
 	}
 }
 
 // detach returns when the terminal is no longer used.
 func (t *terminal) detach() {
-	close(t.detached)
+	t.end()
 	t.inUse.Lock()
 	defer t.inUse.Unlock()
 }
 
 // followSize passes changes of the size on.
 func (t *terminal) followSize(s *link.Session, sent windowSize) {
-	for size := sent; t.use(func() { size = sizeOfTerminal(t.in, t.out) }); {
+	for size := sent; !t.isDetached(); {
+		t.use(func() { size = sizeOfTerminal(t.in, t.out) })
 		if size != sent {
 			sent = size
 			_, _ = s.SendRequest("window-change", false, ssh.Marshal(size)) // the output shows a lost link
 		}
 		select {
-		case <-t.detached:
+		case <-t.life.Done():
 		case <-time.After(terminalPoll):
 		}
 	}
@@ -127,11 +128,13 @@ func (t *terminal) followSize(s *link.Session, sent windowSize) {
 // Read reads only when there is input, so that no read is left behind to swallow
 // the first key after the session.
 func (t *terminal) Read(p []byte) (int, error) {
-	for ready := false; t.use(func() {}); {
-		if ready {
+	for {
+		ready := false
+		t.use(func() { ready = hasInput(t.in, terminalPoll) })
+		if t.isDetached() {
+			return 0, io.EOF
+		} else if ready {
 			return t.in.Read(p)
 		}
-		t.use(func() { ready = hasInput(t.in, terminalPoll) })
 	}
-	return 0, io.EOF
 }

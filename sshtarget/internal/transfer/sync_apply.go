@@ -29,7 +29,6 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	enter := remote.Enter(r.dir, false)
 
 	var calls []remote.Call
-	early, late := p.splitInTheWay()
 	newDirs := p.newDirs
 	if len(newDirs) > 0 && newDirs[0].path == "." {
 		calls = append(remote.Mkdir(newDirs[0].mode, []string{remote.Path(r.dir)}), enter)
@@ -37,7 +36,7 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	}
 	calls = slices.Concat(calls,
 		r.client.Abandoned.sweep(r.dirsToSweep(p)...),
-		removeCalls(early),
+		removeCalls(p.blocking),
 		modeCalls(newDirs, remote.Mkdir),
 		modeCalls(p.changedDirs, remote.Chmod))
 	if r.owner != "" {
@@ -53,7 +52,7 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 		return 0, err
 	}
 
-	calls = removeCalls(late)
+	calls = removeCalls(p.inTheWay)
 	for _, dir := range dirs {
 		calls = append(calls, r.publishDir(dir, byDir[dir])...)
 	}
@@ -63,32 +62,11 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	return u.queued, w.Finish()
 }
 
-// splitInTheWay separates what must be removed before the upload, to make room for
-// a directory in which files are staged. The rest stays if the upload fails.
-func (p *syncPlan) splitInTheWay() (early, late []Change) {
-	isNewDir := map[string]bool{}
-	for _, dir := range p.newDirs {
-		isNewDir[dir.path] = true
-	}
-	for _, change := range p.inTheWay {
-		if isNewDir[change.Path] {
-			early = append(early, change)
-		} else {
-			late = append(late, change)
-		}
-	}
-	return early, late
-}
-
 // dirsToSweep returns the directories that exist on the machine.
 func (r *syncRun) dirsToSweep(p *syncPlan) []string {
-	missing := map[string]bool{}
-	for _, dir := range p.newDirs {
-		missing[dir.path] = true
-	}
 	var dirs []string
 	for _, entry := range r.source.entries {
-		if entry.mode.IsDir() && !missing[entry.path] {
+		if entry.mode.IsDir() && !p.isNewDir[entry.path] {
 			dirs = append(dirs, remote.Below(entry.path))
 		}
 	}

@@ -19,6 +19,8 @@ type syncPlan struct {
 	changes []Change
 	report  SyncReport
 
+	isNewDir    map[string]bool
+	blocking    []Change      // removed first, to make room for a new directory in which files are staged
 	inTheWay    []Change      // removed just before what takes their place
 	newDirs     []sourceEntry // parents first
 	changedDirs []sourceEntry // exist with another mode or owner
@@ -27,7 +29,7 @@ type syncPlan struct {
 }
 
 func (r *syncRun) plan(ctx context.Context, m remote.Tree) (*syncPlan, error) {
-	p := &syncPlan{}
+	p := &syncPlan{isNewDir: map[string]bool{}}
 	kept := r.protected(m)
 	wanted, displaced := map[string]bool{}, map[string]bool{}
 	buffer := make([]byte, 64<<10)
@@ -76,7 +78,7 @@ func (p *syncPlan) add(kind string, entry sourceEntry) {
 		p.report.Written++
 		p.report.Bytes += entry.size
 	case kind == ChangeCreate:
-		p.newDirs = append(p.newDirs, entry)
+		p.newDirs, p.isNewDir[entry.path] = append(p.newDirs, entry), true
 	default:
 		p.changedDirs = append(p.changedDirs, entry)
 	}
@@ -90,9 +92,12 @@ func (p *syncPlan) remove(change Change, inTheWay bool) {
 	if !change.Mode.IsDir() {
 		p.report.Deleted++
 	}
-	if inTheWay {
+	switch {
+	case p.isNewDir[change.Path]:
+		p.blocking = append(p.blocking, change)
+	case inTheWay:
 		p.inTheWay = append(p.inTheWay, change)
-	} else {
+	default:
 		p.surplus = append(p.surplus, change)
 	}
 }

@@ -253,7 +253,7 @@ func fill(ctx context.Context, r io.Reader, buffer []byte) ([]byte, error) {
 	for filled < len(buffer) {
 		n, err := r.Read(buffer[filled:])
 		filled += n
-		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 			return buffer[:filled], err
 		}
 	}

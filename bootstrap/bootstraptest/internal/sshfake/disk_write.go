@@ -29,7 +29,8 @@ func (v view) create(name string, mode fs.FileMode, data []byte) error {
 func (v view) mkdirAll(name string, mode fs.FileMode) error {
 	err := v.create(name, fs.ModeDir|mode, nil)
 	if at := strings.LastIndexByte(strings.TrimRight(name, "/"), '/'); at > 0 && errors.Is(err, errNoEntry) {
-		if err = v.mkdirAll(name[:at], 0o755); err == nil {
+		err = v.mkdirAll(name[:at], 0o755)
+		if err == nil {
 			err = v.create(name, fs.ModeDir|mode, nil)
 		}
 	}
