@@ -114,7 +114,8 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 		Entry("no path", patience, "", sshtarget.UploadOptions{}, MatchError(fs.ErrInvalid)),
 		Entry("a directory", patience, "/etc", sshtarget.UploadOptions{}, MatchError(ContainSubstring("not a regular file"))),
 		Entry("a device", patience, "/dev/null", sshtarget.UploadOptions{}, MatchError(ContainSubstring("not a regular file"))),
-		Entry("root's directory", Label("root"), patience, "/etc/f", sshtarget.UploadOptions{}, MatchError(fs.ErrPermission)),
+		Entry("root's directory", Label("root"), patience, "/etc/f", sshtarget.UploadOptions{},
+			And(MatchError(fs.ErrPermission), MatchError(sshtarget.ErrRemotePermission))),
 		Entry("an unknown owner", Label("root"), patience, "f", sshtarget.UploadOptions{Owner: "nobody-here"}, MatchError(ContainSubstring("nobody-here"))),
 	)
 
