@@ -21,7 +21,6 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
-	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
@@ -199,7 +198,15 @@ type inMemory map[string]func(net.Conn)
 
 func (n inMemory) DialContext(_ context.Context, _, addr string) (net.Conn, error) {
 	host, _, _ := net.SplitHostPort(addr)
-	client, server := suite.Pipe()
+	// Both ends of SSH speak first, so a single net.Pipe would block them.
+	client, near := net.Pipe()
+	server, far := net.Pipe()
+	relay := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_, _ = to.Close(), from.Close()
+	}
+	go relay(near, far)
+	go relay(far, near)
 	go func() {
 		defer server.Close()
 		n[host](server)
