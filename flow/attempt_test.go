@@ -10,9 +10,10 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("A task's attempts", func() {
+var _ = Describe("A task's attempts", suite.FakeClock, func() {
 	DescribeTable("end as Retry says", func(ctx SpecContext, attempts int, results []error, wantAttempts int, wantErr string) {
 		calls := 0
 		task, err := runOne(ctx, flow.Task{

@@ -14,11 +14,12 @@ import (
 	"github.com/onsi/gomega/gbytes"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 const hostile = "a\x1b[2Jb\r\nc\u009b\u202e\xff\a"
 
-var _ = Describe("Progress", func() {
+var _ = Describe("Progress", suite.FakeClock, func() {
 	It("writes plain lines to what is no terminal", func(ctx SpecContext) {
 		g := flow.New("install")
 		a := g.Add(flow.Task{Name: "check", Skip: true, Run: succeed})

@@ -15,9 +15,10 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Run", func() {
+var _ = Describe("Run", suite.FakeClock, func() {
 	var g *flow.Graph
 	BeforeEach(func() { g = flow.New("test") })
 

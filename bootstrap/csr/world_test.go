@@ -26,6 +26,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/csr"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 // world is a cluster's administrator, and the user that the package runs as.
@@ -39,7 +40,7 @@ func fakeWorld() *world {
 	return &world{admin: c, user: c}
 }
 
-var _ = Describe("On a fake client", func() {
+var _ = Describe("On a fake client", suite.FakeClock, func() {
 	w := new(world)
 	BeforeEach(func() { *w = *fakeWorld() })
 	describeApprove(w)

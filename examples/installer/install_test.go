@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { suite.Main(m) }
 
 func TestInstaller(t *testing.T) { suite.Run(t, "installer") }
 
-var _ = Describe("install", func() {
+var _ = Describe("install", suite.FakeClock, func() {
 	var (
 		env     *bootstraptest.Env
 		lacking sync.Map // the paths that the API server fails once, as while it starts

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 const (
@@ -44,11 +46,21 @@ func newKey() []byte {
 	return pem.EncodeToMemory(block)
 }
 
-var _ = Describe("On a fake cloud, the tool", func() {
+// lookup plays a service for public addresses, and answers with its query. It
+// runs outside the specs, whose fake clock would stand still while it listens.
+var lookup *httptest.Server
+
+var _ = BeforeSuite(func() {
+	lookup = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprintln(w, r.FormValue("answer")) }))
+	DeferCleanup(lookup.Close)
+})
+
+func answering(text string) string { return lookup.URL + "?answer=" + url.QueryEscape(text) }
+
+var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 	var (
 		env         *bootstraptest.Env
 		dir, answer string
-		lookup      *httptest.Server
 		servers     []string
 		stdin       string
 	)
@@ -61,15 +73,13 @@ var _ = Describe("On a fake cloud, the tool", func() {
 			return map[bool]int{false: 1}[p.Machine.Files()[p.Command.Args[2]].Mode.IsDir()]
 		})
 		dir, answer, servers, stdin = GinkgoT().TempDir(), caller, nil, ""
-		lookup = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, answer) }))
-		DeferCleanup(lookup.Close)
 		GinkgoT().Setenv("KUBECONFIG", writeFile(dir+"/kubeconfig", `{current-context: a,
 			contexts: [{name: a, context: {cluster: a, namespace: `+namespace+`}}, {name: b, context: {cluster: b}}],
 			clusters: [{name: a, cluster: {server: "https://127.0.0.1:1"}}, {name: b, cluster: {server: "https://127.0.0.1:2"}}]}`))
 	})
 	run := func(ctx context.Context, args ...string) outcome {
 		stdout, stderr := gbytes.NewBuffer(), gbytes.NewBuffer()
-		t := &tool{stdin: strings.NewReader(stdin), stdout: stdout, stderr: stderr, via: env.Config.SSH.Via, lookupURLs: []string{lookup.URL}}
+		t := &tool{stdin: strings.NewReader(stdin), stdout: stdout, stderr: stderr, via: env.Config.SSH.Via, lookupURLs: []string{answering(answer)}}
 		t.newClient = func(config *rest.Config) (client.Client, error) {
 			servers = append(servers, config.Host)
 			return env.Client, nil
@@ -138,7 +148,7 @@ var _ = Describe("On a fake cloud, the tool", func() {
 	})
 
 	It("plans without a cluster or a look-up", func(ctx context.Context) {
-		lookup.Close()
+		answer = "" // a look-up would fail
 		Expect(run(ctx, "plan", "-d", manifests, "--skip-migration", "--", "my-init")).To(succeedWith(And(
 			ContainSubstring("Migrate extension resources (skipped)"), MatchRegexp(`Deploy Bastion +Deploy Worker`))))
 		Expect(run(ctx, "plan", "-d", manifests, "-o", "yaml")).To(succeedWith(ContainSubstring("name: Run init")))
@@ -147,7 +157,7 @@ var _ = Describe("On a fake cloud, the tool", func() {
 	})
 
 	It("admits the address that it looked up", func(ctx context.Context) {
-		Expect(up(ctx, "--skip-bastion-deletion", "--public-ip-url", "http://127.0.0.1:1,"+lookup.URL)).To(succeed())
+		Expect(up(ctx, "--skip-bastion-deletion", "--public-ip-url", "http://127.0.0.1:1,"+answering(caller))).To(succeed())
 		Expect(run(ctx, "bastions", "-A", "-o", "json")).To(succeedWith(ContainSubstring(`"` + caller + `/32"`)))
 	})
 
