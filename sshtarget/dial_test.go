@@ -72,7 +72,7 @@ var _ = Describe("Dial", func() {
 				Eventually(inBackground(func() error { return tryLogin(ctx, targetAt(mute), config) }), soon).Should(Receive(saying("no login within 200ms")))
 			})
 
-			It("gives a later address its turn", func(ctx SpecContext) {
+			It("goes on to a later address", func(ctx SpecContext) {
 				config.DialTimeout = time.Hour
 				Eventually(inBackground(func() error { return tryLogin(ctx, targetAt(mute, host.Addr()), config) })).Should(Receive(Succeed()))
 				Eventually(hungUp, soon).Should(Receive())

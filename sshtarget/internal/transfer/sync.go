@@ -33,7 +33,11 @@ type Change struct {
 }
 
 // The kinds of [Change].
-const ChangeCreate, ChangeUpdate, ChangeDelete = "create", "update", "delete"
+const (
+	ChangeCreate = "create"
+	ChangeUpdate = "update"
+	ChangeDelete = "delete"
+)
 
 // syncRun holds what all steps of one Sync know.
 type syncRun struct {
