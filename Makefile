@@ -2,10 +2,11 @@ TOOLS_DIR ?= $(or $(GARDENBOOT_TOOLS),$(CURDIR)/.tools)
 PKGS ?= ./...
 TESTFLAGS ?= -race -timeout 30m
 
-# test/interop is a module of its own, so its share of PKGS runs from there.
-LIBRARY_PKGS = $(filter-out ./test/interop%,$(PKGS))
-INTEROP_PKGS = $(strip $(if $(filter ./... ./test/...,$(PKGS)),./...) \
-	$(patsubst ./test/interop%,.%,$(filter ./test/interop%,$(PKGS))))
+# bootstrap/shoot and test/interop are modules of their own, so their share of PKGS runs from there.
+share = $(strip $(if $(filter ./... ./$(dir $1)...,$(PKGS)),./...) $(patsubst ./$1%,.%,$(filter ./$1%,$(PKGS))))
+LIBRARY_PKGS = $(filter-out ./bootstrap/shoot% ./test/interop%,$(PKGS))
+SHOOT_PKGS = $(call share,bootstrap/shoot)
+INTEROP_PKGS = $(call share,test/interop)
 
 override TOOLS_DIR := $(abspath $(TOOLS_DIR))
 export GARDENBOOT_TOOLS := $(TOOLS_DIR)
@@ -14,11 +15,14 @@ export GARDENBOOT_TOOLS := $(TOOLS_DIR)
 export GOLANGCI_LINT_CACHE := $(TOOLS_DIR)/cache/golangci-lint$(CURDIR)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo landscape test soak bench bench-quick lint api check-release tools
+.PHONY: help install demo demo-shoot landscape test test-upstream soak bench bench-quick lint api check-release tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@echo "Missing programs are installed to $(TOOLS_DIR) (TOOLS_DIR). PKGS narrows test and lint."
+
+install: ## Install the gardenboot tool, as go install does
+	go install -C bootstrap/shoot ./cmd/gardenboot
 
 demo: ## Run the example installer against real components on this machine
 	@hack/install-tools.sh kubernetes ssh sudo
@@ -27,15 +31,24 @@ demo: ## Run the example installer against real components on this machine
 		--kubeconfig {kubeconfig} --worker {worker} --ssh-key {ssh-key} --ingress {ingress} \
 		--manifests examples/installer/manifests --inventory {inventory}
 
+demo-shoot: ## Boot examples/shoot on Gardener's own controllers, on this machine
+	@hack/install-tools.sh kubernetes ssh sudo upstream
+	@PATH="$(TOOLS_DIR)/upstream/bin:$(TOOLS_DIR)/kubernetes/bin:$$PATH" lab hack/demo-shoot.sh
+
 landscape: ## Keep the demo's landscape up, to try commands against it
 	@hack/install-tools.sh kubernetes ssh sudo
 	go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape ./examples/gardenboot
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
-test: ## Run all tests; go test -short ./... runs the quick ones that need no program
+test: ## Run the library's tests; go test -short ./... runs the quick ones that need no program
 	@hack/install-tools.sh kubernetes ssh sudo shells
 	$(if $(LIBRARY_PKGS),go test $(TESTFLAGS) $(LIBRARY_PKGS))
 	$(if $(INTEROP_PKGS),cd test/interop && go test $(TESTFLAGS) $(INTEROP_PKGS))
+
+test-upstream: ## Test bootstrap/shoot, and the whole job on Gardener's own controllers
+	@hack/install-tools.sh kubernetes ssh sudo upstream
+	cd bootstrap/shoot && go test $(TESTFLAGS) ./...
+	cd test/interop && go test $(TESTFLAGS) -tags upstream ./upstream
 
 soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEED=1)
 	@hack/install-tools.sh ssh sudo
@@ -52,6 +65,7 @@ bench-quick: ## The same without the runs that take over 10 s
 lint: ## Run golangci-lint, and hold the exported API against its baseline
 	@hack/install-tools.sh lint
 	$(if $(LIBRARY_PKGS),"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(LIBRARY_PKGS))
+	$(if $(SHOOT_PKGS),cd bootstrap/shoot && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(SHOOT_PKGS))
 	$(if $(INTEROP_PKGS),cd test/interop && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(INTEROP_PKGS))
 	hack/api.sh check
 
@@ -64,4 +78,4 @@ check-release: ## Use the last commit as another module would, and cross-compile
 	hack/check-release.sh
 
 tools: ## Install every program that the other targets need
-	@hack/install-tools.sh kubernetes ssh sudo shells lint
+	@hack/install-tools.sh kubernetes ssh sudo shells upstream lint

@@ -3,7 +3,7 @@
 # A set that is up to date is left alone. Outside that directory, only Go's caches and
 # micromamba's list of environments in ~/.conda change.
 #
-#   hack/install-tools.sh kubernetes ssh sudo shells lint
+#   hack/install-tools.sh kubernetes ssh sudo shells upstream lint
 set -euo pipefail
 
 kubernetes=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
@@ -13,7 +13,8 @@ lint=(golangci-lint=2.12.2)
 apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 micromamba_version=2.9.0-0
 
-tools=${GARDENBOOT_TOOLS:-$(cd "$(dirname "$0")/.." && pwd)/.tools}
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+tools=${GARDENBOOT_TOOLS:-$checkout/.tools}
 mkdir -p "$tools"
 tools=$(cd "$tools" && pwd -P)
 
@@ -105,7 +106,19 @@ install_sudo() {
   rm -rf "$work"
 }
 
-[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo shells lint"
+# Gardener's programs, and the full gardenboot, at the versions of test/interop/go.mod.
+# Go's cache knows what is up to date.
+install_upstream() {
+  local dir=$tools/upstream module
+  [ -d "$dir" ] || say "building Gardener's programs to $dir, which takes some minutes the first time"
+  go build -C "$checkout/test/interop" -ldflags='-s -w' -o "$dir/bin/" tool
+  module=$(go list -C "$checkout/test/interop" -m -f '{{.Dir}}' github.com/gardener/gardener)
+  rm -rf "$dir/charts"
+  mkdir "$dir/charts"
+  cp -R --no-preserve=mode "$module/charts/gardener/provider-local" "$dir/charts/"
+}
+
+[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo shells upstream lint"
 if command -v flock >/dev/null; then
   exec 9>"$tools/.lock"
   flock 9
@@ -119,10 +132,11 @@ for set in "$@"; do
     sudo) install_sudo ;;
     ssh) from_conda ssh "${ssh[@]}" ;;
     shells) from_conda shells "${shells[@]}" ;;
+    upstream) install_upstream ;;
     lint)
       from_conda lint "${lint[@]}"
       install_apidiff
       ;;
-    *) die "unknown set $set; there are: kubernetes ssh sudo shells lint" ;;
+    *) die "unknown set $set; there are: kubernetes ssh sudo shells upstream lint" ;;
   esac
 done

@@ -1,0 +1,173 @@
+package shoot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/gardener/gardener/pkg/client/kubernetes"
+	"github.com/gardener/gardener/pkg/extensions"
+	secretsmanager "github.com/gardener/gardener/pkg/utils/secrets/manager"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
+)
+
+// preparation is what the tasks ahead of the handover share. Each field is set
+// by one task, and read only by those that come after it.
+type preparation struct {
+	*source
+	config handover.Config
+
+	clients kubernetes.Interface
+	client  client.WithWatch
+	garden  client.Client
+
+	secrets   secretsmanager.Interface
+	publicKey []byte
+	userData  corev1.SecretKeySelector
+}
+
+// connect makes the clients, and refuses what the handover would. It writes nothing.
+func (p *preparation) connect(ctx context.Context, cluster *rest.Config) (err error) {
+	if cluster == nil {
+		return fmt.Errorf("%w: RESTConfig: is required", handover.ErrInvalidConfig)
+	}
+	cluster = rest.CopyConfig(cluster)
+	cluster.QPS = -1 // the components make hundreds of requests, and the server has limits of its own
+	if p.client, err = client.NewWithWatch(cluster, client.Options{Scheme: kubernetes.SeedScheme}); err != nil {
+		return err
+	}
+	machines := &p.config.Bootstrap
+	if machines.Client == nil {
+		machines.Client = p.client
+	}
+	if machines.Prepare != nil {
+		if err := machines.Prepare(ctx, machines); err != nil {
+			return fmt.Errorf("prepare the Config: %w", err)
+		}
+	}
+	if err := p.config.Validate(); err != nil {
+		return err
+	}
+	steps, err := handover.NewSteps(p.config)
+	if err != nil {
+		return err
+	}
+	// Gardener's kinds are missing from a cluster that is still empty.
+	if err := steps.Preflight(ctx); errors.Is(err, bootstrap.ErrManagedCluster) || err != nil && !await.KindMissing(err) {
+		return err
+	}
+	if p.garden, err = p.source.garden(ctx); err != nil {
+		return err
+	}
+	// Gardener asks for the server's version without a context.
+	cluster.Timeout = cmp.Or(cluster.Timeout, 30*time.Second)
+	p.clients, err = kubernetes.NewWithConfig(kubernetes.WithRESTConfig(cluster),
+		kubernetes.WithClientOptions(client.Options{Scheme: kubernetes.SeedScheme}), kubernetes.WithDisabledCachedClient())
+	return err
+}
+
+func (p *preparation) deployNamespace(ctx context.Context) error {
+	return client.IgnoreAlreadyExists(p.client.Create(ctx, p.namespaceObject()))
+}
+
+// steps returns the handover's steps for what precedes the Worker.
+func (p *preparation) steps() (*handover.Steps, error) {
+	c := p.config
+	c.Infrastructure, c.Bootstrap.Worker = c.Infrastructure.DeepCopy(), c.Bootstrap.Worker.DeepCopy()
+	c.Infrastructure.Spec.SSHPublicKey = p.publicKey
+	c.Bootstrap.Worker.Spec.Pools = nil // or the handover would generate user data for them
+	return handover.NewSteps(c)
+}
+
+func (p *preparation) deployCompanions(ctx context.Context) error {
+	steps, err := p.steps()
+	if err != nil {
+		return err
+	}
+	return steps.DeployCompanions(ctx)
+}
+
+// deployInfrastructure also tells the extensions which networks the cloud has given.
+func (p *preparation) deployInfrastructure(ctx context.Context) error {
+	steps, err := p.steps()
+	if err != nil {
+		return err
+	}
+	if err := steps.DeployInfrastructure(ctx); err != nil {
+		return err
+	}
+	return await.Retry(ctx, func(ctx context.Context) error {
+		infrastructure := &extensionsv1alpha1.Infrastructure{ObjectMeta: p.meta(p.config.Infrastructure.Name)}
+		if err := await.Get(ctx, p.client, infrastructure); err != nil {
+			return err
+		}
+		status, shoot := infrastructure.Status, p.Shoot.DeepCopy()
+		networks := &gardencorev1beta1.NetworkingStatus{Nodes: listOf(status.NodesCIDR), EgressCIDRs: status.EgressCIDRs}
+		if given := status.Networking; given != nil {
+			networks.Pods, networks.Services = given.Pods, given.Services
+			if len(given.Nodes) > 0 {
+				networks.Nodes = given.Nodes
+			}
+		}
+		if shoot.Spec.Networking.Nodes == nil && len(networks.Nodes) > 0 {
+			shoot.Spec.Networking.Nodes = &networks.Nodes[0]
+		}
+		shoot.Status.Networking = networks
+		return extensions.SyncClusterResourceToSeed(ctx, p.client, p.namespace(), shoot, nil, nil)
+	})
+}
+
+// deployOperatingSystemConfig has the image's extension render the user data.
+func (p *preparation) deployOperatingSystemConfig(ctx context.Context) error {
+	component := p.operatingSystemConfig(p.client, p.secrets)
+	if err := await.Retry(ctx, component.Deploy); err != nil {
+		return err
+	}
+	config := component.WorkerPoolNameToOperatingSystemConfigsMap()[p.firstPool().Name].Init.Object
+	if err := extension.Wait(ctx, p.client, config, extension.BaselineOf(config), 0); err != nil {
+		return err
+	}
+	if config.Status.CloudConfig == nil {
+		return errors.New(await.Name(config) + " is reconciled, but its extension has rendered no user data")
+	}
+	p.userData.Name, p.userData.Key = config.Status.CloudConfig.SecretRef.Name, extensionsv1alpha1.OperatingSystemConfigSecretDataKey
+	return nil
+}
+
+// completeWorker is the handover's Prepare.
+func (p *preparation) completeWorker(_ context.Context, c *bootstrap.Config) error {
+	*c = p.config.Bootstrap
+	c.Worker = c.Worker.DeepCopy()
+	c.Worker.Spec.SSHPublicKey = p.publicKey
+	for i := range c.Worker.Spec.Pools {
+		if ref := &c.Worker.Spec.Pools[i].UserDataSecretRef; ref.Name == "" {
+			*ref = p.userData
+		}
+	}
+	return nil
+}
+
+// waitUntilHealthy reads into obj until check passes. kind is an empty list of obj's kind.
+func (p *preparation) waitUntilHealthy(ctx context.Context, obj client.Object, kind client.ObjectList, check func() error) error {
+	wait := await.Wait{Object: await.Name(obj), Watch: []await.Source{{List: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}}}
+	return await.Until(ctx, p.client, wait, func(ctx context.Context) (await.State, error) {
+		if err := await.Get(ctx, p.client, obj); err != nil {
+			return await.State{}, err
+		}
+		if err := check(); err != nil {
+			return await.State{Phase: "not ready", LastError: err.Error(), Hint: "can the cluster pull its images and run its Pods?"}, nil
+		}
+		return await.State{Done: true}, nil
+	})
+}
