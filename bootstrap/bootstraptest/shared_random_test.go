@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"strings"
+	"sync"
 	"testing/fstest"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -19,18 +20,24 @@ import (
 var _ = It("A fake machine and a real one agree on random file operations", Label("real", "namespaces", "root"), func(ctx SpecContext) {
 	fakeHost, realHost := firstHost(ctx, run(ctx, fakeWorld(ctx))), firstHost(ctx, run(ctx, realWorld(ctx)))
 	random := rand.New(rand.NewPCG(1, 2))
+	var rounds sync.WaitGroup
+	defer rounds.Wait()
 	for round := range 10 {
 		dir := fmt.Sprint("round", round)
-		for _, host := range []*sshtarget.Conn{fakeHost, realHost} {
-			Expect(host.WriteFile(ctx, dir+"/first", strings.NewReader(""), 0o644)).To(Succeed())
+		names, operations := make([]string, 15), make([]func(*sshtarget.Conn) string, 15)
+		for i := range operations {
+			names[i], operations[i] = randomOperation(ctx, random, dir)
 		}
-		var history []string
-		for range 15 {
-			name, do := randomOperation(ctx, random, dir)
-			history = append(history, name)
-			Expect(do(fakeHost)).To(Equal(do(realHost)), strings.Join(history, "\n"))
-		}
-		Expect(snapshot(fakeHost.Sudo().FS(ctx, dir))).To(Equal(snapshot(realHost.Sudo().FS(ctx, dir))), strings.Join(history, "\n"))
+		rounds.Go(func() {
+			defer GinkgoRecover()
+			for _, host := range []*sshtarget.Conn{fakeHost, realHost} {
+				Expect(host.WriteFile(ctx, dir+"/first", strings.NewReader(""), 0o644)).To(Succeed())
+			}
+			for i, do := range operations {
+				Expect(do(fakeHost)).To(Equal(do(realHost)), strings.Join(names[:i+1], "\n"))
+			}
+			Expect(snapshot(fakeHost.Sudo().FS(ctx, dir))).To(Equal(snapshot(realHost.Sudo().FS(ctx, dir))), strings.Join(names, "\n"))
+		})
 	}
 })
 

@@ -8,6 +8,8 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -24,7 +26,7 @@ var _ = Describe("Targets", func() {
 	label := func(key, value string) change { return func(n *corev1.Node) { n.Labels[key] = value } }
 	taint := func(key string) change { return func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key}} } }
 	cluster := func(nodes ...client.Object) client.Client {
-		return fake.NewClientBuilder().WithObjects(nodes...).Build()
+		return fake.NewClientBuilder().WithObjectTracker(clienttesting.NewObjectTracker(scheme.Scheme, nil)).WithObjects(nodes...).Build()
 	}
 
 	DescribeTable("chooses the IP",

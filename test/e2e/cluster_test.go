@@ -39,7 +39,7 @@ var _ = Describe("With a real API server, Run", onLandscape, func() {
 		Expect(get(ctx, s.worker())).To(beAbsent())
 	})
 
-	It("hints in the status line when no extension serves the Worker", patience, func(ctx context.Context) {
+	together.It("hints in the status line when no extension serves the Worker", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		s.config.Bastion, s.config.Worker.Spec.Type = nil, "unserved"
 		s.start(ctx)
@@ -58,7 +58,7 @@ var _ = Describe("With a real API server, Run", onLandscape, func() {
 		Expect(s.Cloud.Running()).To(Equal(cloud.Counts{Machines: 1, Bastions: 1}))
 	})
 
-	It("has single steps that delete a Worker with the confirmation that Gardener demands", patience, func(ctx context.Context) {
+	together.It("has single steps that delete a Worker with the confirmation that Gardener demands", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		s.config.Worker = s.Worker(landscape.Pool{Name: "empty"})
 		steps, err := bootstrap.NewWorker(s.config)

@@ -113,7 +113,7 @@ func clientFor(kubeconfig string) (client.WithWatch, error) {
 }
 
 var _ = Describe("An installer process", onLandscape, func() {
-	It("that is killed at each step and run again makes nothing twice", patience, func(ctx context.Context) {
+	together.It("that is killed at each step and run again makes nothing twice", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{}, landscape.Pool{Name: "cp", Machines: 2})
 		install := func(killAt string) error {
 			job, err := json.Marshal(installerJob{Kubeconfig: s.Kubeconfig, Worker: s.config.Worker, Key: s.PrivateKey, Ingress: s.Ingress, KillAt: killAt})

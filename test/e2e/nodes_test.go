@@ -35,7 +35,7 @@ func servingRequest(name, node string, ip netip.Addr) client.Object {
 }
 
 var _ = Describe("Machines that report only a host name", onLandscape, func() {
-	It("get a serving request approved once their interfaces are read through the bastion", patience, func(ctx context.Context) {
+	together.It("get a serving request approved once their interfaces are read through the bastion", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{HostnameOnly: true}, landscape.Pool{Name: "cp", Machines: 2})
 		conn := s.run(ctx)
 		first, second := conn.Machines()[0].Name, conn.Machines()[1].Name

@@ -18,7 +18,7 @@ import (
 )
 
 var _ = Describe("Run reaches", onLandscape, func() {
-	It("three machines that cannot be reached without the bastion", patience, func(ctx context.Context) {
+	together.It("three machines that cannot be reached without the bastion", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{}, landscape.Pool{Name: "cp", Machines: 3})
 		conn := s.run(ctx)
 		expectRootShells(ctx, conn, 3)
@@ -40,14 +40,14 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		Expect(s.Cloud.Running().Machines).To(Equal(3))
 	})
 
-	It("a machine that has only a host name, which only the bastion knows", patience, func(ctx context.Context) {
+	together.It("a machine that has only a host name, which only the bastion knows", func(ctx context.Context) {
 		conn := newScene(ctx, landscape.ShootOptions{HostnameOnly: true}).run(ctx)
 		m := conn.Machines()[0]
 		Expect(m.Addresses).To(Equal([]corev1.NodeAddress{{Type: corev1.NodeHostName, Address: "machine-" + m.Name}}))
 		expectRootShells(ctx, conn, 1)
 	})
 
-	It("a machine directly by its external IP, and no impostor there later", patience, func(ctx context.Context) {
+	together.It("a machine directly by its external IP, and no impostor there later", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{ExternalIP: true})
 		s.config.Bastion = nil
 		conn := s.run(ctx)
@@ -60,7 +60,7 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		Expect(s.start(ctx).failure()).To(MatchError(sshtarget.ErrHostKeyMismatch))
 	})
 
-	It("the chosen one of two pools, and a rerun with a pool left out deletes no machine", patience, func(ctx context.Context) {
+	together.It("the chosen one of two pools, and a rerun with a pool left out deletes no machine", func(ctx context.Context) {
 		cp := landscape.Pool{Name: "cp", Machines: 2, Zones: []string{"north", "south"}}
 		s := newScene(ctx, landscape.ShootOptions{}, landscape.Pool{Name: "work", Machines: 1}, cp)
 		s.config.Pools = []string{"cp"}
@@ -79,7 +79,7 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		expectRootShells(ctx, conn, 2)
 	})
 
-	It("the replacement of a Machine that fails", patience, func(ctx context.Context) {
+	together.It("the replacement of a Machine that fails", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{FailFirstMachine: true})
 		conn := s.run(ctx)
 		expectRootShells(ctx, conn, 1)
@@ -87,7 +87,7 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		Expect(s.statuses()).NotTo(MatchRegexp("last error: .*" + conn.Machines()[0].Name))
 	})
 
-	It("a machine once the driver may create Services, and says why not before", patience, func(ctx context.Context) {
+	together.It("a machine once the driver may create Services, and says why not before", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{ForbidServices: true, HostnameOnly: true})
 		run := s.start(ctx)
 		Eventually(ctx, s.statuses).Should(ContainSubstring("services is forbidden"))
@@ -106,7 +106,7 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		expectRootShells(ctx, s.run(ctx), 1)
 	})
 
-	It("self-managed machines beside the Worker's, behind the bastion and not", patience, func(ctx context.Context) {
+	together.It("self-managed machines beside the Worker's, behind the bastion and not", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		_, inside, err := s.AddHost(ctx, sandbox.HostOptions{Name: "inside"})
 		Expect(err).NotTo(HaveOccurred())

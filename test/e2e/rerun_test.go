@@ -16,7 +16,7 @@ import (
 )
 
 var _ = Describe("The Bastion", onLandscape, func() {
-	It("is removed by a cancellation, and the Worker stays", patience, func(ctx context.Context) {
+	together.It("is removed by a cancellation, and the Worker stays", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{BootDelay: time.Hour})
 		run := s.start(ctx)
 		Eventually(ctx, s.Cloud.Running).Should(Equal(cloud.Counts{Machines: 1, Bastions: 1}))
@@ -27,7 +27,7 @@ var _ = Describe("The Bastion", onLandscape, func() {
 		Expect(s.Cloud.Running().Machines).To(Equal(1))
 	})
 
-	It("outlives Attach and Close beside a running Run", patience, func(ctx context.Context) {
+	together.It("outlives Attach and Close beside a running Run", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{BootDelay: time.Second})
 		run := s.start(ctx)
 		Eventually(ctx, get).WithArguments(s.bastion()).Should(Succeed())
@@ -48,7 +48,7 @@ var _ = Describe("The Bastion", onLandscape, func() {
 		s.expectNoBastion(ctx)
 	})
 
-	It("serves two runs at once with one set of keys", patience, func(ctx context.Context) {
+	together.It("serves two runs at once with one set of keys", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		first, second := s.start(ctx), s.start(ctx)
 		expectRootShells(ctx, first.connector(), 1)
@@ -59,7 +59,7 @@ var _ = Describe("The Bastion", onLandscape, func() {
 		s.expectNoBastion(ctx)
 	})
 
-	It("is reported gone when it is deleted in use", patience, func(ctx context.Context) {
+	together.It("is reported gone when it is deleted in use", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		s.config.SSH.KeepAlive = 500 * time.Millisecond
 		conn := s.run(ctx)
@@ -73,7 +73,7 @@ var _ = Describe("The Bastion", onLandscape, func() {
 })
 
 var _ = Describe("A rerun goes through", onLandscape, func() {
-	It("after the credentials were fixed", patience, func(ctx context.Context) {
+	together.It("after the credentials were fixed", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{ExternalIP: true})
 		s.config.Bastion = nil
 		s.Cloud.SetFailure(&cloud.Error{Code: gardencorev1beta1.ErrorInfraUnauthenticated, Message: "the access key is unknown"})
@@ -85,7 +85,7 @@ var _ = Describe("A rerun goes through", onLandscape, func() {
 		expectRootShells(ctx, s.run(ctx), 1)
 	})
 
-	It("after migration, without writing the Worker", patience, func(ctx context.Context) {
+	together.It("after migration, without writing the Worker", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		first := s.run(ctx)
 		Expect(first.Close(ctx)).To(Succeed())
@@ -104,7 +104,7 @@ var _ = Describe("A rerun goes through", onLandscape, func() {
 		Expect(after.Generation).To(Equal(before.Generation))
 	})
 
-	It("with Update, and brings the added machine", patience, func(ctx context.Context) {
+	together.It("with Update, and brings the added machine", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		founder := s.run(ctx).Machines()[0]
 		s.config.Update, s.config.Worker = true, s.Worker(landscape.Pool{Name: "cp", Machines: 2})

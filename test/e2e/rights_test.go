@@ -46,7 +46,7 @@ func (s *scene) actWith(ctx context.Context, rights []client.Object) *rbactest.A
 }
 
 var _ = Describe("The service account of examples/rbac/bootstrap.yaml", onLandscape, func() {
-	It("can run, run again, update, attach and close, and cannot read the cloud's credentials", patience, func(ctx context.Context) {
+	together.It("can run, run again, update, attach and close, and cannot read the cloud's credentials", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		account := s.actWith(ctx, s.documentedRights())
 		first := s.run(ctx)
@@ -76,7 +76,7 @@ var _ = Describe("The service account of examples/rbac/bootstrap.yaml", onLandsc
 		Expect(account.Denied()).To(ConsistOf(HaveSuffix("/secrets/cloudprovider")))
 	})
 
-	It("is told the verb and kind of a right that it lacks", patience, func(ctx context.Context) {
+	together.It("is told the verb and kind of a right that it lacks", func(ctx context.Context) {
 		s := newScene(ctx, landscape.ShootOptions{})
 		s.actWith(ctx, without(s.documentedRights(), "list", "machines"))
 		Expect(s.start(ctx).failure()).To(MatchError(ContainSubstring("the right to list the kind Machine")))

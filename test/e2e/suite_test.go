@@ -33,6 +33,8 @@ const patience = SpecTimeout(4 * time.Minute)
 var (
 	onLandscape = Label("real", "namespaces")
 	land        *landscape.Landscape
+	// together has all specs but those that change the whole API server.
+	together suite.Together
 )
 
 func TestMain(m *testing.M) {
@@ -70,7 +72,7 @@ func newScene(ctx context.Context, o landscape.ShootOptions, pools ...landscape.
 	GinkgoHelper()
 	shoot, err := land.NewShoot(ctx, o)
 	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(shoot.Close)
+	suite.Cleanup(ctx, shoot.Close)
 	if len(pools) == 0 {
 		pools = []landscape.Pool{{Name: "cp", Machines: 1}}
 	}
@@ -114,11 +116,13 @@ func (s *scene) start(ctx context.Context) *outcome {
 		defer close(o.done)
 		o.conn, o.err = bootstrap.Run(ctx, config)
 	}()
-	DeferCleanup(func() {
+	suite.Cleanup(ctx, func() error {
 		cancel()
-		if <-o.done; o.conn != nil {
-			Expect(o.conn.Disconnect()).To(Succeed())
+		<-o.done
+		if o.conn == nil {
+			return nil
 		}
+		return o.conn.Disconnect()
 	})
 	return o
 }
