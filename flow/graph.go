@@ -2,8 +2,8 @@ package flow
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gardenboot/gardenboot/internal/problems"
@@ -97,14 +97,16 @@ func (g *Graph) validate(o Options) error {
 	names := map[string]bool{}
 	for index, t := range g.tasks {
 		require := func(ok bool, problem string) {
-			wrong.Require(ok, "flow %q: task %d (%q) %s", g.name, index+1, t.Name, problem)
+			if !ok {
+				wrong.Addf("flow %q: task %d (%q) %s", g.name, index+1, t.Name, problem)
+			}
 		}
 		require(t.Name != "", "has no Name")
 		require(t.Name == "" || !names[t.Name], "repeats the Name of an earlier task")
 		require(t.Run != nil, "has no Run")
 		require(t.Timeout >= 0 && t.Retry.Delay >= 0 && t.Retry.MaxDelay >= 0, "has a negative Timeout, Retry.Delay or Retry.MaxDelay")
 		for i, dep := range t.After {
-			require(dep.graph == g, fmt.Sprintf("has an ID in After[%d] that this graph's Add did not return", i))
+			require(dep.graph == g, "has an ID in After["+strconv.Itoa(i)+"] that this graph's Add did not return")
 		}
 		names[t.Name] = true
 	}

@@ -73,7 +73,8 @@ func brokenRule(ctx context.Context, random *rand.Rand) string {
 		}}
 		if t.undoes {
 			task.Undo = func(context.Context) error {
-				if work(&t.undo); undoFails {
+				work(&t.undo)
+				if undoFails {
 					return errBoom
 				}
 				return nil

@@ -115,7 +115,8 @@ func (r *request) converge(ctx context.Context, garden, target *cluster) (Outcom
 // Undo: a rerun continues.
 func AddTo(g *flow.Graph, c Config, after ...flow.ID) flow.ID {
 	name := "gardenlet"
-	if c.Gardenlet = c.Gardenlet.DeepCopy(); c.Gardenlet != nil {
+	c.Gardenlet = c.Gardenlet.DeepCopy()
+	if c.Gardenlet != nil {
 		name += " " + c.Gardenlet.Name
 	}
 	var prepared Config

@@ -17,6 +17,6 @@ var _ = It("LoadGardenlet takes a file with one Gardenlet and nothing else", fun
 	}
 	Expect(LoadGardenlet(path)).Error().To(MatchError(os.ErrNotExist))
 	Expect(LoadGardenlet(saved(head + "metadata: {name: a}"))).To(HaveField("Name", "a"))
-	Expect(LoadGardenlet(saved(head + "metadata: {nmae: a}"))).Error().To(MatchError(path + `, document 1 (line 1): Gardenlet: unknown field "metadata.nmae"`))
+	Expect(LoadGardenlet(saved(head + "metadata: {title: a}"))).Error().To(MatchError(path + `, document 1 (line 1): Gardenlet: unknown field "metadata.title"`))
 	Expect(LoadGardenlet(saved(head + "metadata: {name: a}\n---\n" + head + "metadata: {name: b}"))).Error().To(MatchError(path + " must hold one Gardenlet and nothing else"))
 })

@@ -2,27 +2,13 @@ package inventory_test
 
 import (
 	"testing"
-	"time"
-
-	. "github.com/onsi/ginkgo/v2"
-	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity/identitytest"
-	"github.com/gardenboot/gardenboot/test/rig/landscape"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-func TestMain(m *testing.M) {
-	landscape.EnterTest()
-	suite.Main(m)
-}
+func TestMain(m *testing.M) { suite.Main(m) }
 
-func TestInventory(t *testing.T) {
-	SetDefaultEventuallyTimeout(30 * time.Second)
-	suite.Run(t, "inventory")
-}
-
-// patience bounds a spec that would hang if the code were wrong.
-const patience = SpecTimeout(3 * time.Minute)
+func TestInventory(t *testing.T) { suite.Run(t, "inventory") }
 
 var addresses = identitytest.Addresses

@@ -67,11 +67,12 @@ func jsonValues(text []byte, line int) ([]document, error) {
 	for counted := 0; ; {
 		var value json.RawMessage
 		err := decoder.Decode(&value)
-		if !utf8.Valid(value) { // the decoder would replace such bytes in silence
+		switch {
+		case !utf8.Valid(value): // the decoder would replace such bytes in silence
 			return nil, errors.New("this is not UTF-8; save the file as UTF-8")
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return values, nil
-		} else if err != nil { // its message quotes a character
+		case err != nil: // its message quotes a character
 			at := len(text) - 1
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				at = min(at, max(int(syntax.Offset)-1, counted))

@@ -73,7 +73,8 @@ var _ = Describe("the docs", func() {
 		var all, stray []string
 		for name, page := range pages() {
 			for _, code := range codeIn(page, "go") {
-				if all = append(all, code); !strings.Contains(compiled, unindented(code)) {
+				all = append(all, code)
+				if !strings.Contains(compiled, unindented(code)) {
 					stray = append(stray, name+":\n"+code)
 				}
 			}

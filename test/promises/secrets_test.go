@@ -47,7 +47,8 @@ var _ = It("keeps keys, passphrases, Env values and kubeconfigs out of errors, l
 		_, err := g.Run(ctx, flow.Options{Observer: observe})
 		Expect(err).To(HaveOccurred(), name)
 		exit, _ := errors.AsType[*sshtarget.ExitError](err)
-		if fmt.Fprintf(said, "%+v\n", err); exit != nil {
+		fmt.Fprintf(said, "%+v\n", err)
+		if exit != nil {
 			fmt.Fprintf(said, "%s\n", exit.Stderr)
 		}
 	}

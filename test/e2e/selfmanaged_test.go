@@ -1,4 +1,4 @@
-package inventory_test
+package e2e_test
 
 import (
 	"context"
@@ -23,13 +23,13 @@ import (
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 )
 
-// entry returns the inventory's lines for a host, with further fields.
-func entry(host *sandbox.Host, addressType string, fields ...string) string {
+// inventoryEntry returns the inventory's lines for a host, with further fields.
+func inventoryEntry(host *sandbox.Host, addressType string, fields ...string) string {
 	return fmt.Sprintf("- name: %s\n  providerID: metal://%[1]s\n  addresses: [{type: %s, address: %s}]\n  hostKey: %s  %s\n",
 		host.Name, addressType, host.Addresses[0].IPv4, ssh.MarshalAuthorizedKey(host.HostKeys[0]), strings.Join(fields, "\n  "))
 }
 
-func parse(entries ...string) []bootstrap.Machine {
+func parseInventory(entries ...string) []bootstrap.Machine {
 	GinkgoHelper()
 	machines, err := inventory.Parse([]byte("version: 1\nmachines:\n" + strings.Join(entries, "")))
 	Expect(err).NotTo(HaveOccurred())
@@ -51,7 +51,7 @@ func logins(ctx context.Context, conn *bootstrap.Connector) map[string]string {
 	return said
 }
 
-var _ = Describe("Self-managed machines alone", Label("real", "namespaces"), func() {
+var _ = Describe("Self-managed machines alone", onLandscape, func() {
 	start := func(ctx context.Context, o sandbox.HostOptions) *sandbox.Host {
 		GinkgoHelper()
 		host, err := sandbox.StartHost(ctx, o)
@@ -70,7 +70,7 @@ var _ = Describe("Self-managed machines alone", Label("real", "namespaces"), fun
 	It("are reached directly, each with its own login, and without a cluster", patience, func(ctx context.Context) {
 		a, b := start(ctx, sandbox.HostOptions{Name: "a"}), start(ctx, sandbox.HostOptions{Name: "b", User: "admin"})
 		conn := run(ctx, bootstrap.Config{
-			Static: parse(entry(a, "ExternalIP"), entry(b, "ExternalIP", "user: admin")),
+			Static: parseInventory(inventoryEntry(a, "ExternalIP"), inventoryEntry(b, "ExternalIP", "user: admin")),
 			SSH:    sshtarget.Config{Signers: []ssh.Signer{a.Signer, b.Signer}},
 		})
 		Expect(logins(ctx, conn)).To(Equal(map[string]string{"a": "gardener@a", "b": "admin@b"}))
@@ -92,20 +92,18 @@ var _ = Describe("Self-managed machines alone", Label("real", "namespaces"), fun
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(via.Close)
 		conn := run(ctx, bootstrap.Config{
-			Static: parse(entry(hidden, "InternalIP"), entry(apart, "ExternalIP", "direct: true")),
+			Static: parseInventory(inventoryEntry(hidden, "InternalIP"), inventoryEntry(apart, "ExternalIP", "direct: true")),
 			SSH:    sshtarget.Config{Signers: []ssh.Signer{hidden.Signer, apart.Signer}, Via: via},
 		})
 		Expect(logins(ctx, conn)).To(Equal(map[string]string{"hidden": "gardener@hidden", "apart": "gardener@apart"}))
 	})
 })
 
-var _ = Describe("Self-managed machines beside a Worker", Label("real", "namespaces"), func() {
+var _ = Describe("Self-managed machines beside a Worker", onLandscape, func() {
 	It("share its Connector, and they and their Nodes outlast its Bastion and its machines", patience, func(ctx context.Context) {
-		l, err := landscape.Start(ctx, landscape.Options{})
+		shoot, err := land.NewShoot(ctx, landscape.ShootOptions{})
 		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(l.Close)
-		shoot, err := l.NewShoot(ctx, landscape.ShootOptions{})
-		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(shoot.Close)
 		behind, _, err := shoot.AddHost(ctx, sandbox.HostOptions{Name: "behind"})
 		Expect(err).NotTo(HaveOccurred())
 		public, _, err := shoot.AddHost(ctx, sandbox.HostOptions{Name: "public", Networks: []*sandbox.Network{shoot.Cloud.Public}})
@@ -113,7 +111,7 @@ var _ = Describe("Self-managed machines beside a Worker", Label("real", "namespa
 
 		config := bootstrap.Config{
 			Client: shoot.Client, Worker: shoot.Worker(landscape.Pool{Name: "cp", Machines: 1}),
-			Static:  parse(entry(public, "ExternalIP", "direct: true"), entry(behind, "InternalIP")),
+			Static:  parseInventory(inventoryEntry(public, "ExternalIP", "direct: true"), inventoryEntry(behind, "InternalIP")),
 			Bastion: &bastion.Options{Ingress: []netip.Prefix{shoot.Ingress}},
 			SSH:     sshtarget.Config{Signers: []ssh.Signer{shoot.Signer}},
 		}
@@ -131,16 +129,21 @@ var _ = Describe("Self-managed machines beside a Worker", Label("real", "namespa
 			Expect(shoot.Client.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})).To(Succeed())
 		}
 		Expect(node.Wait(ctx, shoot.Client, machines[1:])).To(HaveLen(2))
+		DeferCleanup(func(ctx context.Context) error {
+			return shoot.Client.DeleteAllOf(ctx, &corev1.Node{}, client.HasLabels{node.LabelSelfManaged})
+		})
 		var before, after corev1.NodeList
 		Expect(shoot.Client.List(ctx, &before, client.HasLabels{node.LabelSelfManaged})).To(Succeed())
 		Expect(before.Items).To(HaveLen(2))
 
+		By("deleting the Bastion and the Worker")
 		Expect(conn.Close(ctx)).To(Succeed())
 		worker, err := bootstrap.NewWorker(config)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(worker.Destroy(ctx)).To(Succeed())
 		Expect(worker.WaitCleanup(ctx)).To(Succeed())
 
+		By("looking at what is left")
 		Expect(shoot.Client.List(ctx, &after)).To(Succeed())
 		Expect(after.Items).To(Equal(before.Items))
 		Expect(behind.Run(ctx, "uname -n")).To(Equal("behind\n"))
