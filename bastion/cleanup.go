@@ -3,7 +3,6 @@ package bastion
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -40,12 +39,10 @@ func (b *Bastion) Abort(ctx context.Context) error {
 }
 
 func (b *Bastion) leave(ctx context.Context, keep bool) error {
-	hangUpErr := b.Disconnect()
-	err := b.requestCleanup(ctx, keep, false)
-	if err == nil {
-		err = b.WaitCleanup(ctx)
+	if err := b.requestCleanup(ctx, keep, false); err != nil {
+		return err
 	}
-	return errors.Join(err, hangUpErr)
+	return b.WaitCleanup(ctx)
 }
 
 // Destroy is the first half of [Bastion.Close]: it hangs up and requests the
@@ -55,8 +52,7 @@ func (b *Bastion) leave(ctx context.Context, keep bool) error {
 func (b *Bastion) Destroy(ctx context.Context) error {
 	var takeOver bool
 	b.locked(func() { takeOver = !b.visited && !b.options.Guest && !b.options.Keep })
-	hangUpErr := b.Disconnect()
-	return errors.Join(b.requestCleanup(ctx, b.options.Keep, takeOver), hangUpErr)
+	return b.requestCleanup(ctx, b.options.Keep, takeOver)
 }
 
 // WaitCleanup is the second half of [Bastion.Close]: it waits until the Bastion
@@ -80,9 +76,10 @@ func (b *Bastion) WaitCleanup(ctx context.Context) error {
 	return err
 }
 
-// requestCleanup deletes the Bastion if we hold it, or with takeOver whoever
-// does. With keep it only removes our holder annotation.
+// requestCleanup hangs up, and deletes the Bastion if we hold it, or with takeOver
+// whoever does. With keep it only removes our holder annotation.
 func (b *Bastion) requestCleanup(ctx context.Context, keep, takeOver bool) error {
+	_ = b.Disconnect() // never fails
 	var claimed bool
 	b.locked(func() { claimed, b.cleanup = b.claimed, cmp.Or(b.cleanup, &cleanup{}) })
 	if !claimed && !takeOver {

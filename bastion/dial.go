@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -56,7 +55,7 @@ func (b *Bastion) DialContext(ctx context.Context, network, addr string) (net.Co
 	}
 
 	check := func(ctx context.Context) error { return b.checkGone(ctx, l) }
-	dialCtx, stop := cancelOnError(ctx, check)
+	dialCtx, stop := await.CancelOnError(ctx, checkEvery, check)
 	defer stop()
 	conn, err := l.conn.DialContext(dialCtx, network, addr)
 	if err != nil {
@@ -65,25 +64,6 @@ func (b *Bastion) DialContext(ctx context.Context, network, addr string) (net.Co
 		}
 	}
 	return conn, err
-}
-
-// cancelOnError calls check every checkEvery, and returns a context that ends
-// with its first error. stop ends the context and waits for check.
-func cancelOnError(ctx context.Context, check func(context.Context) error) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	var checking sync.WaitGroup
-	checking.Go(func() {
-		for {
-			await.Sleep(ctx, checkEvery)
-			if ctx.Err() != nil {
-				return
-			}
-			if err := check(ctx); err != nil {
-				cancel(err)
-			}
-		}
-	})
-	return ctx, func() { cancel(nil); checking.Wait() }
 }
 
 // checkGone returns an ErrGone if l's Bastion is gone. All dials share one
@@ -126,11 +106,8 @@ func (b *Bastion) Disconnect() error {
 		b.hangUp()
 		b.session, b.hangUp = context.WithCancel(context.Background())
 	})
-	if l == nil {
-		return nil
-	}
-	if err := l.conn.Close(); err != nil && !errors.Is(err, net.ErrClosed) {
-		return fmt.Errorf("hang up on %s: %w", b.name(), err)
+	if l != nil {
+		_ = l.conn.Close() // never fails
 	}
 	return nil
 }

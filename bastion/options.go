@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/netip"
 	"regexp"
-	"slices"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -119,12 +118,7 @@ func (o Options) withDefaults() Options {
 	if o.Class != nil {
 		o.Class = new(*o.Class)
 	}
-	if config, _ := decodeConfig(o.ProviderConfig); config != nil {
-		raw, _ := o.ProviderConfig.MarshalJSON()
-		o.ProviderConfig = &runtime.RawExtension{Raw: slices.Clone(raw)}
-	} else {
-		o.ProviderConfig = nil
-	}
+	o.ProviderConfig = o.ProviderConfig.DeepCopy()
 	return o
 }
 

@@ -141,7 +141,7 @@ func (b *Bastion) login(ctx context.Context, d *deployment, obj *extensionsv1alp
 	started, phase := time.Now(), "logging in at "+target.Addrs[0]
 	flow.Status(ctx, phase)
 
-	loginCtx, stop := cancelOnError(ctx, func(ctx context.Context) error {
+	loginCtx, stop := await.CancelOnError(ctx, checkEvery, func(ctx context.Context) error {
 		now, gone := b.reread(ctx, d)
 		if gone == nil && now != nil && !slices.Equal(hostsOf(now), hostsOf(obj)) {
 			return errMoved

@@ -58,7 +58,7 @@ func (c *Connector) Connect(ctx context.Context, machine string) (*sshtarget.Con
 	if i < 0 {
 		return nil, fmt.Errorf("%w: %q is not among %q", ErrUnknownMachine, machine, names)
 	}
-	if err := knownGone(ctx, s.config, s.machines[i:i+1])[machine]; err != nil {
+	if err := s.config.goneMachines(ctx, s.machines[i:i+1])[0]; err != nil {
 		return nil, &MachineError{Machine: machine, Err: err}
 	}
 	if err := ctx.Err(); err != nil {
@@ -76,10 +76,10 @@ func (c *Connector) Each(ctx context.Context, fn func(context.Context, Machine, 
 	if err != nil {
 		return err
 	}
-	gone, copies := knownGone(ctx, s.config, s.machines), cloneMachines(s.machines)
+	gone, copies := s.config.goneMachines(ctx, s.machines), cloneMachines(s.machines)
 	errs := inParallel(len(copies), eachLimit, func(i int) error {
 		m := copies[i]
-		if err := errors.Join(ctx.Err(), gone[m.Name]); err != nil {
+		if err := errors.Join(ctx.Err(), gone[i]); err != nil {
 			return err
 		}
 		conn := s.links[m.Name].Borrow()

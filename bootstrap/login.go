@@ -77,7 +77,11 @@ func logInOnce(parent context.Context, c Config, machines []Machine, links map[s
 	started := time.Now()
 	limited, cancel := context.WithTimeout(parent, c.Timeouts.Login)
 	defer cancel()
-	ctx, stop := context.WithCancelCause(limited)
+	watched, stopWatching := await.CancelOnError(limited, time.Second, func(ctx context.Context) error {
+		return joinMachineErrors(machines, c.goneMachines(ctx, machines))
+	})
+	defer stopWatching()
+	ctx, stop := context.WithCancelCause(watched)
 	defer stop(nil)
 
 	if c.needsKeyStore(machines) {
@@ -88,14 +92,6 @@ func logInOnce(parent context.Context, c Config, machines []Machine, links map[s
 		c.SSH.HostKeys = store
 	}
 	missing := slices.DeleteFunc(slices.Clone(machines), func(m Machine) bool { return links[c.identity(m)] != nil })
-
-	var watching sync.WaitGroup
-	defer func() { stop(nil); watching.Wait() }()
-	watching.Go(func() {
-		if err := waitGone(ctx, c, machines); err != nil {
-			stop(err)
-		}
-	})
 
 	var mu sync.Mutex // guards links and done
 	done := len(machines) - len(missing)

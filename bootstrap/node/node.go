@@ -131,24 +131,24 @@ func find(m bootstrap.Machine, nodes []corev1.Node) (*corev1.Node, error) {
 // are JSON merge patches, since a strategic one keys addresses by their type,
 // and so mangles two of one type.
 func apply(ctx context.Context, c client.Client, m bootstrap.Machine, node *corev1.Node, result *Result) error {
-	p, err := makePlan(m, node)
+	wanted, changes, err := wantedNode(m, node)
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(p.addresses, node.Status.Addresses) {
+	if !slices.Equal(wanted.Status.Addresses, node.Status.Addresses) {
 		changed := node.DeepCopy()
-		changed.Status.Addresses = p.addresses
+		changed.Status.Addresses = wanted.Status.Addresses
 		if err := c.Status().Patch(ctx, changed, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
 			return await.Explain("patch the status of", node, err)
 		}
 		*node = *changed
-		result.Changes = append(result.Changes, "set addresses "+describe(p.addresses))
+		result.Changes = append(result.Changes, "set addresses "+describe(wanted.Status.Addresses))
 	}
-	changed := node.DeepCopy()
-	changes := p.edit(changed)
 	if len(changes) == 0 {
 		return nil
 	}
+	changed := node.DeepCopy()
+	changed.Labels, changed.Spec = wanted.Labels, wanted.Spec
 	if err := await.Patch(ctx, c, changed, node); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -15,19 +14,6 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 )
-
-// plan is what a Node should have.
-type plan struct {
-	providerID string
-	addresses  []corev1.NodeAddress
-	labels     []label
-}
-
-// label is a value, what it means, and the stable and beta keys that hold it.
-type label struct {
-	meaning, value string
-	keys           []string
-}
 
 // nodeProviderID returns m's provider ID in the form that its cloud controller
 // would write, or "" if that is not known. On these clouds the Machine has
@@ -57,63 +43,54 @@ func namesMachine(providerID string, m bootstrap.Machine) bool {
 	return strings.EqualFold(path.Base(providerID), path.Base(m.ProviderID))
 }
 
-// makePlan makes all checks, so that none fails between two writes.
-func makePlan(m bootstrap.Machine, node *corev1.Node) (plan, error) {
-	p := plan{providerID: cmp.Or(node.Spec.ProviderID, nodeProviderID(m))}
+// wantedNode returns node as it should be, and in words what differs, apart from
+// the addresses. It makes all checks, so that none fails between two writes.
+func wantedNode(m bootstrap.Machine, node *corev1.Node) (wanted *corev1.Node, changes []string, err error) {
+	wanted = node.DeepCopy()
 	switch has := node.Spec.ProviderID; {
 	case has != "" && m.ProviderID != "" && !namesMachine(has, m):
-		return plan{}, fmt.Errorf("%w: Node %s has the provider ID %q, not %q; that cannot be changed, so correct the machine or let the Node register anew",
+		return nil, nil, fmt.Errorf("%w: Node %s has the provider ID %q, not %q; that cannot be changed, so correct the machine or let the Node register anew",
 			ErrContradiction, node.Name, has, m.ProviderID)
 	case has == "" && m.ProviderID == "":
-		return plan{}, errors.New("neither it nor its Node has a provider ID, which load balancers and volumes need; give the machine one")
+		return nil, nil, errors.New("neither it nor its Node has a provider ID, which load balancers and volumes need; give the machine one")
+	case has == "" && nodeProviderID(m) != "":
+		wanted.Spec.ProviderID = nodeProviderID(m)
+		changes = append(changes, fmt.Sprintf("set provider ID %q", wanted.Spec.ProviderID))
 	}
 
-	var err error
-	p.addresses, err = planAddresses(identity.Of(m), node)
+	wanted.Status.Addresses, err = planAddresses(identity.Of(m), node)
 	if err != nil {
-		return plan{}, fmt.Errorf("%w: Node %s %w", ErrContradiction, node.Name, err)
+		return nil, nil, fmt.Errorf("%w: Node %s %w", ErrContradiction, node.Name, err)
 	}
-	if !slices.ContainsFunc(p.addresses, routable) {
-		return plan{}, errors.New("neither it nor its Node has an IP address that other hosts can reach; start the kubelet with --node-ip, or give the machine one")
+	if !slices.ContainsFunc(wanted.Status.Addresses, routable) {
+		return nil, nil, errors.New("neither it nor its Node has an IP address that other hosts can reach; start the kubelet with --node-ip, or give the machine one")
 	}
 
-	p.labels = slices.DeleteFunc([]label{
-		{"instance type", m.InstanceType, []string{corev1.LabelInstanceTypeStable, corev1.LabelInstanceType}},
-		{"region", m.Region, []string{corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion}},
-		{"zone", m.Zone, []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone}},
-	}, func(l label) bool { return l.value == "" })
-	if m.SelfManaged {
-		p.labels = append(p.labels, label{"self-managed", "true", []string{LabelSelfManaged}})
-	}
-	for _, l := range p.labels {
-		if faults := validation.IsValidLabelValue(l.value); len(faults) > 0 {
-			return plan{}, fmt.Errorf("its %s %q cannot be a label: %s", l.meaning, l.value, faults[0])
-		}
-	}
-	return p, nil
-}
-
-// edit makes every change but the addresses, and says what they were.
-func (p plan) edit(node *corev1.Node) (changes []string) {
-	if node.Spec.ProviderID != p.providerID {
-		node.Spec.ProviderID = p.providerID
-		changes = append(changes, fmt.Sprintf("set provider ID %q", p.providerID))
-	}
 	var labelled []string
-	for _, l := range p.labels {
-		if slices.ContainsFunc(l.keys, func(key string) bool { return node.Labels[key] != l.value }) {
-			labelled = append(labelled, l.meaning+" "+l.value)
+	label := func(meaning, value string, keys ...string) {
+		if faults := validation.IsValidLabelValue(value); len(faults) > 0 {
+			err = errors.Join(err, fmt.Errorf("its %s %q cannot be a label: %s", meaning, value, faults[0]))
 		}
-		for _, key := range l.keys {
-			metav1.SetMetaDataLabel(&node.ObjectMeta, key, l.value)
+		if value != "" && slices.ContainsFunc(keys, func(key string) bool { return node.Labels[key] != value }) {
+			labelled = append(labelled, meaning+" "+value)
+			for _, key := range keys {
+				metav1.SetMetaDataLabel(&wanted.ObjectMeta, key, value)
+			}
 		}
+	}
+	label("instance type", m.InstanceType, corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
+	label("region", m.Region, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
+	label("zone", m.Zone, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
+	if m.SelfManaged {
+		label("self-managed", "true", LabelSelfManaged)
 	}
 	if len(labelled) > 0 {
 		changes = append(changes, "labelled "+strings.Join(labelled, ", "))
 	}
+
 	if slices.ContainsFunc(node.Spec.Taints, identity.Uninitialized) {
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, identity.Uninitialized)
+		wanted.Spec.Taints = slices.DeleteFunc(wanted.Spec.Taints, identity.Uninitialized)
 		changes = append(changes, "removed the uninitialized taint")
 	}
-	return changes
+	return wanted, changes, err
 }

@@ -144,9 +144,8 @@ func KindMissing(err error) bool {
 		return true
 	}
 	// A client that knew the kind before gets the server's plain 404 page.
-	var request *RequestError
-	listed := errors.As(err, &request) && request.Verb == "list"
-	return apierrors.IsNotFound(err) && (listed || apierrors.IsUnexpectedServerError(err))
+	request, ok := errors.AsType[*RequestError](err)
+	return apierrors.IsNotFound(err) && (ok && request.Verb == "list" || apierrors.IsUnexpectedServerError(err))
 }
 
 // Absent reports whether err says that the kind exists and the object does not.

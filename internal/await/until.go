@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"math"
 	"strings"
 	"sync"
@@ -138,6 +139,18 @@ func Until(ctx context.Context, c client.Reader, w Wait, check func(context.Cont
 		}
 	}
 	return fail(ctxerr.Cause(ctx))
+}
+
+// CancelOnError calls check at an interval, and returns a context whose cause is
+// its first error. It ends an operation that has become pointless, but would
+// notice only at its timeout. stop ends the context and waits for check.
+func CancelOnError(ctx context.Context, interval time.Duration, check func(context.Context) error) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var checking sync.WaitGroup
+	checking.Go(func() {
+		cancel(wait.PollUntilContextCancel(ctx, interval, false, func(ctx context.Context) (bool, error) { return false, check(ctx) }))
+	})
+	return ctx, func() { cancel(nil); checking.Wait() }
 }
 
 // mayPass reports whether err is a failed request that is not known to be final.

@@ -50,20 +50,14 @@ func OfAll(machines []bootstrap.Machine) []Identity {
 func (id *Identity) add(address corev1.NodeAddress) {
 	address.Address = Canonical(address.Address)
 	ip, isIP := ParseIP(address.Address)
-	switch address.Type {
-	case corev1.NodeInternalIP, corev1.NodeExternalIP:
-		if !isIP {
-			return
-		}
-	case corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeExternalDNS:
-		if address.Address == "" {
-			return
-		}
-	default:
+	typeIP := address.Type == corev1.NodeInternalIP || address.Type == corev1.NodeExternalIP
+	namesNode := address.Type == corev1.NodeHostName || address.Type == corev1.NodeInternalDNS
+	valid := typeIP && isIP || (namesNode || address.Type == corev1.NodeExternalDNS) && address.Address != ""
+	if !valid {
 		return
 	}
 	id.Addresses = appendNew(id.Addresses, address)
-	if address.Type == corev1.NodeHostName || address.Type == corev1.NodeInternalDNS {
+	if namesNode {
 		id.NodeNames = appendNew(id.NodeNames, address.Address)
 	}
 	if isIP {
