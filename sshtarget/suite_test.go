@@ -53,6 +53,8 @@ func runEachFile(t *testing.T) {
 	if err != nil || len(files) == 0 {
 		t.Fatalf("found no test files in the working directory: %v", err)
 	}
+	// The race detector would sleep a second as each process of each sandbox exits.
+	t.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))
 	var processes errgroup.Group
 	processes.SetLimit(4)
 	for _, file := range files {
