@@ -55,7 +55,8 @@ func (o Options) validateIngress() problems.List {
 func (o Options) ingress() []netip.Prefix {
 	prefixes := slices.Clone(o.Ingress)
 	for _, addr := range o.DetectedIngress {
-		if addr = addr.Unmap(); addr.Is4() || !refusesIPv6(o.Type) {
+		addr = addr.Unmap()
+		if addr.Is4() || !refusesIPv6(o.Type) {
 			prefixes = append(prefixes, netip.PrefixFrom(addr, addr.BitLen()))
 		}
 	}

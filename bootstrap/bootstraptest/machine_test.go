@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"io/fs"
-	"k8s.io/client-go/tools/clientcmd"
 	"net/http"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
