@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
+  build-tags: [upstream]
   allow-serial-runners: true
 
 linters:
@@ -29,12 +30,18 @@ linters:
       rules:
         no-gardener-root:
           list-mode: lax
-          files: ["!**/test/interop/**"]
+          files: ["!**/test/interop/**", "!**/bootstrap/shoot/**"]
           allow:
             - github.com/gardener/gardener/pkg/apis
           deny:
             - pkg: github.com/gardener/gardener/
               desc: Gardener must be able to import us, so only its pkg/apis module may be used
+        no-rig-in-what-ships:
+          list-mode: lax
+          files: ["!$test", "!**/test/**"]
+          deny:
+            - pkg: github.com/gardenboot/gardenboot/test
+              desc: the test rig does not ship
     forbidigo:
       forbid:
         - pattern: ^(fmt\.Print(|f|ln)|print|println|os\.Exit|log\.Fatal.*)$

@@ -10,7 +10,7 @@ mode=${1:-}
 [ "$mode" = check ] || [ "$mode" = record ] || { echo "usage: hack/api.sh check|record" >&2; exit 2; }
 apidiff=${GARDENBOOT_TOOLS:-$PWD/.tools}/apidiff/bin/apidiff
 module=$(go list -m)
-packages=$(go list ./... | sed "s|^$module/||" | grep -vE '(^|/)internal(/|$)|^(examples|test)/')
+packages=$({ go list ./... && go list -C bootstrap/shoot .; } | sed "s|^$module/||" | grep -vE '(^|/)internal(/|$)|^(examples|test)/')
 
 status=0
 fail() { printf 'api: %s\n' "$*" >&2; status=1; }
@@ -21,21 +21,21 @@ for baseline in api/*.export; do
 done
 
 for package in $packages; do
-  baseline=api/${package//\//.}.export
+  baseline=$PWD/api/${package//\//.}.export
   changes="the package is new" breaking=
   if [ -e "$baseline" ]; then
-    changes=$("$apidiff" "$baseline" "./$package")
+    changes=$(cd "$package" && "$apidiff" "$baseline" .)
     [ -n "$changes" ] || continue
-    breaking=$("$apidiff" -incompatible "$baseline" "./$package")
+    breaking=$(cd "$package" && "$apidiff" -incompatible "$baseline" .)
   fi
   if [ -n "$breaking" ]; then
     fail "$package would break its users; keep the old API beside the new one:"$'\n'"$breaking"
   elif [ "$mode" = check ]; then
     fail "$package exports more than its baseline; if that is meant to stay for good, run make api:"$'\n'"$changes"
   else
-    echo "api: recording $baseline"
+    echo "api: recording $package"
     # -trimpath keeps the paths of whoever runs this out of the file.
-    GOFLAGS="$(go env GOFLAGS) -trimpath" "$apidiff" -w "$baseline" "./$package"
+    (cd "$package" && GOFLAGS="$(go env GOFLAGS) -trimpath" "$apidiff" -w "$baseline" .)
   fi
 done
 exit $status

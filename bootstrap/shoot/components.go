@@ -2,6 +2,7 @@ package shoot
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -48,16 +49,13 @@ func (p *preparation) deployCRDs(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if err := crds.Deploy(ctx); err != nil {
-				return err
-			}
-			// Gardener's own wait gives up within seconds, which a busy server can miss.
-			return retry.Until(ctx, time.Second, func(ctx context.Context) (bool, error) {
-				if err := crds.Wait(ctx); err != nil {
-					return retry.MinorError(err)
+			for {
+				// Gardener's own waits give up after a fixed time, which a busy server can miss.
+				err := component.OpWait(crds).Deploy(ctx)
+				if _, timedOut := errors.AsType[*retry.Error](err); !timedOut || ctx.Err() != nil {
+					return err
 				}
-				return retry.Ok()
-			})
+			}
 		})
 	}
 	deploy(extensioncrds.NewCRD(p.client, true, true))

@@ -11,6 +11,8 @@ spec:
   region: local
   kubernetes:
     version: 1.34.3
+  maintenance:
+    timeWindow: {begin: 220000+0000, end: 230000+0000}
   dns:
     domain: demo.garden.local.gardener.cloud
     providers:

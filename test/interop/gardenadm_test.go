@@ -22,13 +22,12 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/landscape"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
 )
 
-// The next four functions are shown in docs/gardenadm.md.
+// The next three functions are shown in docs/gardenadm.md.
 
 func loginWith(sshKeypair *corev1.Secret) (sshtarget.Config, error) {
 	key, err := sshtarget.ParseKey(sshKeypair.Data[secretsutils.DataKeyRSAPrivateKey], nil)
@@ -115,23 +114,6 @@ func runInit(ctx context.Context, root *sshtarget.Conn, machine string, manifest
 		return nil, err
 	}
 	return root.ReadFile(ctx, "/etc/kubernetes/admin.conf")
-}
-
-func handOver(ctx context.Context, config handover.Config, gardenadmImage string, out io.Writer) ([]byte, error) {
-	config.Init = handover.Init{
-		Before: []handover.Task{{
-			Name: "Download gardenadm",
-			Run: func(ctx context.Context, root *sshtarget.Conn) error {
-				return root.Command("/var/lib/gardenadm/download.sh", gardenadmImage).Run(ctx)
-			},
-		}},
-		Output: out,
-	}
-	result, err := handover.Run(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	return result.Kubeconfig, result.Connector.Close(ctx)
 }
 
 // addUserData makes the shoot's machines run script before they start sshd.

@@ -59,6 +59,7 @@ var _ = Describe("so that gardenadm can import the library without an upgrade", 
 			Expect(above).To(BeEmpty())
 		},
 		Entry("in the library", "../../go.mod"),
+		Entry("in bootstrap/shoot", "../../bootstrap/shoot/go.mod"),
 		Entry("in this module, which requires both", "go.mod"),
 	)
 
@@ -66,8 +67,10 @@ var _ = Describe("so that gardenadm can import the library without an upgrade", 
 		library, required := readModule("../../go.mod")
 		Expect(library.Replace).To(BeEmpty())
 		Expect(required).NotTo(HaveKey(gardenerModule))
+		shoot, _ := readModule("../../bootstrap/shoot/go.mod")
+		Expect(shoot.Replace).To(ConsistOf(HaveField("Old.Path", libraryModule)))
 		interop, _ := readModule("go.mod")
-		Expect(interop.Replace).To(ConsistOf(HaveField("Old.Path", libraryModule)))
+		Expect(interop.Replace).To(ConsistOf(HaveField("Old.Path", libraryModule), HaveField("Old.Path", libraryModule+"/bootstrap/shoot")))
 	})
 
 	It("only the gardenlet package links Helm", func() {

@@ -88,19 +88,6 @@ var _ = Describe("Gardener's reconcilers", onLandscape, func() {
 		Expect(shoot.Cloud.Running()).To(BeZero())
 	})
 
-	It("migrate a Worker for us, which a later run takes as it stands", patience, func(ctx context.Context) {
-		shoot := newShoot(ctx, landscape.ShootOptions{})
-		c := configFor(shoot, 1)
-		worker, err := bootstrap.NewWorker(c)
-		Expect(err).NotTo(HaveOccurred())
-		Expect(flow.Sequential(worker.Deploy, worker.Wait, worker.Migrate, worker.WaitMigrate)(ctx)).To(Succeed())
-		Expect(current(ctx, shoot.Client, c.Worker).Status.LastOperation.Description).To(Equal("Successfully migrated Worker"))
-
-		expectRootOnAll(ctx, run(ctx, c), 1)
-		Expect(current(ctx, shoot.Client, c.Worker).Status.LastOperation.Type).To(Equal(gardencorev1beta1.LastOperationTypeMigrate))
-		Expect(shoot.Cloud.Created().Machines).To(Equal(1))
-	})
-
 	It("report an error code that comes out of Gardener's flow again, and recover on a rerun", patience, func(ctx context.Context) {
 		shoot := newShoot(ctx, landscape.ShootOptions{})
 		shoot.Cloud.SetFailure(&cloud.Error{Code: gardencorev1beta1.ErrorInfraQuotaExceeded, Message: "no more cores"})

@@ -56,7 +56,11 @@ func (l *Lab) startPod(ctx context.Context, pod *corev1.Pod) (*playedPod, error)
 		return nil, err
 	}
 	if isVM(pod) {
-		files["/var/lib/containerd/image/gardenadm"], files["/etc/systemd/system/.keep"] = []byte(landscape.GardenadmScript), nil
+		files["/var/lib/containerd/image/gardenadm"] = []byte(landscape.GardenadmScript)
+		// Gardener's scripts expect these of a Debian.
+		for _, name := range []string{"/etc/systemd/system/.keep", "/etc/debian_version", "/etc/ca-certificates.conf", "/etc/ssl/certs/.keep"} {
+			files[name] = nil
+		}
 		if files["/usr/local/bin/systemctl"], err = os.ReadFile(l.standIn("systemctl")); err != nil {
 			return nil, err
 		}

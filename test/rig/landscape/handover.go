@@ -65,7 +65,7 @@ func InitRunsOn(host *sandbox.Host) (int, error) {
 func (s *Shoot) Domain() string { return "api." + s.Name + ".dev.test" }
 
 // WriteManifests makes dir, and writes all that handover.Load needs for this
-// shoot, with one pool of that many machines. They refer to no key and no user
+// shoot, with that many machines, one of them for the control plane. They refer to no key and no user
 // data, and need nothing that [ShootOptions.Bare] leaves out.
 func (s *Shoot) WriteManifests(dir string, machines int32) error {
 	files, err := template.ParseFS(handoverManifests, "handover/*.yaml")
@@ -77,8 +77,8 @@ func (s *Shoot) WriteManifests(dir string, machines int32) error {
 		var text bytes.Buffer
 		errs = append(errs, file.Execute(&text, struct {
 			*Shoot
-			Machines int32
-		}{s, machines}), os.WriteFile(filepath.Join(dir, file.Name()), text.Bytes(), 0o600))
+			Workers int32
+		}{s, machines - 1}), os.WriteFile(filepath.Join(dir, file.Name()), text.Bytes(), 0o600))
 	}
 	return errors.Join(errs...)
 }

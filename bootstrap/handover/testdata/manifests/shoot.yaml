@@ -45,6 +45,13 @@ spec:
         machine:
           type: small
           image: {name: sandbox, version: 1.0.0}
-        minimum: 3
-        maximum: 3
+        minimum: 1
+        maximum: 1
+        zones: [local-a]
+      - name: worker
+        machine:
+          type: small
+          image: {name: sandbox, version: 1.0.0}
+        minimum: 1
+        maximum: 9
         zones: [local-a]

@@ -17,8 +17,19 @@ spec:
       machineImage:
         name: sandbox
         version: 1.0.0
-      minimum: 2
-      maximum: 2
+      minimum: 1
+      maximum: 1
+      maxSurge: 1
+      maxUnavailable: 0
+      zones: [local-a]
+    - name: worker
+      nodeAgentSecretName: gardener-node-agent-worker-0000000000000000
+      machineType: small
+      machineImage:
+        name: sandbox
+        version: 1.0.0
+      minimum: 1
+      maximum: 1
       maxSurge: 1
       maxUnavailable: 0
       zones: [local-a]

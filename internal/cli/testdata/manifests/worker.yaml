@@ -11,8 +11,19 @@ spec:
       nodeAgentSecretName: gardener-node-agent-control-plane-0000000000000000
       machineType: m5.large
       machineImage: {name: gardenlinux, version: 1.0.0}
-      minimum: 2
-      maximum: 2
+      minimum: 1
+      maximum: 1
+      maxSurge: 1
+      maxUnavailable: 0
+      zones: [eu-west-1a]
+      volume: {size: 50Gi}
+      nodeTemplate: {capacity: {cpu: "2", gpu: "0", memory: 8Gi}}
+    - name: worker
+      nodeAgentSecretName: gardener-node-agent-worker-0000000000000000
+      machineType: m5.large
+      machineImage: {name: gardenlinux, version: 1.0.0}
+      minimum: 1
+      maximum: 1
       maxSurge: 1
       maxUnavailable: 0
       zones: [eu-west-1a]
@@ -63,6 +74,13 @@ spec:
         machine:
           type: m5.large
           image: {name: gardenlinux, version: 1.0.0}
-        minimum: 3
-        maximum: 3
+        minimum: 1
+        maximum: 1
+        zones: [eu-west-1a]
+      - name: worker
+        machine:
+          type: m5.large
+          image: {name: gardenlinux, version: 1.0.0}
+        minimum: 1
+        maximum: 9
         zones: [eu-west-1a]

@@ -17,8 +17,21 @@ spec:
       machineImage:
         name: sandbox
         version: 1.0.0
-      minimum: {{.Machines}}
-      maximum: {{.Machines}}
+      minimum: 1
+      maximum: 1
       maxSurge: 1
       maxUnavailable: 0
       zones: [local-a]
+{{- if .Workers}}
+    - name: worker
+      nodeAgentSecretName: gardener-node-agent-worker-0000000000000000
+      machineType: small
+      machineImage:
+        name: sandbox
+        version: 1.0.0
+      minimum: {{.Workers}}
+      maximum: {{.Workers}}
+      maxSurge: 1
+      maxUnavailable: 0
+      zones: [local-a]
+{{- end}}

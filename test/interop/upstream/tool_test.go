@@ -1,0 +1,91 @@
+//go:build upstream
+
+package upstream_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+)
+
+// killAtNewTask runs cmd, and kills it as soon as a task starts that is not among
+// killed. It returns that task's name, or "" if cmd has succeeded.
+func killAtNewTask(cmd *exec.Cmd, killed []string) string {
+	GinkgoHelper()
+	events, err := cmd.StderrPipe()
+	Expect(err).NotTo(HaveOccurred())
+	Expect(cmd.Start()).To(Succeed())
+	for lines := bufio.NewScanner(events); lines.Scan(); {
+		GinkgoWriter.Println(lines.Text())
+		var event struct{ Msg, Task string }
+		Expect(json.Unmarshal(lines.Bytes(), &event)).To(Succeed())
+		if event.Msg == "TaskStarted" && !slices.Contains(killed, event.Task) {
+			Expect(cmd.Process.Kill()).To(Succeed())
+			_ = cmd.Wait() // reports the kill
+			return event.Task
+		}
+	}
+	Expect(cmd.Wait()).To(Succeed())
+	return ""
+}
+
+var _ = Describe("The full tool", func() {
+	It("plans a Shoot, and rejects one as Gardener does, without a cluster", Label("real"), func(ctx context.Context) {
+		dir := GinkgoT().TempDir()
+		GinkgoT().Setenv("KUBECONFIG", filepath.Join(dir, "none"))
+		Expect(os.CopyFS(dir, os.DirFS("../../../examples/shoot"))).To(Succeed())
+		Expect(gardenboot(ctx, "plan", "-d", dir).CombinedOutput()).To(And(ContainSubstring("Install extension provider-local"), ContainSubstring("Run init")))
+
+		text, err := os.ReadFile(dir + "/shoot.yaml")
+		Expect(err).NotTo(HaveOccurred())
+		Expect(os.WriteFile(dir+"/shoot.yaml", bytes.Replace(text, []byte("region: local"), []byte("region: moon"), 1), 0o600)).To(Succeed())
+		output, err := gardenboot(ctx, "plan", "-d", dir).CombinedOutput()
+		Expect(err).To(HaveOccurred())
+		Expect(string(output)).To(MatchRegexp(`shoot\.yaml.*spec\.region: Unsupported value: "moon"`))
+	})
+
+	It("finishes with one machine and one init when it is killed at each task, with its own registry", inLab, patience, func(ctx context.Context) {
+		l := startLab(ctx)
+		override := fmt.Sprintf(`{"images": [{"name": "gardenadm", "ref": "registry.invalid/gardenadm:mine"}], "caBundle": {"inline": %q}}`, l.Config.CAData)
+		Expect(os.WriteFile(l.Dir+"/images.yaml", []byte(override), 0o600)).To(Succeed())
+		GinkgoT().Setenv("IMAGEVECTOR_OVERWRITE", l.Dir+"/images.yaml")
+
+		var killed []string
+		for len(killed) == 0 || killed[len(killed)-1] != "" {
+			up := gardenboot(ctx, "up", "-d", l.ConfigDir, "--kubeconfig", l.Kubeconfig, "--bastion-ingress-cidr", l.Ingress,
+				"--kubeconfig-output", l.Dir+"/admin.conf", "--log-format", "json")
+			killed = append(killed, killAtNewTask(up, killed))
+		}
+		AddReportEntry("kills", len(killed)-1)
+		Expect(killed).To(ContainElements("Deploy CRDs", "Install extension provider-local", "Migrate extension resources", "Run init", "Remove Bastion"))
+
+		_, host := onlyMachine(ctx, l)
+		Expect(landscape.InitRunsOn(host)).To(Equal(1))
+		Expect(host.ReadFile("/etc/kubernetes/admin.conf")).To(WithTransform(func(onMachine []byte) bool {
+			local, err := os.ReadFile(l.Dir + "/admin.conf")
+			return err == nil && bytes.Equal(local, onMachine)
+		}, BeTrue()))
+		Expect(bastion.List(ctx, l.Client, "")).To(BeEmpty())
+		Expect(get(ctx, l.Client, &appsv1.Deployment{ObjectMeta: named("machine-controller-manager")}).Spec.Replicas).To(HaveValue(BeZero()))
+
+		By("having prepared the machine for that registry")
+		Expect(host.ReadFile("/var/log/ctr-pulls")).To(HaveSuffix("registry.invalid/gardenadm:mine\n"))
+		Expect(host.ReadFile("/var/lib/gardenadm/imagevector-overwrite.yaml")).To(BeEquivalentTo(override))
+		Expect(host.Run(ctx, `tr '\0' '\n' </proc/"$(pidof etcd)"/environ`)).To(ContainSubstring("IMAGEVECTOR_OVERWRITE=/var/lib/gardenadm/imagevector-overwrite.yaml\n"))
+		Expect(host.ReadFile("/etc/ssl/certs/ca-certificates.crt")).To(ContainSubstring(string(bytes.TrimSpace(l.Config.CAData))))
+		Expect(host.ReadFile("/var/log/containerd.log")).To(ContainSubstring("restart containerd"))
+	})
+})
