@@ -182,7 +182,7 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(err).NotTo(HaveOccurred())
 		var state gardencorev1beta1.ShootState
 		Expect(yaml.UnmarshalStrict(text, &state)).To(Succeed())
-		Expect(state.Namespace + "/" + state.Name).To(Equal("garden-dev/" + shoot.Name))
+		Expect(state.Namespace + "/" + state.Name).To(Equal("garden/" + shoot.Name))
 		Expect(state.Spec.Extensions).To(ConsistOf(HaveField("Kind", "Infrastructure")))
 		Expect(machineState(&state)).To(ConsistOf(And(HaveField("MachineSets", HaveLen(1)), HaveField("Machines", HaveLen(2)))))
 

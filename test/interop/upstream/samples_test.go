@@ -16,15 +16,18 @@ import (
 	securityvalidation "github.com/gardener/gardener/pkg/api/security/validation"
 	seedvalidation "github.com/gardener/gardener/pkg/api/seedmanagement/validation"
 	"github.com/gardener/gardener/pkg/apis/core"
+	coreinstall "github.com/gardener/gardener/pkg/apis/core/install"
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/gardener/gardener/pkg/apis/security"
+	securityinstall "github.com/gardener/gardener/pkg/apis/security/install"
 	"github.com/gardener/gardener/pkg/apis/seedmanagement"
-	"github.com/gardener/gardener/pkg/client/kubernetes"
+	seedinstall "github.com/gardener/gardener/pkg/apis/seedmanagement/install"
 	"github.com/gardener/gardener/pkg/gardenadm/features"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
@@ -51,11 +54,15 @@ func documents(dir fs.FS) (all [][]byte) {
 func validateGardenKinds(dir fs.FS) (errs field.ErrorList) {
 	GinkgoHelper()
 	features.RegisterFeatureGates()
+	scheme := runtime.NewScheme()
+	coreinstall.Install(scheme)
+	securityinstall.Install(scheme)
+	seedinstall.Install(scheme)
 	for _, document := range documents(dir) {
 		if bytes.Contains(document, []byte("apiVersion: v1\nkind:")) || bytes.Contains(document, []byte("apiVersion: extensions.")) {
 			continue
 		}
-		decoded, err := runtime.Decode(kubernetes.GardenCodec.UniversalDecoder(), document)
+		decoded, err := runtime.Decode(serializer.NewCodecFactory(scheme).UniversalDecoder(), document)
 		Expect(err).NotTo(HaveOccurred())
 		switch obj := decoded.(type) {
 		case *core.CloudProfile:
@@ -131,7 +138,7 @@ var _ = Describe("Gardener accepts the sample", func() {
 			for i := range given.Bootstrap.Worker.Spec.Pools {
 				// The pools differ in nothing that the hash covers, which leaves out their name.
 				pool := &given.Bootstrap.Worker.Spec.Pools[i]
-				Expect(*pool.NodeAgentSecretName).To(Equal(strings.Replace(name, "control-plane", pool.Name, 1)))
+				Expect(*pool.NodeAgentSecretName).To(Equal(strings.Replace(name, "control-plane", pool.Name, 1)), "Gardener computes %s", name)
 				// The handover fills in the user data, and below the address.
 				pool.UserDataSecretRef.Name, pool.UserDataSecretRef.Key = "user-data", "userData"
 			}

@@ -12,7 +12,7 @@ spec:
   pools:
     - name: control-plane
       # As Gardener computes it from the Shoot. With another, gardenadm init would replace the machines.
-      nodeAgentSecretName: gardener-node-agent-control-plane-0000000000000000
+      nodeAgentSecretName: gardener-node-agent-control-plane-08ff94ab58423ed1
       machineType: small
       machineImage:
         name: sandbox
@@ -23,7 +23,7 @@ spec:
       maxUnavailable: 0
       zones: [local-a]
     - name: worker
-      nodeAgentSecretName: gardener-node-agent-worker-0000000000000000
+      nodeAgentSecretName: gardener-node-agent-worker-08ff94ab58423ed1
       machineType: small
       machineImage:
         name: sandbox

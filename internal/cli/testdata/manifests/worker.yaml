@@ -8,7 +8,7 @@ spec:
   pools:
     - name: control-plane
       # As Gardener computes it from the Shoot. With another, gardenadm init would replace the machines.
-      nodeAgentSecretName: gardener-node-agent-control-plane-0000000000000000
+      nodeAgentSecretName: gardener-node-agent-control-plane-73942485e265e3eb
       machineType: m5.large
       machineImage: {name: gardenlinux, version: 1.0.0}
       minimum: 1
@@ -19,7 +19,7 @@ spec:
       volume: {size: 50Gi}
       nodeTemplate: {capacity: {cpu: "2", gpu: "0", memory: 8Gi}}
     - name: worker
-      nodeAgentSecretName: gardener-node-agent-worker-0000000000000000
+      nodeAgentSecretName: gardener-node-agent-worker-73942485e265e3eb
       machineType: m5.large
       machineImage: {name: gardenlinux, version: 1.0.0}
       minimum: 1
@@ -53,7 +53,7 @@ apiVersion: core.gardener.cloud/v1beta1
 kind: Shoot
 metadata:
   name: root
-  namespace: garden-dev
+  namespace: garden
 spec:
   cloudProfile:
     name: aws
@@ -77,6 +77,7 @@ spec:
         minimum: 1
         maximum: 1
         zones: [eu-west-1a]
+        volume: {size: 50Gi}
       - name: worker
         machine:
           type: m5.large
@@ -84,3 +85,4 @@ spec:
         minimum: 1
         maximum: 9
         zones: [eu-west-1a]
+        volume: {size: 50Gi}

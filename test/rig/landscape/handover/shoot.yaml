@@ -4,7 +4,7 @@ kind: Project
 metadata:
   name: dev
 spec:
-  namespace: garden-dev
+  namespace: garden
 ---
 apiVersion: core.gardener.cloud/v1beta1
 kind: CloudProfile
@@ -24,7 +24,7 @@ apiVersion: core.gardener.cloud/v1beta1
 kind: Shoot
 metadata:
   name: "{{.Name}}"
-  namespace: garden-dev
+  namespace: garden
 spec:
   cloudProfile:
     name: local
