@@ -37,8 +37,10 @@ var _ = Describe("DeployCompanions", func() {
 		for _, name := range []string{"mine", "other"} {
 			w.config.Companions = append(w.config.Companions, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{"k": text}})
 		}
-		ref := &w.config.Bootstrap.Worker.Spec.Pools[0].UserDataSecretRef
-		ref.Name, ref.Key = "mine", "k"
+		for i := range w.config.Bootstrap.Worker.Spec.Pools {
+			ref := &w.config.Bootstrap.Worker.Spec.Pools[i].UserDataSecretRef
+			ref.Name, ref.Key = "mine", "k"
+		}
 		deploy()
 		key := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(w.Config.SSH.Signers[0].PublicKey())))
 		Expect(stored[corev1.Secret](w, "mine").Data["k"]).To(BeEquivalentTo("key: " + key + " on <<MACHINE_NAME>>"))

@@ -142,7 +142,7 @@ var _ = Describe("The Cluster", func() {
 		var shoot gardencorev1beta1.Shoot
 		Expect(json.Unmarshal(raw, &shoot)).To(Succeed())
 		Expect(shoot).To(And(HaveField("Spec.Region", "local"), HaveField("Spec.Kubernetes.Version", "1.34.3"), HaveField("Status.UID", BeEquivalentTo("theirs"))))
-		Expect(shoot.Spec.Provider.Workers).To(ConsistOf(HaveField("Machine", And(HaveField("Type", "small"), HaveField("Architecture", new("arm64"))))))
+		Expect(shoot.Spec.Provider.Workers[0].Machine).To(And(HaveField("Type", "small"), HaveField("Architecture", new("arm64"))))
 		Expect(raw).To(ContainSubstring(`"ofANewerGardener":1`))
 		w.forbidWrites()
 		deployed()

@@ -143,3 +143,10 @@ var _ = Describe("Init", func() {
 		Expect(w.inits()).To(HaveLen(1))
 	})
 })
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}

@@ -2,11 +2,8 @@ package handover_test
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -33,14 +30,10 @@ import (
 	"github.com/gardenboot/gardenboot/test/rig/rbactest"
 )
 
-const victimEnv = "GARDENBOOT_TEST_VICTIM"
-
 // installer is what a process needs for a handover on the landscape.
 type installer struct {
 	Kubeconfig, Manifests, Output string
 	Ingress                       netip.Prefix
-	// KilledIn names the task in which the process is killed.
-	KilledIn string
 }
 
 func (i installer) client() (client.WithWatch, error) {
@@ -64,44 +57,6 @@ func (i installer) config() (handover.Config, error) {
 	c.KubeconfigFile, c.Bootstrap.Bastion = i.Output, &bastion.Options{Ingress: []netip.Prefix{i.Ingress}}
 	c.Bootstrap.Client, err = i.client()
 	return c, err
-}
-
-// runVictim runs a handover in a process of its own, which kills itself shortly
-// after a task has begun, or at the latest when that ends.
-func runVictim(order string) int {
-	var i installer
-	err := json.Unmarshal([]byte(order), &i)
-	var c handover.Config
-	if err == nil {
-		c, err = i.config()
-	}
-	if err == nil {
-		kill := func() {
-			self, _ := os.FindProcess(os.Getpid())
-			_ = self.Kill()
-			select {}
-		}
-		c.Bootstrap.Observer = func(e flow.Event) {
-			if e.Task == i.KilledIn && e.Kind == flow.TaskStarted {
-				time.AfterFunc(10*time.Millisecond, kill)
-			} else if e.Task == i.KilledIn && e.Kind == flow.TaskEnded {
-				kill()
-			}
-		}
-		if i.KilledIn == "" {
-			c.Init.Output = writerFunc(func([]byte) { kill() })
-		}
-		_, err = handover.Run(context.Background(), c)
-	}
-	fmt.Println("not killed:", err)
-	return 1
-}
-
-type writerFunc func([]byte)
-
-func (f writerFunc) Write(p []byte) (int, error) {
-	f(p)
-	return len(p), nil
 }
 
 var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {
@@ -184,7 +139,7 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(yaml.UnmarshalStrict(text, &state)).To(Succeed())
 		Expect(state.Namespace + "/" + state.Name).To(Equal("garden/" + shoot.Name))
 		Expect(state.Spec.Extensions).To(ConsistOf(HaveField("Kind", "Infrastructure")))
-		Expect(machineState(&state)).To(ConsistOf(And(HaveField("MachineSets", HaveLen(1)), HaveField("Machines", HaveLen(2)))))
+		Expect(machineState(&state)).To(And(HaveLen(2), HaveEach(And(HaveField("MachineSets", HaveLen(1)), HaveField("Machines", HaveLen(1))))))
 
 		versions := func() (all []string) {
 			for _, obj := range []extensionsv1alpha1.Object{&extensionsv1alpha1.Worker{}, &extensionsv1alpha1.Infrastructure{}} {
@@ -213,45 +168,6 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(steps.DeployCompanions(ctx)).To(Succeed())
 		Expect(account.Denied()).To(BeEmpty())
 	}, NodeTimeout(8*time.Minute))
-
-	It("is killed in each step, and finishes with one machine, one bastion and one init", func(ctx SpecContext) {
-		begin(ctx, 1, landscape.ShootOptions{HostnameOnly: true})
-		killIn := func(task string) {
-			GinkgoHelper()
-			By("killing it in: " + task)
-			job.KilledIn = task
-			order, err := json.Marshal(job)
-			Expect(err).NotTo(HaveOccurred())
-			self, err := os.Executable()
-			Expect(err).NotTo(HaveOccurred())
-			victim := exec.CommandContext(ctx, self)
-			victim.Env = append(os.Environ(), victimEnv+"="+string(order))
-			said, err := victim.CombinedOutput()
-			Expect(err).To(MatchError("signal: killed"), string(said))
-		}
-		g := flow.New("plan")
-		handover.AddTo(g, config())
-		for _, step := range g.Plan() {
-			if step.Name != "Run init" {
-				killIn(step.Name)
-				continue
-			}
-			vm := chosen(ctx)
-			Expect(vm.Host.WriteFile(landscape.HoldInit, nil, 0o600)).To(Succeed())
-			killIn(step.Name)
-			killIn("") // at init's first line
-			killIn("")
-			Expect(landscape.InitRuns(vm)).To(Equal(1))
-			Expect(job.Output).NotTo(BeAnExistingFile())
-			Expect(vm.Host.Run(ctx, `rm "$1"`, landscape.HoldInit)).To(BeEmpty())
-		}
-
-		result := finish(ctx, config())
-		Expect(landscape.InitRuns(chosen(ctx))).To(Equal(1))
-		Expect(shoot.Cloud.Created()).To(Equal(cloud.Counts{Machines: 1, Bastions: 1}))
-		Expect(shoot.Cloud.Running()).To(Equal(cloud.Counts{Machines: 1}))
-		Expect(shoot.Cloud.Record(shoot.Domain())).To(Equal([]string{shoot.Cloud.Machine(result.Machine.Name).InternalIP.String()}))
-	}, NodeTimeout(10*time.Minute))
 
 	It("reports a failed init in every rerun, keeps the old kubeconfig, and tries again when told to", func(ctx SpecContext) {
 		begin(ctx, 1, landscape.ShootOptions{})

@@ -39,8 +39,8 @@ var _ = Describe("The ShootState", func() {
 			HaveField("State.Raw", ContainSubstring("InfrastructureState")), HaveField("Resources", HaveLen(1)))))
 		Expect(state.Spec.Resources).To(ConsistOf(And(HaveField("CrossVersionObjectReference", ref),
 			HaveField("Data.Raw", And(ContainSubstring(`"a":"Yg=="`), Not(ContainSubstring("resourceVersion")), Not(ContainSubstring("uid")))))))
-		Expect(machineState(state)).To(ConsistOf(And(HaveField("Replicas", int32(2)), HaveField("MachineSets", HaveLen(1)),
-			HaveField("Machines", And(HaveLen(2), HaveEach(And(HaveField("Spec.ProviderID", Not(BeEmpty())), HaveField("UID", BeEmpty()), HaveField("Status", BeZero()))))))))
+		Expect(machineState(state)).To(And(HaveLen(2), HaveEach(And(HaveField("Replicas", int32(1)), HaveField("MachineSets", HaveLen(1)),
+			HaveField("Machines", ConsistOf(And(HaveField("Spec.ProviderID", Not(BeEmpty())), HaveField("UID", BeEmpty()), HaveField("Status", BeZero()))))))))
 	})
 
 	It("is not made without an object that an extension needs", func() {

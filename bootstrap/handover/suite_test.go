@@ -1,7 +1,6 @@
 package handover_test
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -12,9 +11,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if order := os.Getenv(victimEnv); order != "" {
-		os.Exit(runVictim(order))
-	}
 	landscape.EnterTest()
 	suite.Main(m)
 }

@@ -110,7 +110,7 @@ var _ = Describe("What a handover leaves on the machine", Ordered, func() {
 			Expect(spec.Gardener).To(HaveLen(2))
 			machines, err := shootstate.UnmarshalMachineState(spec.Gardener[1].Data.Raw)
 			Expect(err).NotTo(HaveOccurred())
-			Expect(machines.MachineDeployments).To(ConsistOf(HaveField("Machines", HaveLen(2))))
+			Expect(machines.MachineDeployments).To(And(HaveLen(2), HaveEach(HaveField("Machines", HaveLen(1)))))
 			spec.Gardener[1].Data.Raw, err = json.Marshal(machines)
 			Expect(err).NotTo(HaveOccurred())
 			text, err := json.Marshal(spec)

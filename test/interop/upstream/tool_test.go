@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -21,25 +23,44 @@ import (
 	"github.com/gardenboot/gardenboot/test/rig/landscape"
 )
 
-// killAtNewTask runs cmd, and kills it as soon as a task starts that is not among
-// killed. It returns that task's name, or "" if cmd has succeeded.
-func killAtNewTask(cmd *exec.Cmd, killed []string) string {
+// event is a line of --log-format json.
+type event struct{ Msg, Task string }
+
+// killAt runs cmd, and kills it at the first event that matches. It returns that
+// event's task, or "" if cmd has succeeded.
+func killAt(cmd *exec.Cmd, matches func(event) bool) string {
 	GinkgoHelper()
 	events, err := cmd.StderrPipe()
 	Expect(err).NotTo(HaveOccurred())
 	Expect(cmd.Start()).To(Succeed())
 	for lines := bufio.NewScanner(events); lines.Scan(); {
 		GinkgoWriter.Println(lines.Text())
-		var event struct{ Msg, Task string }
-		Expect(json.Unmarshal(lines.Bytes(), &event)).To(Succeed())
-		if event.Msg == "TaskStarted" && !slices.Contains(killed, event.Task) {
+		e := event{Msg: lines.Text()}
+		_ = json.Unmarshal(lines.Bytes(), &e) // init's own lines are plain text
+		if matches(e) {
+			time.Sleep(10 * time.Millisecond) // so that the task's first request is under way
 			Expect(cmd.Process.Kill()).To(Succeed())
 			_ = cmd.Wait() // reports the kill
-			return event.Task
+			return e.Task
 		}
 	}
 	Expect(cmd.Wait()).To(Succeed())
 	return ""
+}
+
+// killAtEachTask runs a command again and again, each time killing it in the
+// first task that it was not yet killed in, until it succeeds. It returns those tasks.
+func killAtEachTask(command func() *exec.Cmd, afterKill func(task string)) (killed []string) {
+	GinkgoHelper()
+	for {
+		task := killAt(command(), func(e event) bool { return e.Msg == "TaskStarted" && !slices.Contains(killed, e.Task) })
+		if task == "" {
+			AddReportEntry("kills", len(killed))
+			return killed
+		}
+		killed = append(killed, task)
+		afterKill(task)
+	}
 }
 
 var _ = Describe("The full tool", func() {
@@ -63,13 +84,25 @@ var _ = Describe("The full tool", func() {
 		Expect(os.WriteFile(l.Dir+"/images.yaml", []byte(override), 0o600)).To(Succeed())
 		GinkgoT().Setenv("IMAGEVECTOR_OVERWRITE", l.Dir+"/images.yaml")
 
-		var killed []string
-		for len(killed) == 0 || killed[len(killed)-1] != "" {
-			up := gardenboot(ctx, "up", "-d", l.ConfigDir, "--kubeconfig", l.Kubeconfig, "--bastion-ingress-cidr", l.Ingress,
+		up := func() *exec.Cmd {
+			return gardenboot(ctx, "up", "-d", l.ConfigDir, "--kubeconfig", l.Kubeconfig, "--bastion-ingress-cidr", l.Ingress,
 				"--kubeconfig-output", l.Dir+"/admin.conf", "--log-format", "json")
-			killed = append(killed, killAtNewTask(up, killed))
 		}
-		AddReportEntry("kills", len(killed)-1)
+		killed := killAtEachTask(up, func(task string) {
+			switch task {
+			case "Download gardenadm":
+				_, host := onlyMachine(ctx, l)
+				Expect(host.WriteFile(landscape.HoldInit, nil, 0o600)).To(Succeed())
+			case "Run init":
+				By("killing it twice more, while init runs")
+				for range 2 {
+					killAt(up(), func(e event) bool { return strings.Contains(e.Msg, "run 1 of init") })
+				}
+				Expect(l.Dir + "/admin.conf").NotTo(BeAnExistingFile())
+				_, host := onlyMachine(ctx, l)
+				Expect(host.Run(ctx, `rm "$1"`, landscape.HoldInit)).To(BeEmpty())
+			}
+		})
 		Expect(killed).To(ContainElements("Deploy CRDs", "Install extension provider-local", "Migrate extension resources", "Run init", "Remove Bastion"))
 
 		_, host := onlyMachine(ctx, l)
