@@ -51,7 +51,7 @@ func (p *preparation) deployCRDs(ctx context.Context) error {
 			}
 			for {
 				// Gardener's own waits give up after a fixed time, which a busy server can miss.
-				err := component.OpWait(crds).Deploy(ctx)
+				err := await.Retry(ctx, component.OpWait(crds).Deploy)
 				if _, timedOut := errors.AsType[*retry.Error](err); !timedOut || ctx.Err() != nil {
 					return err
 				}

@@ -44,7 +44,7 @@ func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*handover.Result, flow.ID
 	p := &preparation{source: c.source, config: c.Handover}
 
 	connected := add("Connect to the bootstrap cluster", func(ctx context.Context) error { return p.connect(ctx, c.RESTConfig) }, after...)
-	crds := add("Deploy CRDs", retried(p.deployCRDs), connected)
+	crds := add("Deploy CRDs", p.deployCRDs, connected)
 	namespace := add("Deploy the namespace", retried(p.deployNamespace), connected)
 	secrets := add("Generate CAs and the SSH key", retried(p.generateSecrets), namespace)
 	cluster := add("Deploy the Cluster and credentials", p.deployCompanions, crds, secrets)
