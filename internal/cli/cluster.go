@@ -62,6 +62,11 @@ func (t *tool) bootstrapClient() (client.Client, error) {
 	return t.newClient(config)
 }
 
+// needsCluster is false if the self-managed machines are the only ones.
+func (t *tool) needsCluster() bool {
+	return t.login.inventory == "" || t.cluster.configDir != "" || t.cluster.namespace != ""
+}
+
 // locate returns the bootstrap cluster and the namespace in it.
 func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
 	c, err := t.bootstrapClient()
@@ -84,6 +89,10 @@ func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
 
 var errNoWorker = errors.New("no Worker")
 
+func noWorker(namespace string) error {
+	return fmt.Errorf("namespace %q has %w: choose another with --namespace or --config-dir, or run up", namespace, errNoWorker)
+}
+
 func findWorker(ctx context.Context, c client.Reader, namespace string) (*extensionsv1alpha1.Worker, error) {
 	var workers extensionsv1alpha1.WorkerList
 	if err := c.List(ctx, &workers, client.InNamespace(namespace)); err != nil {
@@ -91,7 +100,7 @@ func findWorker(ctx context.Context, c client.Reader, namespace string) (*extens
 	}
 	switch len(workers.Items) {
 	case 0:
-		return nil, fmt.Errorf("namespace %q has %w: choose another with --namespace or --config-dir, or run up", namespace, errNoWorker)
+		return nil, noWorker(namespace)
 	case 1:
 		return &workers.Items[0], nil
 	default:

@@ -37,17 +37,20 @@ func parsePlace(arg string) place {
 }
 
 func (t *tool) copyCommand() *cobra.Command {
-	var o sshtarget.SyncOptions
+	var (
+		o    sshtarget.SyncOptions
+		many manyFlags
+	)
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE TARGET",
 		Short: "Copy a file or a directory's contents to or from a machine",
 		Long: `Copy a file or a directory's contents. One side is MACHINE:PATH, or :PATH for the default machine.
 Each file appears whole. Uploads are private to their owner unless --preserve-mode is set, and of
-a directory only what differs is sent.`,
+a directory only what differs is sent. With --all, a download goes to TARGET/MACHINE.`,
 		Example: "  gardenboot cp --sudo manifests :/var/lib/gardenadm/manifests\n  gardenboot cp --sudo 0:/var/log/syslog .",
 		Args:    exactly(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return t.copy(cmd.Context(), parsePlace(args[0]), parsePlace(args[1]), o)
+			return t.copy(cmd.Context(), many, parsePlace(args[0]), parsePlace(args[1]), o)
 		},
 	}
 	flags := cmd.Flags()
@@ -57,11 +60,12 @@ a directory only what differs is sent.`,
 	flags.StringVar(&o.Group, "group", "", "group of uploads")
 	flags.BoolVar(&o.Delete, "delete", false, "remove from the machine's directory what the source lacks")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "list what the upload of a directory would change")
+	many.register(cmd)
 	t.addLoginFlags(cmd)
 	return cmd
 }
 
-func (t *tool) copy(ctx context.Context, from, to place, o sshtarget.SyncOptions) (err error) {
+func (t *tool) copy(ctx context.Context, many manyFlags, from, to place, o sshtarget.SyncOptions) (err error) {
 	if from.remote == to.remote {
 		return errors.New("exactly one of SOURCE and TARGET must be MACHINE:PATH or :PATH")
 	}
@@ -77,30 +81,40 @@ func (t *tool) copy(ctx context.Context, from, to place, o sshtarget.SyncOptions
 	if (o.Delete || o.DryRun) && (from.remote || !source.IsDir()) {
 		return errors.New("--delete and --dry-run are for the upload of a directory")
 	}
-	return t.onOne(ctx, from.machine+to.machine, func(_ *session, conn *sshtarget.Conn) error {
-		bar := t.newBar()
-		o.Progress = bar.update
+	stdout, stderr := sshtarget.NewPrefixer(t.stdout), sshtarget.NewPrefixer(t.stderr)
+	return t.onChosen(ctx, many, from.machine+to.machine, func(ctx context.Context, conn *sshtarget.Conn) error {
+		o, target, progress, out, errOut := o, to.path, t.newBar(), t.stdout, t.stderr
+		if many.all {
+			progress, out, errOut = &bar{w: io.Discard}, stdout.Writer(conn.Name()), stderr.Writer(conn.Name())
+		}
+		o.Progress = progress.update
 		if to.remote && source.IsDir() {
-			return t.uploadTree(ctx, conn, from.path, to.path, o, bar)
+			return uploadTree(ctx, conn, from.path, target, o, progress, out, errOut)
 		}
-		defer bar.finish()
-		if from.remote {
-			return download(ctx, conn, from.path, to.path, bar)
+		defer progress.finish()
+		if to.remote {
+			return uploadFile(ctx, conn, from.path, target, source.Mode(), o)
 		}
-		return uploadFile(ctx, conn, from.path, to.path, source.Mode(), o)
+		if many.all {
+			target = filepath.Join(target, conn.Name())
+			if err := os.MkdirAll(target, 0o700); err != nil {
+				return err
+			}
+		}
+		return download(ctx, conn, from.path, target, progress)
 	})
 }
 
-func (t *tool) uploadTree(ctx context.Context, conn *sshtarget.Conn, from, to string, o sshtarget.SyncOptions, bar *bar) error {
+func uploadTree(ctx context.Context, conn *sshtarget.Conn, from, to string, o sshtarget.SyncOptions, bar *bar, stdout, stderr io.Writer) error {
 	summary := "%d written, %d unchanged, %d deleted\n"
 	if o.DryRun {
 		summary = "dry run: " + summary
-		o.OnChange = func(c sshtarget.Change) { fmt.Fprintf(t.stdout, "%s %q\n", c.Kind, c.Path) }
+		o.OnChange = func(c sshtarget.Change) { fmt.Fprintf(stdout, "%s %q\n", c.Kind, c.Path) }
 	}
 	report, err := conn.Sync(ctx, os.DirFS(from), to, o)
 	bar.finish()
 	if err == nil {
-		fmt.Fprintf(t.stderr, summary, report.Written, report.Unchanged, report.Deleted)
+		fmt.Fprintf(stderr, summary, report.Written, report.Unchanged, report.Deleted)
 	}
 	return err
 }

@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
-	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -56,8 +57,9 @@ func (t *tool) sshCommand() *cobra.Command {
 }
 
 type execFlags struct {
-	all, stdin bool
-	env        []string
+	manyFlags
+	stdin bool
+	env   []string
 }
 
 func (t *tool) execCommand() *cobra.Command {
@@ -66,10 +68,10 @@ func (t *tool) execCommand() *cobra.Command {
 		Use:   "exec [MACHINE] -- PROGRAM [ARGUMENT...]",
 		Short: "Run a program on one machine or on all",
 		Long: `Run a program on one machine or on all. The arguments arrive as they are: no shell reads them.
-With --all, each line starts with its machine, and the first machine that fails gives the code.`,
+With --all, each line starts with its machine, and the first program that fails gives the code.`,
 		Example: "  gardenboot exec --all --sudo -- systemctl is-active containerd",
 	}, func(ctx context.Context, machine string, argv []string) error { return t.exec(ctx, f, machine, argv) })
-	cmd.Flags().BoolVar(&f.all, "all", false, "run on every machine at once")
+	f.register(cmd)
 	cmd.Flags().BoolVarP(&f.stdin, "stdin", "i", false, "pass standard input on")
 	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "`NAME=value`, or NAME for the value that it has here, which keeps it off every command line")
 	cmd.MarkFlagsMutuallyExclusive("all", "stdin")
@@ -77,11 +79,8 @@ With --all, each line starts with its machine, and the first machine that fails 
 }
 
 func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []string) error {
-	switch {
-	case len(argv) == 0:
+	if len(argv) == 0 {
 		return errors.New("name the program after --")
-	case f.all && machine != "":
-		return fmt.Errorf("both --all and the machine %q are given: leave one out", machine)
 	}
 	for i, variable := range f.env {
 		if strings.Contains(variable, "=") {
@@ -93,33 +92,31 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 		}
 		f.env[i] += "=" + value
 	}
-	command := func(conn *sshtarget.Conn) *sshtarget.Cmd {
+	stdout, stderr := sshtarget.NewPrefixer(textIfTerminal(t.stdout)), sshtarget.NewPrefixer(textIfTerminal(t.stderr))
+	err := t.onChosen(ctx, f.manyFlags, machine, func(ctx context.Context, conn *sshtarget.Conn) error {
 		cmd := conn.Command(argv[0], argv[1:]...)
 		cmd.Env = f.env
-		return cmd
-	}
-	if f.all {
-		return t.onAll(ctx, func(s *session) error { return t.execEverywhere(ctx, s, command) })
-	}
-	return t.onOne(ctx, machine, func(_ *session, conn *sshtarget.Conn) error {
-		cmd := command(conn)
+		if f.all {
+			return passExit(runPrefixed(ctx, cmd, conn.Name(), stdout, stderr))
+		}
 		cmd.Stdout, cmd.Stderr = t.stdout, t.stderr
 		if f.stdin {
 			cmd.Stdin = t.stdin
 		}
 		return passExit(cmd.Run(ctx))
 	})
-}
-
-func (t *tool) execEverywhere(ctx context.Context, s *session, command func(*sshtarget.Conn) *sshtarget.Cmd) error {
-	stdout, stderr := sshtarget.NewPrefixer(t.stdout), sshtarget.NewPrefixer(t.stderr)
-	err := s.Each(ctx, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
-		return passExit(runPrefixed(ctx, command(t.asUser(conn)), m.Name, stdout, stderr))
-	})
-	if _, exited := errors.AsType[remoteExitError](err); exited { // else it is printed as our own failure
-		fmt.Fprintln(t.stderr, err)
+	if _, exited := errors.AsType[remoteExitError](err); exited && f.all { // else it is printed as our own failure
+		fmt.Fprintln(textWriter{t.stderr}, err)
 	}
 	return err
+}
+
+// textIfTerminal keeps one machine from painting over the lines of another. A pipe gets the bytes.
+func textIfTerminal(w io.Writer) io.Writer {
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return textWriter{w}
+	}
+	return w
 }
 
 // runPrefixed marks each line of the output. A nil stderr means stdout.

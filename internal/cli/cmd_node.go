@@ -98,10 +98,7 @@ func (t *tool) approve(ctx context.Context, f *targetFlags, o csr.Options, watch
 			return errors.Join(err, showLines(t, decisions))
 		}
 		o.Observer = func(d csr.Decision) {
-			if t.output == "yaml" {
-				fmt.Fprintln(t.stdout, "---")
-			}
-			_ = show(t, d, func(w io.Writer) { fmt.Fprintln(w, d) }) // approving matters more than saying so
+			_ = showNext(t, d, func(w io.Writer) { fmt.Fprintln(w, d) }) // approving matters more than saying so
 		}
 		return csr.Run(ctx, cluster.client, o)
 	})

@@ -7,27 +7,17 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 )
-
-type status struct {
-	Namespace   string             `json:"namespace"`
-	Worker      string             `json:"worker"`
-	Phase       string             `json:"phase"`
-	LastError   string             `json:"lastError,omitempty"`
-	Init        handover.InitState `json:"init,omitempty"`
-	InitMachine string             `json:"initMachine,omitempty"`
-	Bastions    []bastion.Info     `json:"bastions"`
-	Machines    []machineInfo      `json:"machines"`
-}
 
 type machineInfo struct {
 	Name        string               `json:"name"`
@@ -62,59 +52,53 @@ func printMachines(w io.Writer, machines []machineInfo) {
 func (t *tool) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the Worker, its machines, the Bastion and init, without logging in",
+		Short: "Show the resources, the machines, what is wrong and the next step, without logging in",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := t.status(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return show(t, s, s.print)
-		},
 	}
+	watch := cmd.Flags().BoolP("watch", "w", false, "show each change until Ctrl-C")
 	cmd.Flags().StringSliceVar(&t.login.pools, "pool", nil, "the control plane pools (default: all)")
 	t.addOutputFlag(cmd)
+	cmd.RunE = t.inNamespace(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
+		s, err := diagnose.ReadStatus(ctx, c, namespace, t.login.pools...)
+		switch {
+		case err != nil:
+			return err
+		case *watch:
+			return t.watchStatus(ctx, c, s)
+		case len(s.Resources)+len(s.UnusableMachines) == 0 && s.InitMachine == "":
+			return noWorker(namespace)
+		}
+		return show(t, s, func(w io.Writer) { fmt.Fprint(w, s) })
+	})
 	return cmd
 }
 
-func (t *tool) status(ctx context.Context) (status, error) {
-	c, err := t.knownMachines(ctx)
-	if err != nil {
-		return status{}, err
+// watchStatus shows s, and then each change. It outlasts an outage of the cluster.
+func (t *tool) watchStatus(ctx context.Context, c client.Client, s diagnose.Status) error {
+	var (
+		namespace = s.Namespace
+		shown     string
+		err       error
+	)
+	for ctx.Err() == nil {
+		switch state := fmt.Sprint(s, err); {
+		case state == shown:
+		case err != nil:
+			shown = state
+			fmt.Fprintf(textWriter{t.stderr}, "%v; trying again\n", err)
+		default:
+			shown = state
+			if err := showNext(t, s, func(w io.Writer) { fmt.Fprintf(w, "--- %s\n%s", time.Now().Format(time.TimeOnly), s) }); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(2 * time.Second):
+			s, err = diagnose.ReadStatus(ctx, c, namespace, t.login.pools...)
+		}
 	}
-	s := status{Namespace: c.Worker.Namespace, Worker: c.Worker.Name, Phase: "no status yet"}
-	if last := c.Worker.Status.LastOperation; last != nil {
-		s.Phase = fmt.Sprint(last.Type, " ", last.State)
-	}
-	if last := c.Worker.Status.LastError; last != nil {
-		s.LastError = last.Description
-	}
-	machines, err := bootstrap.ListMachines(ctx, c)
-	if err != nil {
-		return status{}, err
-	}
-	record, err := findRecord(ctx, c)
-	if err != nil {
-		return status{}, err
-	}
-	bastions, err := bastion.List(ctx, c.Client, s.Namespace)
-	s.Machines, s.Init, s.InitMachine, s.Bastions = describeMachines(machines), record.Init, record.Machine, orEmpty(bastions)
-	return s, err
-}
-
-func (s status) print(w io.Writer) {
-	fmt.Fprintf(w, "Worker:\t%s/%s: %s\n", s.Namespace, s.Worker, s.Phase)
-	if s.LastError != "" {
-		fmt.Fprintf(w, "Last error:\t%q\n", s.LastError)
-	}
-	for _, b := range s.Bastions {
-		fmt.Fprintf(w, "Bastion:\t%s at %s: %s\n", b.Name, cmp.Or(b.Host, "no address"), b.Phase)
-	}
-	if s.InitMachine != "" {
-		fmt.Fprintf(w, "Init:\t%s on %s\n", s.Init, s.InitMachine)
-	}
-	fmt.Fprintln(w)
-	printMachines(w, s.Machines)
+	return nil
 }
 
 func (t *tool) inventoryCommand() *cobra.Command {

@@ -51,7 +51,7 @@ func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (
 		return c, err
 	}
 	c.Bootstrap.Update, c.SkipMigration = f.update, f.skipMigration
-	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, t.aboveProgress()
+	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, textWriter{t.aboveProgress()}
 	c.Init.Binary = f.initBinary
 	if f.kubeconfigOutput != "-" {
 		c.KubeconfigFile = f.kubeconfigOutput
@@ -108,6 +108,7 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 	c.Bootstrap.Observer = t.observer()
 	result, err := dir.Run(ctx, c, cluster)
 	if err != nil {
+		t.nextCommands = "To find the cause: gardenboot diagnose " + loginArguments(flags, c.Bootstrap.Worker.Namespace) + "\n"
 		return err
 	}
 	closeErr := t.disconnect(ctx, c.Bootstrap, result.Connector)

@@ -59,7 +59,7 @@ func (t *tool) chooseMachines(c *bootstrap.Config) (err error) {
 
 // knownMachines returns the Config for machines that exist, without a login.
 func (t *tool) knownMachines(ctx context.Context) (c bootstrap.Config, err error) {
-	if t.login.inventory == "" || t.cluster.configDir != "" || t.cluster.namespace != "" {
+	if t.needsCluster() {
 		c, err = t.deployed(ctx)
 		if err != nil {
 			return c, err

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -13,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // choice is a flag with a few allowed values.
@@ -43,6 +46,26 @@ func (t *tool) addOutputFlag(cmd *cobra.Command, more ...string) {
 	addChoice(cmd, cmd.Flags(), &t.output, "output", "o", "output format", append([]string{"text", "json", "yaml"}, more...)...)
 }
 
+// addFailureOutput gives --output to each command that has no result to format.
+func (t *tool) addFailureOutput(cmd *cobra.Command) {
+	if cmd.Flags().Lookup("output") == nil && !cmd.HasSubCommands() {
+		addChoice(cmd, cmd.Flags(), &t.output, "output", "o", "format of a failure", "text", "json", "yaml")
+	}
+	for _, child := range cmd.Commands() {
+		t.addFailureOutput(child)
+	}
+}
+
+// outputIn finds --output in arguments that cobra may have stopped reading before it.
+func outputIn(args []string) string {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	output := flags.StringP("output", "o", "", "")
+	_ = flags.Parse(args) // cobra has said what is wrong with them
+	return *output
+}
+
 // show prints value in the chosen format. For people, text writes tab-separated
 // columns.
 func show[T any](t *tool, value T, text func(w io.Writer)) error {
@@ -53,18 +76,47 @@ func show[T any](t *tool, value T, text func(w io.Writer)) error {
 	switch t.output {
 	case "json":
 		encoded, err = json.MarshalIndent(value, "", "  ")
-		encoded = append(encoded, '\n')
+		encoded = append(unprintable.ReplaceAllFunc(encoded, escapeJSON), '\n')
 	case "yaml":
 		encoded, err = yaml.Marshal(value)
 	default:
-		table := tabwriter.NewWriter(t.stdout, 0, 0, 3, ' ', 0)
+		var lines strings.Builder
+		table := tabwriter.NewWriter(&lines, 0, 0, 3, ' ', 0)
 		text(table)
-		return table.Flush()
+		err = table.Flush()
+		encoded = []byte(printable.Text(lines.String()))
 	}
+	t.shown = true
 	if err == nil {
 		_, err = t.stdout.Write(encoded)
 	}
 	return err
+}
+
+// unprintable matches the control characters that encoding/json leaves as they are.
+var unprintable = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
+
+func escapeJSON(character []byte) []byte {
+	return fmt.Appendf(nil, `\u%04x`, bytes.Runes(character)[0])
+}
+
+// showNext is show for one of a stream of values.
+func showNext[T any](t *tool, value T, text func(w io.Writer)) error {
+	if t.output == "yaml" {
+		fmt.Fprintln(t.stdout, "---")
+	}
+	return show(t, value, text)
+}
+
+// textWriter keeps a machine's or a cluster's text from steering the terminal.
+// Each write must hold whole characters.
+type textWriter struct{ w io.Writer }
+
+func (t textWriter) Write(p []byte) (int, error) {
+	if _, err := io.WriteString(t.w, printable.Text(string(p))); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
 // showLines prints items that describe themselves.

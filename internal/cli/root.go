@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -42,6 +44,10 @@ type tool struct {
 	output  string
 
 	logLevel, logFormat string
+	loginTimeout        time.Duration // zero: the library's
+
+	shown        bool   // standard output has a result, so a failure must not add a second
+	nextCommands string // lines to print after a failure
 }
 
 // remoteExitError is an exit code to pass on, whose cause has been shown.
@@ -58,15 +64,32 @@ func (t *tool) execute(ctx context.Context, args []string) int {
 	} else if err == nil {
 		return 0
 	}
-	fmt.Fprintf(t.stderr, "%s: %v\n%s", cmd.CommandPath(), err, flagAdvice(err))
+	f := failure{Error: err.Error(), ExitCode: exitFailure}
 	switch {
 	case ctx.Err() != nil:
-		return exitInterrupted
+		f.ExitCode = exitInterrupted
 	case cmd.Annotations[passesExitCode] != "":
-		return exitNotRemote
-	default:
-		return exitFailure
+		f.ExitCode = exitNotRemote
 	}
+	if ctx.Err() == nil {
+		f.Advice = flagAdvice(err) + t.nextCommands
+	}
+	fmt.Fprintf(textWriter{t.stderr}, "%s: %s\n%s", cmd.CommandPath(), f.Error, f.Advice)
+	if !cmd.Flags().Changed("output") {
+		t.output = outputIn(args)
+	}
+	if (t.output == "json" || t.output == "yaml") && !t.shown {
+		f.Advice = strings.TrimSpace(f.Advice)
+		_ = show(t, f, nil) // standard error has it too
+	}
+	return f.ExitCode
+}
+
+// failure is what --output prints in place of a result.
+type failure struct {
+	Error    string `json:"error"`
+	Advice   string `json:"advice,omitempty"`
+	ExitCode int    `json:"exitCode"`
 }
 
 // flagAdvice names the flag that cures err. The library can only name its own API.
@@ -121,7 +144,7 @@ or else the first.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Life cycle:", []*cobra.Command{t.upCommand(), t.planCommand(), t.statusCommand(), t.kubeconfigCommand(), t.downCommand(), t.bastionsCommand()}},
+		{"Life cycle:", []*cobra.Command{t.upCommand(), t.planCommand(), t.statusCommand(), t.diagnoseCommand(), t.kubeconfigCommand(), t.exportCommand(), t.downCommand(), t.bastionsCommand()}},
 		{"On the machines:", []*cobra.Command{t.sshCommand(), t.execCommand(), t.copyCommand(), t.forwardCommand(), t.sshConfigCommand()}},
 		{"In the new cluster:", []*cobra.Command{t.inventoryCommand(), t.nodeCommand(), t.csrCommand(), t.gardenletCommand()}},
 	} {
@@ -131,6 +154,7 @@ or else the first.`,
 			root.AddCommand(cmd)
 		}
 	}
+	t.addFailureOutput(root)
 	return root
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -47,6 +48,61 @@ func (t *tool) onOne(ctx context.Context, machine string, use func(*session, *ss
 	})
 }
 
+// manyFlags are those of a command that can serve one machine or all.
+type manyFlags struct {
+	all, serial bool
+	timeout     time.Duration
+}
+
+func (f *manyFlags) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.all, "all", false, "serve every machine that answers, and report the rest; --pool narrows it")
+	cmd.Flags().BoolVar(&f.serial, "serial", false, "with --all, serve one machine after the other")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 0, "how long each machine has for the login, and then for the work (default: 30s for a login with --all, and no limit for the work)")
+}
+
+// onChosen calls use for a MACHINE argument or, with --all, for each machine that answers.
+func (t *tool) onChosen(ctx context.Context, f manyFlags, machine string, use func(context.Context, *sshtarget.Conn) error) error {
+	switch {
+	case f.all && machine != "":
+		return fmt.Errorf("both --all and the machine %q are given: leave one out", machine)
+	case f.serial && !f.all:
+		return errors.New("--serial goes with --all")
+	case f.timeout < 0:
+		return errors.New("--timeout is negative")
+	}
+	t.loginTimeout = f.timeout
+	bounded := func(ctx context.Context, conn *sshtarget.Conn) error {
+		if f.timeout == 0 {
+			return use(ctx, conn)
+		}
+		ctx, cancel := context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+		err := use(ctx, conn)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("--timeout %s has passed: %w", f.timeout, err)
+		}
+		return err
+	}
+	if !f.all {
+		return t.onOne(ctx, machine, func(_ *session, conn *sshtarget.Conn) error { return bounded(ctx, conn) })
+	}
+	config, err := t.knownMachines(ctx)
+	if err != nil {
+		return err
+	}
+	s, err := t.newSession(ctx, config)
+	if err != nil {
+		return err
+	}
+	limit := 0
+	if f.serial {
+		limit = 1
+	}
+	return diagnose.Each(ctx, s.config, limit, func(ctx context.Context, _ bootstrap.Machine, conn *sshtarget.Conn) error {
+		return bounded(ctx, t.asUser(conn))
+	})
+}
+
 // asUser applies --sudo.
 func (t *tool) asUser(conn *sshtarget.Conn) *sshtarget.Conn {
 	if t.login.sudo {
@@ -60,11 +116,8 @@ func (t *tool) inSession(ctx context.Context, attach func(context.Context, boots
 	if err != nil {
 		return err
 	}
-	s := &session{config: config}
-	if err := t.applyLogin(ctx, &s.config); err != nil {
-		return err
-	}
-	if err := s.addClusterKey(ctx); err != nil {
+	s, err := t.newSession(ctx, config)
+	if err != nil {
 		return err
 	}
 	err = t.withStatusLine(ctx, "Logging in", func(ctx context.Context) (err error) {
@@ -80,6 +133,16 @@ func (t *tool) inSession(ctx context.Context, attach func(context.Context, boots
 		return fmt.Errorf("the command ended with %s, and then: %w", code.Error(), closeErr)
 	}
 	return errors.Join(err, closeErr)
+}
+
+// newSession completes config for a login. The session is never nil.
+func (t *tool) newSession(ctx context.Context, config bootstrap.Config) (*session, error) {
+	s := &session{config: config}
+	s.config.Timeouts.Login = t.loginTimeout
+	if err := t.applyLogin(ctx, &s.config); err != nil {
+		return s, err
+	}
+	return s, s.addClusterKey(ctx)
 }
 
 // addClusterKey puts the key that up has stored before those of the flags. Both

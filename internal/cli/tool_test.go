@@ -29,6 +29,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
+	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
@@ -111,7 +112,7 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 		Expect(env.Commands()).To(HaveLen(2))
 		Expect(bastions(ctx)).To(BeEmpty())
 
-		var s status
+		var s diagnose.Status
 		Expect(json.Unmarshal([]byte(run(ctx, "status", "-o", "json").Stdout), &s)).To(Succeed())
 		Expect(s).To(And(HaveField("Phase", "Migrate Succeeded"), HaveField("InitMachine", machine.Name), HaveField("Machines", HaveLen(2))))
 		Expect(run(ctx, "status")).To(succeedWith(MatchRegexp(`Init: +succeeded on ` + machine.Name)))
@@ -126,6 +127,59 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 		for line := range strings.Lines(result.Stderr) {
 			Expect(json.Valid([]byte(line))).To(BeTrue(), line)
 		}
+	})
+
+	It("names diagnose after a failed up, which names the cause, and keeps escape sequences from the terminal", func(ctx context.Context) {
+		env.Handle("", bootstraptest.Reply(""))
+		env.Handle("my-init", bootstraptest.Exit(3, "no \x1b]0;title\aetcd\n"))
+		failed := up(ctx, "-o", "json", "--ssh-user", "gardener", "--", "my-init")
+		Expect(failed).To(failWith(1, "gardenboot diagnose -n "+namespace+" --ssh-user gardener\n"))
+		var f failure
+		Expect(json.Unmarshal([]byte(failed.Stdout), &f)).To(Succeed())
+		Expect(f).To(And(HaveField("Error", ContainSubstring("init has failed")), HaveField("Advice", ContainSubstring("--retry-init")), HaveField("ExitCode", 1)))
+
+		found := run(ctx, "diagnose", dir+"/report.tar.gz")
+		Expect(found).To(succeedWith(MatchRegexp(`^Likely cause: Init has failed .* status 3.*etcd\n`)))
+		Expect(os.Stat(dir + "/report.tar.gz")).To(HaveField("Mode()", os.FileMode(0o600)))
+		Expect(failed.Stderr + found.Stdout).To(And(ContainSubstring("title"), Not(ContainSubstring("\x1b"))))
+
+		answer = "" // so there is no Bastion
+		Expect(run(ctx, "diagnose", dir+"/report.tar.gz", "-o", "json")).To(succeedWith(And(ContainSubstring(`"cause": "Init has failed`), ContainSubstring("--bastion-ingress-cidr"))))
+	})
+
+	It("shows a Machine's error as text", func(ctx context.Context) {
+		env.Fail(bootstraptest.Machines, "no \x1b[2J\u009bcapacity")
+		for _, result := range []outcome{up(ctx), run(ctx, "status"), run(ctx, "status", "-o", "json"), run(ctx, "exec", "--all", "--", "true")} {
+			Expect(result.Stdout + result.Stderr).To(And(ContainSubstring("capacity"), Not(MatchRegexp(`[\x1b\x{9b}]`))))
+		}
+	})
+
+	DescribeTable("gives one JSON document for a failure", func(ctx context.Context, line string, code int) {
+		result := run(ctx, strings.Fields(line)...)
+		var f failure
+		Expect(json.Unmarshal([]byte(result.Stdout), &f)).To(Succeed(), result.Stdout)
+		Expect(result).To(failWith(code, f.Error))
+		Expect(f).To(And(HaveField("Error", Not(BeEmpty())), HaveField("ExitCode", code)))
+	},
+		Entry(nil, "status -o json", 1), Entry(nil, "status --wrong -ojson", 1), Entry(nil, "kubeconfig -o json", 1), Entry(nil, "nothing --output=json", 1),
+		Entry(nil, "down --confirm a -o json", 1), Entry(nil, "exec -o json -- true", 255), Entry(nil, "plan -o json", 1),
+	)
+
+	It("takes no remote command's -o for its own", func(ctx context.Context) {
+		Expect(run(ctx, "exec", "--", "kubectl", "-o", "json")).To(And(failWith(255, "no Worker"), HaveField("Stdout", "")))
+	})
+
+	It("watches from an empty namespace to a control plane, and shows no state twice", func(ctx context.Context) {
+		watching, stop := context.WithCancel(ctx)
+		watched := make(chan outcome)
+		go func() { watched <- run(watching, "status", "--watch") }()
+		time.Sleep(time.Minute)
+		Expect(up(ctx)).To(succeed())
+		time.Sleep(time.Minute)
+		stop()
+		result := <-watched
+		Expect(result).To(succeedWith(HaveSuffix("gardenboot export DIR\n")))
+		Expect(strings.Count(result.Stdout, "Nothing is deployed")).To(Equal(1))
 	})
 
 	It("prints a forward command that takes the way in that up took", func(ctx context.Context) {
@@ -189,6 +243,9 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 		Entry(nil, "up -d "+manifests+" --kubeconfig-output - -o json", 1, "leave one out"),
 		Entry(nil, "status -o xml", 1, "want one of text, json, yaml"),
 		Entry(nil, "exec 0 uname -- -a", 255, "put -- before the command"),
+		Entry(nil, "exec --serial -- true", 255, "--serial goes with --all"),
+		Entry(nil, "cp --all main.go 0:a", 1, "leave one out"),
+		Entry(nil, "export a --inventory b", 1, "add --namespace"),
 		Entry(nil, "exec 0", 255, "name the program"),
 		Entry(nil, "exec uname -a", 255, "its flags follow --"),
 		Entry(nil, "plan -d nowhere", 1, "--config-dir: stat nowhere"),
@@ -230,6 +287,41 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 			Expect(result).To(failWith(7, b))
 			Expect(slices.Collect(strings.Lines(result.Stdout))).To(ConsistOf("["+a+"] seen\n", "["+b+"] seen\n"))
 			Expect(run(ctx, "__complete", "exec", "")).To(succeedWith(HavePrefix(a + "\n" + b + "\n")))
+		})
+
+		It("runs and copies on those that answer, and reports the rest", func(ctx context.Context) {
+			a, b := env.Machines()[0], env.Machines()[1]
+			env.Handle("true", bootstraptest.Reply("ran\n"))
+			Expect(run(ctx, "cp", "--all", writeFile(dir+"/a", "content"), ":a")).To(succeed())
+			a.Down()
+			Expect(run(ctx, "exec", "--all", "--serial", "--", "true")).To(And(failWith(255, "machine "+a.Name), HaveField("Stdout", "["+b.Name+"] ran\n")))
+			Expect(run(ctx, "cp", "--all", ":a", dir+"/back")).To(failWith(1, "machine "+a.Name))
+			Expect(os.ReadFile(dir + "/back/" + b.Name + "/a")).To(BeEquivalentTo("content"))
+			Expect(a.Files()).To(HaveKey("/home/gardener/a"))
+			Expect(run(ctx, "exec", "--all", "--pool", "other", "--", "true")).To(failWith(255, `"other"`))
+		}, SpecTimeout(time.Minute))
+
+		It("gives each machine its time, in turn if asked", func(ctx context.Context) {
+			env.Handle("hang", func(ctx context.Context, _ *bootstraptest.Process) int { <-ctx.Done(); return 1 })
+			for flag, want := range map[string]time.Duration{"0": time.Minute, "--all": time.Minute, "--all --serial": 2 * time.Minute} {
+				began := time.Now()
+				Expect(run(ctx, strings.Fields("exec --timeout 1m "+flag+" -- hang")...)).To(failWith(255, "--timeout 1m0s has passed"))
+				Expect(time.Since(began)).To(BeNumerically("~", want, 10*time.Second))
+			}
+		}, SpecTimeout(time.Minute))
+
+		It("exports, for the owner alone, into no directory that is in use", func(ctx context.Context) {
+			Expect(os.Chmod(dir, 0o755)).To(Succeed())
+			Expect(run(ctx, "export", dir)).To(failWith(1, "export to a new directory"))
+			Expect(os.Mkdir(dir+"/saved", 0o755)).To(Succeed())
+			for range 2 {
+				Expect(run(ctx, "export", dir+"/saved")).To(succeedWith(ContainSubstring("gardenboot ssh " + env.Machines()[0].Name + " --inventory")))
+			}
+			Expect(os.Stat(dir + "/saved")).To(HaveField("Mode().Perm()", os.FileMode(0o700)))
+			for _, name := range []string{"inventory.yaml", "known_hosts", "ssh-key", "kubeconfig"} {
+				Expect(os.Stat(dir + "/saved/" + name)).To(HaveField("Mode()", os.FileMode(0o600)))
+			}
+			Expect(run(ctx, "inventory", dir+"/saved/inventory.yaml")).To(succeedWith(ContainSubstring(env.Machines()[1].Name)))
 		})
 
 		It("reaches a machine while another is down", func(ctx context.Context) {

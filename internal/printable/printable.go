@@ -5,6 +5,7 @@ package printable
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -24,6 +25,19 @@ func Replace(text string, mark rune) string {
 		}
 		return r
 	}, text)
+}
+
+// decoration matches what can go without a trace: colours, and the CR of a CRLF.
+var decoration = regexp.MustCompile(`(?m)\x1b\[[0-9;]*m|\r$`)
+
+// Text is [Line] for a program's output: it keeps line feeds and tabs, and drops colours.
+func Text(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, decoration.ReplaceAllString(text, ""))
 }
 
 // Word returns a name as it is if it is one word of visible ASCII, and else

@@ -12,7 +12,10 @@ type Secrets []string
 
 // Text returns text with "[hidden]" in place of each secret, be it written
 // plainly or as a part of a longer text in base64.
-func (s Secrets) Text(text string) string {
+func (s Secrets) Text(text string) string { return Replace(text, "[hidden]", s.Forms()...) }
+
+// Forms returns the strings that [Secrets.Text] hides.
+func (s Secrets) Forms() []string {
 	var forms []string
 	for _, secret := range s {
 		forms = append(forms, secret, base64.StdEncoding.EncodeToString([]byte(secret)))
@@ -22,7 +25,7 @@ func (s Secrets) Text(text string) string {
 			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(part[:len(part)/3*3])))
 		}
 	}
-	return Replace(text, "[hidden]", forms...)
+	return forms
 }
 
 // Error returns err with its message passed through [Secrets.Text]. The result

@@ -1,0 +1,179 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"golang.org/x/crypto/ssh"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// initJob is the name under which every release's handover starts init.
+const initJob = "handover-init"
+
+// secretsScript prints, as YAML documents, the files on a machine whose secrets a log may quote.
+const secretsScript = `find ` + handover.ManifestsDir + ` /etc/kubernetes/*.conf -type f -exec sh -c 'for f; do printf "\n---\n"; cat "$f"; done' sh {} + 2>/dev/null; true`
+
+// machineCommands returns what is run on each machine, by the file that takes its output.
+func machineCommands() map[string][]string {
+	lines := fmt.Sprint(maxLogLines)
+	journal := func(args ...string) []string {
+		return append([]string{"journalctl", "--no-pager", "-o", "short-iso", "-n", lines}, args...)
+	}
+	return map[string][]string{
+		"cloud-init.log":          {"tail", "-n", lines, "/var/log/cloud-init.log"},
+		"cloud-init-output.log":   {"tail", "-n", lines, "/var/log/cloud-init-output.log"},
+		"sshd.log":                journal("-u", "ssh", "-u", "sshd"),
+		"containerd.log":          journal("-u", "containerd"),
+		"kubelet.log":             journal("-u", "kubelet"),
+		"gardener-node-agent.log": journal("-u", "gardener-node-agent", "-u", "gardener-node-init"),
+		"disk.txt":                {"df", "-Pk"},
+		"memory.txt":              {"cat", "/proc/meminfo"},
+		"routes.txt":              {"sh", "-c", "ip route && ip -6 route || cat /proc/net/route"},
+	}
+}
+
+func (c *collector) gatherMachines(ctx context.Context) {
+	config := c.Bootstrap
+	config.Worker = nil
+	if c.status != nil && c.status.Worker != "" {
+		config.Worker = &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.status.Worker}}
+	} else if len(config.Static) == 0 {
+		c.miss("the machines' logs", errors.New("no Worker was found"))
+		return
+	} else {
+		config.Bastion, config.Pools = nil, nil
+	}
+	config.Prepare = c.prepareLogin
+	c.loginErr = Each(ctx, config, 0, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
+		flow.Status(ctx, "reading the logs of "+m.Name)
+		return c.gatherMachine(ctx, m.Name, conn.Sudo())
+	})
+	for _, err := range split(c.loginErr) {
+		c.miss("the machines' logs", err)
+	}
+}
+
+// split undoes errors.Join.
+func split(err error) (errs []error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || !strings.Contains(err.Error(), "\n") {
+		return []error{err}
+	}
+	for _, err := range joined.Unwrap() {
+		errs = append(errs, split(err)...)
+	}
+	return errs
+}
+
+func (c *collector) prepareLogin(ctx context.Context, config *bootstrap.Config) error {
+	if prepare := c.Bootstrap.Prepare; prepare != nil {
+		if err := prepare(ctx, config); err != nil {
+			return err
+		}
+	}
+	if len(config.SSH.Signers) > 0 || config.Worker == nil {
+		return nil
+	}
+	key, err := handover.SSHKey(ctx, config.Client, c.Namespace)
+	if err != nil {
+		return err
+	}
+	signer, err := sshtarget.ParseKey(key, nil)
+	config.SSH.Signers = []ssh.Signer{signer}
+	return err
+}
+
+// gatherMachine fails if no command runs as root there, and lists any lesser failure.
+func (c *collector) gatherMachine(ctx context.Context, name string, root *sshtarget.Conn) error {
+	if err := c.learnMachineSecrets(ctx, root); err != nil {
+		return err
+	}
+	c.miss("init/"+name, c.gatherInit(ctx, name, root))
+	for file, argv := range machineCommands() {
+		c.keepLog(ctx, "machines/"+name+"/"+file, func(ctx context.Context, w io.Writer) error {
+			cmd := root.Command(argv[0], argv[1:]...)
+			cmd.Stdout = w
+			return explainMissing(cmd.Run(ctx), argv[0])
+		})
+	}
+	return nil
+}
+
+// explainMissing shortens the error of a program that is missing, which is common.
+func explainMissing(err error, program string) error {
+	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && exit.Code == 127 {
+		return errors.New("the machine has no " + program)
+	}
+	return err
+}
+
+func (c *collector) learnMachineSecrets(ctx context.Context, root *sshtarget.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, itemTimeout)
+	defer cancel()
+	output, err := root.Shell(secretsScript).Output(ctx)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for document := range strings.SplitSeq(string(output), "\n---") {
+		var object struct {
+			Kind       string
+			Data       map[string][]byte
+			StringData map[string]string
+		}
+		// What cannot be decoded may still hold secrets. Other kinds hold none, but megabytes of charts.
+		err := yaml.Unmarshal([]byte(document), &object)
+		if err != nil && object.Kind != "ConfigMap" || cmp.Or(object.Kind, "Config") == "Config" || object.Kind == "ShootState" {
+			c.secrets.addWithin(document)
+		}
+		if object.Kind == "Secret" {
+			for _, value := range object.Data {
+				c.secrets.add(string(value))
+			}
+			for _, value := range object.StringData {
+				c.secrets.add(value)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *collector) gatherInit(ctx context.Context, machine string, root *sshtarget.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, itemTimeout)
+	defer cancel()
+	job := root.Job(initJob)
+	status, err := job.Status(ctx)
+	if err != nil || status.State == sshtarget.JobMissing {
+		return err
+	}
+	if status.State == sshtarget.JobRunning { // its output has no end to wait for
+		ctx, cancel = context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+	}
+	var stdout, stderr tail
+	job.Stdout, job.Stderr = &stdout, &stderr
+	err = job.Wait(ctx)
+	c.keep("init/"+machine+".stdout", stdout.String())
+	c.keep("init/"+machine+".stderr", stderr.String())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.inits[machine] = status
+	if _, exited := errors.AsType[*sshtarget.ExitError](err); exited || errors.Is(err, sshtarget.ErrJobLost) || status.State == sshtarget.JobRunning {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,299 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/internal/printable"
+)
+
+const statusTimeout = 30 * time.Second
+
+// Status is what the bootstrap cluster knows of a bootstrap. Phases, problems and
+// the next step are words for a person, and may change between releases.
+type Status struct {
+	// Namespace is where it was read.
+	Namespace string `json:"namespace"`
+	// Worker is the Worker's name, and Phase and LastError are its. Empty: there is none.
+	Worker    string `json:"worker"`
+	Phase     string `json:"phase"`
+	LastError string `json:"lastError,omitempty"`
+	// Migrated says that the extension has let go of the Worker's machines.
+	Migrated bool `json:"migrated"`
+	// Init is how far init had come on InitMachine when a run last saw it.
+	// Empty: no machine was chosen yet.
+	Init        handover.InitState `json:"init,omitempty"`
+	InitMachine string             `json:"initMachine,omitempty"`
+	// Resources are the extension resources, machine-controller-manager, and the
+	// Secret with the new cluster's kubeconfig, as far as they exist.
+	Resources []Resource `json:"resources"`
+	// Bastions are those that this module made.
+	Bastions []bastion.Info `json:"bastions"`
+	// Machines are those of [bootstrap.ListMachines], in its order.
+	Machines []Machine `json:"machines"`
+	// UnusableMachines have no address yet, have failed or are terminating.
+	UnusableMachines []Machine `json:"unusableMachines"`
+	// Unread lists the requests that lacked a right or a CRD.
+	Unread []string `json:"unread,omitempty"`
+	// Problems says what is wrong, with the likeliest cause first.
+	Problems []string `json:"problems"`
+	// Next is the next step, in terms of the gardenboot tool.
+	Next string `json:"next"`
+}
+
+// Resource is an object of the handover.
+type Resource struct {
+	// Kind and Name identify it in the namespace.
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Phase is its state, such as "Create Succeeded".
+	Phase string `json:"phase"`
+	// Ready says that it has done all that it was asked to.
+	Ready bool `json:"ready"`
+	// Migrated says that its extension has let go of it.
+	Migrated bool `json:"migrated"`
+	// LastError is what its controller reports. Empty: nothing.
+	LastError string `json:"lastError,omitempty"`
+	// Hint is what to check if it stays as it is. Empty: nothing.
+	Hint string `json:"hint,omitempty"`
+}
+
+// Machine is the state of a Machine object.
+type Machine struct {
+	// Name, Pool, Zone, ProviderID and Addresses are as in [bootstrap.Machine].
+	Name       string               `json:"name"`
+	Pool       string               `json:"pool,omitempty"`
+	Zone       string               `json:"zone,omitempty"`
+	ProviderID string               `json:"providerID,omitempty"`
+	Addresses  []corev1.NodeAddress `json:"addresses"`
+	// Phase is machine-controller-manager's, or Terminating once it is deleted.
+	Phase string `json:"phase"`
+	// LastError describes its last operation, if that failed or is a deletion.
+	LastError string `json:"lastError,omitempty"`
+}
+
+// ReadStatus reads the state of the bootstrap in namespace, which need not have a
+// Worker. With pools, it lists only their machines. It writes nothing, logs in
+// nowhere, and gives up after 30 s. Text from the cluster comes as one line,
+// without control characters and without what looks like a key or a token.
+func ReadStatus(ctx context.Context, c client.Client, namespace string, pools ...string) (Status, error) {
+	s, err := readStatus(ctx, c, namespace, pools)
+	if err != nil {
+		return Status{}, err
+	}
+	s.clean(newSecrets(namespace))
+	return s, nil
+}
+
+// readStatus returns the cluster's text as it is. Beside an error it returns what was read before.
+func readStatus(ctx context.Context, c client.Client, namespace string, pools []string) (Status, error) {
+	s := Status{Namespace: namespace, Resources: []Resource{}, Bastions: []bastion.Info{}, Machines: []Machine{}, UnusableMachines: []Machine{}}
+	if c == nil || namespace == "" {
+		return s, errors.New("a status needs a client and a namespace")
+	}
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	// Without the Workers there is no telling whether this is a bootstrap cluster at all.
+	if err := s.readExtensions(ctx, c, &extensionsv1alpha1.WorkerList{}); err != nil {
+		return s, err
+	}
+	if len(s.Resources) > 0 {
+		worker := s.Resources[0]
+		s.Worker, s.Phase, s.LastError, s.Migrated = worker.Name, worker.Phase, worker.LastError, worker.Migrated
+	}
+	for _, read := range []func() error{
+		func() error { return s.readExtensions(ctx, c, &extensionsv1alpha1.InfrastructureList{}) },
+		func() error { return s.readExtensions(ctx, c, &extensionsv1alpha1.OperatingSystemConfigList{}) },
+		func() error { return s.readExtensions(ctx, c, &extensionsv1alpha1.DNSRecordList{}) },
+		func() error { return s.readBastions(ctx, c) },
+		func() error { return s.readController(ctx, c) },
+		func() error { return s.readMachines(ctx, c, pools) },
+		func() error { return s.readInit(ctx, c) },
+	} {
+		if err := read(); apierrors.IsForbidden(err) || await.KindMissing(err) {
+			s.Unread = append(s.Unread, err.Error())
+		} else if err != nil {
+			return s, err
+		}
+	}
+	s.judge()
+	return s, nil
+}
+
+func (s *Status) readExtensions(ctx context.Context, c client.Client, list client.ObjectList) error {
+	if err := await.List(ctx, c, list, client.InNamespace(s.Namespace)); err != nil {
+		return err
+	}
+	return meta.EachListItem(list, func(item runtime.Object) error {
+		obj := item.(extension.Object)
+		verdict := extension.Judge(obj, extension.Baseline{})
+		r := Resource{Kind: await.Kind(obj), Name: obj.GetName(), Phase: verdict.Phase, Ready: verdict.Done, Migrated: extension.Migrated(obj), Hint: verdict.Hint}
+		// The verdict leaves out an error that a newer request may cure.
+		if last := obj.GetExtensionStatus().GetLastError(); last != nil {
+			r.LastError = last.Description
+		}
+		if r.Migrated && obj.GetDeletionTimestamp() == nil {
+			r.Phase, r.Ready, r.Hint = "Migrate Succeeded", true, "" // its annotation is removed only later
+		}
+		s.Resources = append(s.Resources, r)
+		return nil
+	})
+}
+
+func (s *Status) readBastions(ctx context.Context, c client.Client) error {
+	if err := s.readExtensions(ctx, c, &extensionsv1alpha1.BastionList{}); err != nil {
+		return err
+	}
+	ours, err := bastion.List(ctx, c, s.Namespace)
+	s.Bastions = append(s.Bastions, ours...)
+	return err
+}
+
+func (s *Status) readController(ctx context.Context, c client.Client) error {
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: constants.DeploymentNameMachineControllerManager}}
+	if found, err := await.Find(ctx, c, deployment); !found {
+		return err
+	}
+	wanted, ready := ptr.Deref(deployment.Spec.Replicas, 1), deployment.Status.ReadyReplicas
+	r := Resource{Kind: "Deployment", Name: deployment.Name, Phase: fmt.Sprintf("%d of %d pods ready", ready, wanted), Ready: ready >= wanted}
+	if wanted == 0 {
+		r.Phase = "scaled down"
+	}
+	s.Resources = append(s.Resources, r)
+	return nil
+}
+
+func (s *Status) readMachines(ctx context.Context, c client.Client, pools []string) error {
+	var usable []bootstrap.Machine
+	if s.Worker != "" {
+		worker := &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Worker}}
+		var err error
+		usable, err = bootstrap.ListMachines(ctx, bootstrap.Config{Client: c, Worker: worker, Pools: pools})
+		if err != nil {
+			return err
+		}
+	}
+	objects, err := listMachines(ctx, c, s.Namespace, pools)
+	if err != nil {
+		return err
+	}
+	for _, m := range usable {
+		described := Machine{Name: m.Name, Pool: m.Pool, Zone: m.Zone, ProviderID: m.ProviderID, Addresses: m.Addresses}
+		if i := slices.IndexFunc(objects, func(o Machine) bool { return o.Name == m.Name }); i >= 0 {
+			described.Phase, described.LastError = objects[i].Phase, objects[i].LastError
+		}
+		s.Machines = append(s.Machines, described)
+	}
+	s.UnusableMachines = without(objects, usable)
+	return nil
+}
+
+// listMachines describes every Machine that is not known to be outside pools.
+func listMachines(ctx context.Context, c client.Client, namespace string, pools []string) ([]Machine, error) {
+	var (
+		objects     machinev1alpha1.MachineList
+		deployments machinev1alpha1.MachineDeploymentList
+	)
+	for _, list := range []client.ObjectList{&objects, &deployments} {
+		if err := await.List(ctx, c, list, client.InNamespace(namespace)); err != nil {
+			return nil, err
+		}
+	}
+	poolOf := map[string]string{}
+	for _, deployment := range deployments.Items {
+		poolOf[deployment.Name] = deployment.Labels[constants.LabelWorkerPool]
+	}
+	machines := []Machine{}
+	for _, object := range objects.Items {
+		nodeLabels := object.Spec.NodeTemplateSpec.Labels
+		m := Machine{
+			Name: object.Name, Pool: cmp.Or(poolOf[object.Labels["name"]], object.Labels[constants.LabelWorkerPool], nodeLabels[constants.LabelWorkerPool]),
+			Zone: nodeLabels[corev1.LabelTopologyZone], ProviderID: object.Spec.ProviderID,
+			Addresses: append([]corev1.NodeAddress{}, object.Status.Addresses...), Phase: cmp.Or(string(object.Status.CurrentStatus.Phase), "no status yet"),
+		}
+		if object.DeletionTimestamp != nil {
+			m.Phase = string(machinev1alpha1.MachineTerminating)
+		}
+		// A deletion that is stuck keeps the state Processing, and says why in its description.
+		if last := object.Status.LastOperation; last.State == machinev1alpha1.MachineStateFailed || last.Type == machinev1alpha1.MachineOperationDelete {
+			m.LastError = last.Description
+		}
+		if len(pools) == 0 || m.Pool == "" || slices.Contains(pools, m.Pool) {
+			machines = append(machines, m)
+		}
+	}
+	return machines, nil
+}
+
+func without(all []Machine, usable []bootstrap.Machine) []Machine {
+	return slices.DeleteFunc(all, func(m Machine) bool {
+		return slices.ContainsFunc(usable, func(u bootstrap.Machine) bool { return u.Name == m.Name })
+	})
+}
+
+func (s *Status) readInit(ctx context.Context, c client.Client) error {
+	record, err := handover.ReadRecord(ctx, c, s.Namespace)
+	s.Init, s.InitMachine = record.Init, record.Machine
+	if err == nil {
+		_, err = handover.Kubeconfig(ctx, c, s.Namespace)
+	}
+	if err == nil {
+		s.Resources = append(s.Resources, Resource{Kind: "Secret", Name: "kubeconfig", Phase: "stored", Ready: true})
+	} else if !errors.Is(err, handover.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// clean makes all text that a controller or a machine wrote safe to show.
+func (s *Status) clean(known *secrets) {
+	texts := []*string{&s.Phase, &s.LastError, &s.InitMachine, &s.Next}
+	for _, list := range [][]string{s.Problems, s.Unread} {
+		for i := range list {
+			texts = append(texts, &list[i])
+		}
+	}
+	for i := range s.Resources {
+		texts = append(texts, &s.Resources[i].Phase, &s.Resources[i].LastError)
+	}
+	for i := range s.Bastions {
+		texts = append(texts, &s.Bastions[i].Phase, &s.Bastions[i].Host, &s.Bastions[i].Holder)
+	}
+	for _, m := range slices.Concat(s.Machines, s.UnusableMachines) {
+		for i := range m.Addresses {
+			texts = append(texts, &m.Addresses[i].Address)
+		}
+	}
+	for _, list := range [][]Machine{s.Machines, s.UnusableMachines} {
+		for i := range list {
+			texts = append(texts, &list[i].Phase, &list[i].LastError, &list[i].ProviderID, &list[i].Zone)
+		}
+	}
+	for _, text := range texts {
+		known.recognise(*text)
+	}
+	for _, text := range texts {
+		*text = printable.Line(known.hide(*text))
+	}
+}
