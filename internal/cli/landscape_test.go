@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,10 +20,13 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/test/rig/landscape"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
+	"github.com/gardenboot/gardenboot/test/rig/rbactest"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
@@ -51,12 +55,14 @@ func program(set tools.Set, name string) string {
 
 var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Ordered, func() {
 	var (
+		land  *landscape.Landscape
 		shoot *landscape.Shoot
 		dir   string
 		name  string
 	)
 	BeforeAll(func(ctx context.Context) {
-		land, err := landscape.Start(ctx, landscape.Options{})
+		var err error
+		land, err = landscape.Start(ctx, landscape.Options{})
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(land.Close)
 		shoot, err = land.NewShoot(ctx, landscape.ShootOptions{Bare: true, HostnameOnly: true})
@@ -164,6 +170,47 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		Expect(finish(inCluster("csr", "approve", "-o", "json"))).To(succeedWith(MatchJSON("[]")))
 		Expect(finish(inCluster("node", "targets"))).To(succeedWith(Equal("metal-1 metal://1 " + ip + "\n")))
 	}, SpecTimeout(5*time.Minute))
+
+	It("diagnoses a failed init, and after an export needs no bootstrap cluster", func(ctx context.Context) {
+		direct, err := land.NewShoot(ctx, landscape.ShootOptions{Bare: true, ExternalIP: true})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(direct.WriteManifests(dir+"/direct", 1)).To(Succeed())
+		run := func(args ...string) outcome {
+			return finish(start(os.Args[0], append(args, "-k", direct.Kubeconfig, "-d", dir+"/direct", "--no-bastion")...))
+		}
+		Expect(run("up", "--before-init", "mkdir -p /var/lib/gardenadm && touch "+landscape.FailInit)).To(failWith(1, "gardenboot diagnose"))
+		Expect(run("diagnose", dir+"/report.tar.gz")).To(succeedWith(And(
+			MatchRegexp(`^Likely cause: Init has failed .*failing, because `+landscape.FailInit), MatchRegexp(`Could not get:\n.*cloud-init`))))
+
+		By("diagnosing with the documented rights alone")
+		rights, err := rbactest.Read(direct, "../../examples/rbac/bootstrap.yaml", "../../examples/rbac/handover.yaml", "../../examples/rbac/diagnose.yaml")
+		Expect(err).NotTo(HaveOccurred())
+		account, err := rbactest.Apply(ctx, direct, rights)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(diagnose.Archive(ctx, io.Discard, diagnose.Options{Bootstrap: bootstrap.Config{Client: account.Client}, Namespace: direct.Namespace})).
+			To(HaveField("Cause", ContainSubstring(landscape.FailInit)))
+		Expect(account.Denied()).To(BeEmpty())
+
+		By("exporting")
+		Expect(run("up", "--retry-init", "--before-init", "rm "+landscape.FailInit)).To(succeed())
+		saved := dir + "/saved"
+		Expect(run("export", saved)).To(succeed())
+		gone := writeFile(dir+"/gone.conf", `{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: "https://127.0.0.1:1"}}]}`)
+		alone := func(command string, args ...string) *gexec.Session {
+			return start(os.Args[0], append([]string{command, "-k", gone, "--inventory", saved + "/inventory.yaml", "--ssh-key", saved + "/ssh-key"}, args...)...)
+		}
+		Expect(finish(alone("ssh", "--", "id -un"))).To(succeedWith(Equal("gardener\n")))
+		forward := alone("forward", "--kubeconfig-output", dir+"/saved.conf")
+		Eventually(forward.Err).Should(gbytes.Say("Forwarding"))
+		Expect(finish(start(program(tools.Kubernetes, "kubectl"), "--kubeconfig", dir+"/saved.conf", "--cache-dir", dir+"/cache", "get", "--raw", "/readyz"))).To(succeedWith(Equal("ok")))
+		Expect(finish(forward.Interrupt())).To(succeed())
+
+		By("refusing another host key")
+		machines, err := os.ReadFile(saved + "/inventory.yaml")
+		Expect(err).NotTo(HaveOccurred())
+		writeFile(saved+"/inventory.yaml", regexp.MustCompile(`hostKey: \S+\s+\S+\n`).ReplaceAllString(string(machines), "hostKey: "+string(ssh.MarshalAuthorizedKey(direct.Signer.PublicKey()))))
+		Expect(finish(alone("exec", "--timeout", "2s", "--", "true"))).To(failWith(255, "host key mismatch"))
+	})
 
 	It("removes the Bastion that ssh-config kept", func(ctx context.Context) {
 		Expect(bastion.List(ctx, shoot.Client, shoot.Namespace)).To(HaveLen(1))

@@ -317,7 +317,7 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 			for range 2 {
 				Expect(run(ctx, "export", dir+"/saved")).To(succeedWith(ContainSubstring("gardenboot ssh " + env.Machines()[0].Name + " --inventory")))
 			}
-			Expect(os.Stat(dir + "/saved")).To(HaveField("Mode().Perm()", os.FileMode(0o700)))
+			Expect(os.Stat(dir + "/saved")).To(HaveField("Mode()", os.ModeDir|0o700))
 			for _, name := range []string{"inventory.yaml", "known_hosts", "ssh-key", "kubeconfig"} {
 				Expect(os.Stat(dir + "/saved/" + name)).To(HaveField("Mode()", os.FileMode(0o600)))
 			}

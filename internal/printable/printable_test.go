@@ -29,3 +29,7 @@ var _ = DescribeTable("Word",
 	Entry("escapes what a terminal would obey", "a\x1b[2J\u202e", `"a\x1b[2J\u202e"`),
 	Entry("cuts a long name", strings.Repeat("a", 300), `"`+strings.Repeat("a", 253)+`"`),
 )
+
+var _ = It("Text keeps lines and tabs, and drops colours", func() {
+	Expect(printable.Text("\x1b[1;31ma\x1b[0m\tb\r\nc\rd\x1b[2J\u009b\u202e\n")).To(Equal("a\tb\nc�d�[2J��\n"))
+})
