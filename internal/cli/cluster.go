@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"regexp"
+	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/spf13/cobra"
@@ -44,18 +47,37 @@ func newClient(config *rest.Config) (client.Client, error) {
 	return client.NewWithWatch(config, client.Options{Scheme: scheme})
 }
 
-func (t *tool) bootstrapConfig() (*rest.Config, error) {
+func (t *tool) bootstrapConfig(ctx context.Context) (*rest.Config, error) {
 	config, err := loadKubeconfig(t.cluster.kubeconfig, t.cluster.context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("found no kubeconfig for the bootstrap cluster: set --kubeconfig or $KUBECONFIG")
 	} else if err != nil {
 		return nil, fmt.Errorf("read the bootstrap cluster's kubeconfig: %w", err)
 	}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return boundedDiscovery{ctx, next} })
 	return config, nil
 }
 
-func (t *tool) bootstrapClient() (client.Client, error) {
-	config, err := t.bootstrapConfig()
+// boundedDiscovery gives a context to the requests by which a client learns the
+// server's kinds. They have none, so a silent server would outlast Ctrl-C.
+type boundedDiscovery struct {
+	ctx  context.Context
+	next http.RoundTripper
+}
+
+func (b boundedDiscovery) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Context().Done() == nil && discoveryPath.MatchString(r.URL.Path) {
+		ctx, cancel := context.WithTimeout(b.ctx, 10*time.Second)
+		context.AfterFunc(ctx, cancel) // the body is read after we return
+		r = r.WithContext(ctx)
+	}
+	return b.next.RoundTrip(r)
+}
+
+var discoveryPath = regexp.MustCompile(`/(api(/v1)?|apis(/[^/]+){0,2})$`)
+
+func (t *tool) bootstrapClient(ctx context.Context) (client.Client, error) {
+	config, err := t.bootstrapConfig(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +91,7 @@ func (t *tool) needsCluster() bool {
 
 // locate returns the bootstrap cluster and the namespace in it.
 func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
-	c, err := t.bootstrapClient()
+	c, err := t.bootstrapClient(ctx)
 	switch {
 	case err != nil:
 		return nil, "", err

@@ -45,7 +45,7 @@ func (t *tool) diagnose(ctx context.Context, file string, timeout time.Duration)
 		if err != nil {
 			return err
 		}
-		config, err := t.bootstrapConfig()
+		config, err := t.bootstrapConfig(ctx)
 		if err != nil {
 			return err
 		}

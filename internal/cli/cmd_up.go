@@ -95,7 +95,7 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 	if err != nil {
 		return err
 	}
-	cluster, err := t.bootstrapConfig()
+	cluster, err := t.bootstrapConfig(ctx)
 	if err != nil {
 		return err
 	}
