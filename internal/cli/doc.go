@@ -12,7 +12,7 @@
 //	cluster.go        finding the bootstrap cluster and its Worker
 //	directory.go      reading --config-dir
 //	login.go          the flags for keys and the Bastion; publicip.go finds its ingress
-//	session.go        logging in to one machine or to all, and cleaning up
+//	session.go        logging in to one machine, to all or to those that answer
 //	target.go         reaching the new cluster's API server
 //	output.go         results on standard output
 //	progress.go       progress and logs on standard error

@@ -197,6 +197,21 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 		Expect(run(ctx, "inventory", file)).To(succeedWith(HaveSuffix("   b\n")))
 	})
 
+	It("ends at once when it is interrupted while the API server is silent", suite.RealClock, func(ctx context.Context) {
+		ctx, interrupt := context.WithCancel(ctx)
+		silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			interrupt()
+			<-r.Context().Done()
+		}))
+		DeferCleanup(silent.Close)
+		DeferCleanup(silent.CloseClientConnections)
+		kubeconfig := writeFile(dir+"/silent", `{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: "`+silent.URL+`"}}]}`)
+		stderr := gbytes.NewBuffer()
+		t := &tool{stdout: io.Discard, stderr: stderr, newClient: newClient}
+		Expect(t.execute(ctx, []string{"up", "-k", kubeconfig, "-d", manifests, "--no-bastion"})).To(Equal(130))
+		Expect(string(stderr.Contents())).To(And(ContainSubstring(silent.URL), Not(ContainSubstring("allow-managed"))))
+	}, SpecTimeout(time.Minute))
+
 	It("prints its version", func(ctx context.Context) {
 		Expect(run(ctx, "--version")).To(succeedWith(MatchRegexp(`^gardenboot version \S+\n$`)))
 	})
