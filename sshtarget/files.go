@@ -20,11 +20,15 @@ type UploadOptions struct {
 	// Progress, if set, is told the bytes sent so far, one call at a time. The
 	// total is -1 unless the source is a regular file or has a Len method.
 	Progress func(done, total int64)
+	// NoFlush returns without waiting for the machine's disk. That is quicker, and a
+	// power cut soon after can undo the write or leave the file empty.
+	NoFlush bool
 }
 
 // WriteFile replaces the file at path with the contents of r and makes any
-// missing parents. Readers on the machine see the old file or the new one,
-// never a part. After [ErrConnectionLost] or the end of ctx it may be either;
+// missing parents, with mode 0755. Readers on the machine see the old file or the
+// new one, never a part, and on success the new one is on the disk. After
+// [ErrConnectionLost], the end of ctx or a failure of that disk it may be either;
 // after any other error it is the old one. WriteFile is safe to repeat, and does
 // not close r.
 //

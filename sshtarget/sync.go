@@ -35,6 +35,9 @@ type SyncOptions struct {
 	OnChange func(Change)
 	// Progress, if set, is told the bytes of files sent so far, one call at a time.
 	Progress func(done, total int64)
+	// NoFlush returns without waiting for the machine's disk. That is quicker, and a
+	// power cut soon after can undo the changes or leave files empty.
+	NoFlush bool
 }
 
 // SyncReport counts files and symbolic links, not directories.
@@ -69,6 +72,7 @@ const (
 // of src. It sends only what differs in content, mode or owner; times are neither
 // compared nor kept. Each file appears whole, and none before all have arrived.
 // Sync is safe to repeat, and its memory does not grow with the size of files.
+// When it returns, its changes are on the machine's disk.
 //
 // Missing directories are made, and existing ones are left as they are unless
 // Delete is set. No symbolic link below dir is followed, and one in src that
@@ -77,7 +81,7 @@ const (
 func (c *Conn) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (SyncReport, error) {
 	options := transfer.SyncOptions{
 		Mode: o.Mode, DirMode: o.DirMode, PreserveMode: o.PreserveMode, Owner: o.Owner, Group: o.Group,
-		Delete: o.Delete, Filter: o.Filter, DryRun: o.DryRun, Progress: o.Progress,
+		Delete: o.Delete, Filter: o.Filter, DryRun: o.DryRun, Progress: o.Progress, NoFlush: o.NoFlush,
 	}
 	if o.OnChange != nil {
 		options.OnChange = func(c transfer.Change) { o.OnChange(Change{Kind: ChangeKind(c.Kind), Path: c.Path, Mode: c.Mode}) }

@@ -153,7 +153,7 @@ func Ready() Call { return call("ready") }
 // Replaceable fails if path is a directory or a special file.
 func Replaceable(path string) Call { return call("replaceable", path) }
 
-// Parents makes dir and its parents.
+// Parents makes dir and its parents, with mode 0755.
 func Parents(dir string) Call { return call("parents", dir) }
 
 // Mkdir makes directories, which must be given parents first.
@@ -183,6 +183,16 @@ func Sweep(abandoned, dirs []string) []Call {
 
 // Stage makes this script's stage in each of dirs. They go when the script ends.
 func Stage(dirs ...string) []Call { return batches(call("stage"), dirs) }
+
+// Unstage removes this script's stages before it ends.
+func Unstage() Call { return call("unstage") }
+
+// Flush returns when paths, and what [Parents] has made, are on the disk.
+func Flush(paths ...string) Call { return call("flush", paths...) }
+
+// FlushFileSystems flushes the file systems that hold dirs, which for many files
+// is far quicker than [Flush].
+func FlushFileSystems(dirs []string) []Call { return batches(call("flushfs"), dirs) }
 
 // Join makes [Put] write to the stages of another script.
 func Join(stage string) Call { return call("join", stage) }

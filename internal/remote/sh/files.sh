@@ -3,7 +3,9 @@
 # however it ends; those of a killed script go when the next one sweeps.
 
 export LC_ALL=C
+umask 022
 _c=:
+_z=
 _k=0
 trap 'eval "$_c"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
@@ -89,8 +91,8 @@ targets() {
 # ready: an empty reply, which tells that all before it is done.
 ready() { printf '\000'; }
 
-# parents DIR
-parents() { [ -d "$1" ] || mkdir -p "$1"; }
+# parents DIR: if it makes any, flush must cover more than the paths it is given.
+parents() { [ -d "$1" ] || { _z=-f && mkdir -p "$1"; }; }
 
 # directories MODE DIR...: parents first. Another writer may be making them too.
 directories() { mkdir -p -m "$@"; }
@@ -125,6 +127,26 @@ stage() {
 	done
 	_c="$_c; rm -rf $_w"
 	eval "mkdir $_w"
+}
+
+# unstage: removes the stages now, so that a flush covers that too.
+unstage() { eval "$_c" && _c=:; }
+
+# flush PATH...: puts these on the disk, or everything if one cannot be flushed alone.
+flush() {
+	_e=$(sync $_z "$@" 2>&1) && return
+	case $_e in *denied | *argument | *directory) sync ;; *) fail "$_e" ;; esac
+}
+
+# flushfs DIR...: flushes each file system that holds one of them, once.
+flushfs() {
+	_z=-f _v=
+	_w=$(stat -c %d "$@") || return
+	for _d in $_w; do
+		case $_v in *" $_d "*) ;; *) flush "$1" ;; esac
+		_v="$_v $_d "
+		shift
+	done
 }
 
 # join STAGE: put writes into the stages of another script.

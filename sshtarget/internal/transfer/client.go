@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,6 +37,25 @@ func (c Client) PathError(op, path string, err error) error {
 type writer struct {
 	*shell.FileScript
 	stage string
+}
+
+// finish makes the last calls and ends the script. A script whose input is cut
+// short exits with 0 too, so only a reply proves that it has made them.
+func (w *writer) finish(calls ...remote.Call) error {
+	if err := w.Send(append(calls, remote.Ready())...); err != nil {
+		return err
+	}
+	if err := w.Finish(); err != nil {
+		return err
+	}
+	_, err := w.Reply()
+	return err
+}
+
+// flushed surrounds the calls that rename files into place with two flushes.
+// Without the first, a power cut could leave a new name with no content.
+func flushed(publish, flushContent, flushNames []remote.Call) []remote.Call {
+	return slices.Concat(flushContent, publish, []remote.Call{remote.Unstage()}, flushNames)
 }
 
 // withWriter starts a script with the opening calls in a new session, and leaves

@@ -15,6 +15,7 @@ type SyncOptions struct {
 	Mode, DirMode                fs.FileMode
 	Owner, Group                 string
 	PreserveMode, Delete, DryRun bool
+	NoFlush                      bool
 	Filter                       func(path string, d fs.DirEntry) bool
 	OnChange                     func(Change)
 	Progress                     func(done, total int64)

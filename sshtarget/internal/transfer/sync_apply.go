@@ -56,10 +56,22 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	for _, dir := range dirs {
 		calls = append(calls, r.publishDir(dir, byDir[dir])...)
 	}
-	if err := w.Send(append(calls, removeCalls(p.surplus)...)...); err != nil {
-		return 0, err
+	calls = append(calls, removeCalls(p.surplus)...)
+	if !r.options.NoFlush {
+		calls = flushed(calls, remote.FlushFileSystems(dirs), remote.FlushFileSystems(p.dirsToFlush()))
 	}
-	return u.queued, w.Finish()
+	return u.queued, w.finish(calls...)
+}
+
+// dirsToFlush returns directories on every file system that the plan changes.
+func (p *syncPlan) dirsToFlush() []string {
+	dirs := []string{remote.Root} // for deletions, which stay on its file system
+	for _, file := range p.files {
+		dirs = append(dirs, remote.Below(path.Dir(file.path)))
+	}
+	dirs = append(dirs, pathsOf(slices.Concat(p.newDirs, p.changedDirs))...)
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
 }
 
 // dirsToSweep returns the directories that exist on the machine.

@@ -160,7 +160,7 @@ func (u *uploader) runExtra() {
 			return
 		}
 	}
-	if err := script.Finish(); err != nil {
+	if err := (&writer{FileScript: script}).finish(); err != nil {
 		u.fail(err)
 	}
 }

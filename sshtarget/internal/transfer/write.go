@@ -16,6 +16,7 @@ type WriteOptions struct {
 	Mode         fs.FileMode
 	Owner, Group string
 	Progress     func(done, total int64)
+	NoFlush      bool
 }
 
 // Write is sshtarget.Conn.Upload.
@@ -42,10 +43,11 @@ func (c Client) Write(ctx context.Context, target string, r io.Reader, o WriteOp
 			return err
 		}
 		names := []string{"./" + name}
-		if err := w.Send(remote.Publish(dir, names, owner, map[fs.FileMode][]string{o.Mode: names})...); err != nil {
-			return err
+		calls := remote.Publish(dir, names, owner, map[fs.FileMode][]string{o.Mode: names})
+		if !o.NoFlush {
+			calls = flushed(calls, []remote.Call{remote.Flush(dir + w.stage + "/" + name)}, []remote.Call{remote.Flush(dir+name, dir)})
 		}
-		return w.Finish()
+		return w.finish(calls...)
 	})
 }
 
