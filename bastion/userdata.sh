@@ -17,6 +17,9 @@ if command -v restorecon >/dev/null; then
 	restorecon -R "$home/.ssh" || true
 fi
 
+# Some images leave sshd off, and it must come back after a reboot.
+systemctl enable sshd || systemctl enable ssh || true
+
 # The host key comes last. A client that sees it can log in at once, and so
 # never makes the failed attempts that get its address blocked.
 if [ -n "$host_key" ]; then
@@ -26,6 +29,7 @@ if [ -n "$host_key" ]; then
 	chmod 644 "$file.pub.new"
 	mv -f "$file.pub.new" "$file.pub"
 	printf '%s' "$host_key" >"$file.new"
+	sync
 	mv -f "$file.new" "$file"
 	if command -v restorecon >/dev/null; then
 		restorecon "$file" "$file.pub" || true
@@ -36,4 +40,6 @@ if [ -n "$host_key" ]; then
 	fi
 fi
 
+# cloud-init runs this once, so what a power cut loses would stay lost.
+sync
 systemctl restart sshd || systemctl restart ssh || service sshd restart || service ssh restart

@@ -18,6 +18,12 @@ echo "$user ALL=(ALL) NOPASSWD:ALL" >/etc/sudoers.d/gardenboot.new
 chmod 440 /etc/sudoers.d/gardenboot.new
 mv -f /etc/sudoers.d/gardenboot.new /etc/sudoers.d/gardenboot
 
+# Some images leave sshd off, and it must come back after a reboot.
+systemctl enable sshd || systemctl enable ssh || true
+
+# cloud-init runs this once, so what a power cut loses would stay lost.
+sync
+
 # Some clouds run this script at every boot.
 mkdir -p "$home/.ssh"
 for key; do
@@ -28,6 +34,5 @@ if command -v restorecon >/dev/null; then
 	restorecon -R "$home/.ssh" || true
 fi
 
-# Some images leave sshd off, and it must come back after a reboot.
-systemctl enable sshd || systemctl enable ssh || true
+sync
 systemctl start sshd || systemctl start ssh || service sshd start || service ssh start
