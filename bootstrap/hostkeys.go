@@ -89,7 +89,7 @@ func (s *keyStore) Check(_ context.Context, target, _ string, key ssh.PublicKey)
 	if known == nil || bytes.Equal(known.Marshal(), key.Marshal()) {
 		return err
 	}
-	return fmt.Errorf("%w: the server shows %s %s, but %s %s is remembered; if you know why it changed, forget the old key and run again: %s",
+	return fmt.Errorf("%w: the server shows %s %s, but %s %s is remembered (cloud-init replaces the keys during the first boot, maybe after our first login); if you know why it changed, forget the old key and run again: %s",
 		sshtarget.ErrHostKeyMismatch, key.Type(), ssh.FingerprintSHA256(key), known.Type(), ssh.FingerprintSHA256(known), s.forgetCommand(target))
 }
 

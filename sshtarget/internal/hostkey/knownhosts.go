@@ -87,7 +87,7 @@ func (k KnownHosts) verify(target string, key ssh.PublicKey) (isNew bool, err er
 	case certErr == nil, containsKey(known.keys, Plain(key)):
 		return false, nil
 	case len(known.keys) > 0:
-		return false, fmt.Errorf("%w: the server shows %s, but %s:%d has %s; if the machine was replaced, forget the old key: ssh-keygen -R %q -f %q",
+		return false, fmt.Errorf("%w: the server shows %s, but %s:%d has %s; if the machine was replaced, or cloud-init replaced its keys after a login early in its first boot, forget the old key: ssh-keygen -R %q -f %q",
 			ErrMismatch, Fingerprints(key), known.file, known.line, Fingerprints(known.keys...), address.KnownHostsName(target), known.file)
 	case isCert && containsKey(known.authorities, cert.SignatureKey):
 		return false, fmt.Errorf("%w: %w", ErrMismatch, certErr)
