@@ -66,7 +66,8 @@ func (c *Conn) Shell(script string) *Cmd {
 // When ctx ends, the command's process group gets INT and, after Grace, KILL.
 // Run then returns the context's error within a second more, and says so if it
 // could not confirm the end. Processes of another user, such as those of a sudo
-// inside the command, are out of reach unless the command runs on [Conn.Sudo].
+// inside the command, are out of reach unless the command runs on [Conn.Sudo];
+// the error says when some are left.
 //
 // After [ErrConnectionLost] the outcome is unknown and the command may still be
 // running; it is never run again. See [Cmd.Detach] for one that must outlive the

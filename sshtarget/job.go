@@ -23,7 +23,8 @@ import (
 // another Job of its name.
 type Job struct {
 	// Stdout and Stderr receive the output during [Job.Wait]; nil discards it.
-	// Each is in order, but the order between the two is not kept.
+	// Each is in order, but the order between the two is not kept. After a
+	// cancellation, one Write may still be under way, which Offset does not count.
 	Stdout, Stderr io.Writer
 	// Offset is where Wait goes on from, and Wait advances it by what the writers
 	// took. Zero means the beginning. Store it to go on in another process.
@@ -49,7 +50,7 @@ const (
 	JobMissing JobState = "missing" // never started, or removed
 	JobRunning JobState = "running"
 	JobExited  JobState = "exited"
-	JobLost    JobState = "lost" // ended without an exit code: killed, or the machine restarted
+	JobLost    JobState = "lost" // ended without an exit code: killed, or interrupted by a shutdown
 )
 
 // JobStatus is what a machine knows about a [Job].
@@ -63,7 +64,11 @@ type JobStatus struct {
 
 // Detach starts the command as the job of that name and returns at once. If the
 // name has been used, by anyone and for any command, nothing is started and the
-// job is that one; so Detach is safe to repeat, after any error too.
+// job is that one; so Detach is safe to repeat, after any error too. The job's
+// start is on the disk before it runs, and its end before that is reported.
+//
+// Where logind kills a user's processes at logout, only a job of root can outlive
+// the login, and Detach refuses any other.
 //
 // A name has up to 100 letters, digits, dots, dashes and underscores, and does
 // not start with a dot. The job takes over Stdout, Stderr, Signals and Grace;
@@ -110,7 +115,8 @@ func (j *Job) Wait(ctx context.Context) error {
 }
 
 // Stop sends INT to the job's process group and, after Grace, KILL, which leaves
-// the job [JobLost]. It does nothing to a job that is not running.
+// the job [JobLost]. It does nothing to a job that is not running, and fails if
+// processes of another user are left.
 func (j *Job) Stop(ctx context.Context) error {
 	return j.do("stop", func(job shell.Job) error { return job.Stop(ctx) })
 }

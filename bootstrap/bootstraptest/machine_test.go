@@ -101,6 +101,13 @@ var _ = Describe("A Machine", func() {
 		Expect(job.Wait(ctx)).To(MatchError(sshtarget.ErrJobLost))
 	})
 
+	It("reboots when its client asks, and lets it in again", func(ctx SpecContext) {
+		job, err := host.Command("wait").Detach(ctx, "wait")
+		Expect(err).NotTo(HaveOccurred())
+		Expect(host.Reboot(ctx)).To(Succeed())
+		Expect(job.Status(ctx)).To(Equal(sshtarget.JobStatus{State: sshtarget.JobLost}))
+	})
+
 	It("refuses connections while it is down", func(ctx SpecContext) {
 		up := machine.Down()
 		Expect(host.WriteFile(ctx, "a", strings.NewReader(""), 0o600)).To(MatchError(ContainSubstring("Connection refused")))

@@ -84,6 +84,15 @@ func Stop(group int, grace time.Duration) Call {
 	return call("stop", strconv.Itoa(group), fmt.Sprint(int64((grace+StopTick-1)/StopTick)))
 }
 
+// ExitOtherUser is the exit code of a [Stop] that has left processes of another user.
+const ExitOtherUser = 77
+
+// BootID prints the ID that the kernel chose for this boot.
+func BootID() Call { return call("boot") }
+
+// Reboot replies as [BootID] does, and reboots the machine if that is still bootID.
+func Reboot(bootID string) Call { return call("boot", bootID) }
+
 // LocateSFTP looks for the program sftp-server, and fails with that name if there is none.
 func LocateSFTP() Call { return call("locate") }
 
@@ -107,7 +116,11 @@ func JobStatus() Call { return call("status") }
 // RemoveJob deletes the job unless it is running, and replies as [JobStatus] would have.
 func RemoveJob() Call { return call("remove") }
 
-// FollowJob prints the job's two streams from these offsets until it has ended.
+// ExitUnfinished is the exit code of a [FollowJob] whose input ended before the job.
+const ExitUnfinished = 75
+
+// FollowJob prints the job's two streams from these offsets until the job or the
+// script's input has ended.
 func FollowJob(stdout, stderr int64) Call {
 	return call("follow", fmt.Sprint(stdout), fmt.Sprint(stderr))
 }

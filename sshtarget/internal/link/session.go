@@ -54,6 +54,9 @@ func (c *Conn) Session(ctx context.Context) (*Session, error) {
 // RoundTrip estimates the link's latency. It is zero before the first session.
 func (l *Link) RoundTrip() time.Duration { return time.Duration(l.sessions.fastest.Load()) }
 
+// SessionWanted reports whether anyone queues for a session.
+func (l *Link) SessionWanted() bool { return l.sessions.waiting.Load() > 0 }
+
 // Spare returns the session that is kept for signals, always the same one. It is
 // nil if the server allows only one session.
 func (l *Link) Spare(ctx context.Context) (*Session, error) {

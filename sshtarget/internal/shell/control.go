@@ -46,7 +46,10 @@ func (m Machine) sendControl(l *link.Link, call remote.Call) error {
 		err = control.run(command)
 	}
 	if errors.Is(err, errNoControl) {
-		return m.runOnExtraLink(l, command)
+		err = m.runOnExtraLink(l, command)
+	}
+	if exitCode(err) == remote.ExitOtherUser {
+		return errors.New("it has started processes of another user, as sudo does, which only a command on Conn.Sudo can stop")
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 )
 
 // ErrJobLost is sshtarget.ErrJobLost.
-var ErrJobLost = errors.New("it ended without an exit code: it was killed, or the machine has restarted")
+var ErrJobLost = errors.New("it ended without an exit code: it was killed, or interrupted by a shutdown or restart of the machine")
 
 // Job is a named command that runs without a session. See sshtarget.Job, whose
 // methods state the contracts of those here.
@@ -32,9 +33,7 @@ type Offset struct{ Stdout, Stderr int64 }
 // Start starts the job unless it exists.
 func (j Job) Start(ctx context.Context) error {
 	var reply tail
-	// The reply comes from the job's supervisor, after the script has exited, so
-	// WaitDelay must not cut it off.
-	p := j.Machine.newProcess(Command{Dir: j.Command.Dir, Env: j.Command.Env, Stdout: &reply, WaitDelay: time.Hour})
+	p := j.Machine.newProcess(Command{Dir: j.Command.Dir, Env: j.Command.Env, Stdout: &reply})
 	err := p.run(ctx, remote.Jobs, remote.SelectJob(j.Name), remote.Detach(j.Command.Argv...))
 	if err == nil && string(reply.bytes()) != remote.Detached {
 		return utilityError(link.LastWords(maskValues(p.stderr.bytes(), j.Command.Env)))
@@ -55,18 +54,23 @@ func (j Job) ask(ctx context.Context, call remote.Call) (remote.Job, error) {
 
 // Wait copies the job's output from offset on, across dropped links, until it ends.
 func (j Job) Wait(ctx context.Context, offset *Offset) error {
+	ctx, end := j.Machine.Begin(ctx)
+	defer end()
 	var stderr tail
 	for {
 		status, err := j.follow(ctx, offset, &stderr)
-		if errors.Is(err, link.ErrConnectionLost) && ctx.Err() == nil {
+		if wasCutOff(err) && ctx.Err() == nil {
 			flow.Status(ctx, fmt.Sprintf("lost the link to %s; job %s goes on", j.Machine.Name(), j.Name))
 			if err := j.Machine.Reconnect(ctx); err != nil {
 				return err
 			}
 			continue
 		}
+		if exit, failed := errors.AsType[*link.ExitError](err); failed { // of a script, not of the job
+			return fmt.Errorf("read its output: exit status %d", exit.Code)
+		}
 		switch {
-		case status.State == remote.JobRunning: // removed and started anew
+		case status.State == remote.JobRunning: // follow gave way, or the job was removed and started anew
 			continue
 		case status.State == remote.JobMissing:
 			return fmt.Errorf("%w: start it with Cmd.Detach, as the same user", fs.ErrNotExist)
@@ -82,7 +86,8 @@ func (j Job) Wait(ctx context.Context, offset *Offset) error {
 // follow copies the output in one session, and then returns the job's status.
 func (j Job) follow(ctx context.Context, offset *Offset, stderr *tail) (remote.Job, error) {
 	p := j.Machine.newProcess(Command{Stdout: j.Command.Stdout, Stderr: j.Command.Stderr, Signals: j.Command.Signals, Grace: remote.StopTick})
-	p.signal = func(ctx context.Context, signal ssh.Signal) {
+	p.cmd.Stdin = untilSessionWanted{p}
+	p.signal = func(_ context.Context, signal ssh.Signal) { // it may need the session that p gives up
 		_ = j.sendControl(ctx, func(group int) remote.Call { return remote.Signal(group, string(signal)) })
 	}
 	err := p.run(ctx, remote.Jobs, remote.SelectJob(j.Name), remote.FollowJob(offset.Stdout, offset.Stderr))
@@ -90,12 +95,30 @@ func (j Job) follow(ctx context.Context, offset *Offset, stderr *tail) (remote.J
 	offset.Stderr += p.errOut.written.Load()
 	_, _ = stderr.Write(p.stderr.bytes())
 
-	if exit, failed := errors.AsType[*link.ExitError](err); failed { // of the script, not the job
-		return remote.Job{}, fmt.Errorf("read its output: exit status %d", exit.Code)
+	if exitCode(err) == remote.ExitUnfinished {
+		return remote.Job{State: remote.JobRunning}, nil
 	} else if err != nil {
 		return remote.Job{}, err
 	}
 	return j.Status(ctx)
+}
+
+// untilSessionWanted is an empty input that ends when others queue for a session.
+// Waits may last for hours, and would otherwise keep out even the Stop that ends them.
+type untilSessionWanted struct{ *process }
+
+func (u untilSessionWanted) Read([]byte) (int, error) {
+	const turn = time.Second
+	for {
+		select {
+		case <-u.Exited:
+			return 0, io.EOF
+		case <-time.After(turn):
+			if u.Link.SessionWanted() {
+				return 0, io.EOF
+			}
+		}
+	}
 }
 
 // Stop ends the job's process group.

@@ -289,3 +289,18 @@ func (p *process) cancel(cause error) error {
 
 // gracePeriod is what the Grace of a Cmd or Job stands for.
 func gracePeriod(grace time.Duration) time.Duration { return max(0, cmp.Or(grace, defaultGrace)) }
+
+// exitCode returns the exit code in err, or 0 if it holds none.
+func exitCode(err error) int {
+	if exit, failed := errors.AsType[*link.ExitError](err); failed {
+		return exit.Code
+	}
+	return 0
+}
+
+// wasCutOff reports whether a script lost its link, or got the HUP or TERM that a
+// shutdown sends to every process.
+func wasCutOff(err error) bool {
+	signal := exitCode(err) - 128
+	return errors.Is(err, link.ErrConnectionLost) || signal == link.SignalNumber(ssh.SIGHUP) || signal == link.SignalNumber(ssh.SIGTERM)
+}

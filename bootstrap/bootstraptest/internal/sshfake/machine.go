@@ -52,6 +52,7 @@ type Machine struct {
 	powerOff context.CancelFunc
 
 	mu        sync.Mutex
+	boots     int
 	processes []*process // all that ever ran, from firstPID on
 	jobs      map[jobKey]*job
 	listeners map[int]*listener
@@ -78,9 +79,21 @@ func (m *Machine) Reboot() {
 	defer up()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.boots++
 	for _, p := range m.processes {
 		p.signal(ssh.SIGKILL)
 	}
+}
+
+func (sh *shell) boot(args []string) error {
+	m := sh.machine
+	m.mu.Lock()
+	id := fmt.Sprint("boot-", m.boots)
+	m.mu.Unlock()
+	if slices.Contains(args, id) {
+		m.Reboot()
+	}
+	return sh.printAndExit(id + "\n")
 }
 
 // PowerOff ends the machine for good. Its Disk stays readable.

@@ -165,6 +165,7 @@ func callsOf(library remote.Library) map[string]call {
 			"background": {2, 2, (*shell).background},
 			"signal":     {2, 2, (*shell).signal},
 			"stop":       {2, 2, (*shell).stop},
+			"boot":       {0, 1, (*shell).boot},
 		},
 		remote.Jobs: {
 			"job":    {1, 1, set(func(sh *shell, args []string) { sh.job = jobKey{sh.user, args[0]} })},
