@@ -15,7 +15,7 @@ export GARDENBOOT_TOOLS := $(TOOLS_DIR)
 export GOLANGCI_LINT_CACHE := $(TOOLS_DIR)/cache/golangci-lint$(CURDIR)
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo demo-shoot landscape test test-upstream soak bench bench-quick lint api check-release tools
+.PHONY: help install demo demo-shoot landscape test test-upstream test-vm soak bench bench-quick lint api check-release tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -49,6 +49,10 @@ test-upstream: ## Test bootstrap/shoot, and the whole job on Gardener's own cont
 	@hack/install-tools.sh kubernetes ssh sudo upstream
 	cd bootstrap/shoot && go test $(TESTFLAGS) ./...
 	cd test/interop && go test $(TESTFLAGS) -tags upstream ./upstream
+
+test-vm: ## Boot, reboot and cut the power of Debian guests under QEMU
+	@hack/install-vm.sh
+	go test -tags vm -count=1 -timeout 2h -v ./test/vm -ginkgo.timeout=2h -ginkgo.v
 
 soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEED=1)
 	@hack/install-tools.sh ssh sudo

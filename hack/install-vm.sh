@@ -42,20 +42,31 @@ network: {config: disabled}
 locale: false
 ssh_genkeytypes: [ed25519]
 END
-  printf '[Match]\nType=ether\n[Network]\nAddress=10.0.2.15/24\nLinkLocalAddressing=no\n' >etc/systemd/network/test.network
-  echo '/dev/vda / ext4 defaults 0 1' >etc/fstab
+  # The first interface leads to the test, and the second to the other guest.
+  local number=0 address
+  for address in 10.0.2.15 192.0.2.1 192.0.2.2; do
+    printf '[Match]\nMACAddress=52:54:00:00:00:0%s\n[Network]\nAddress=%s/24\nLinkLocalAddressing=no\n' \
+      $number $address >etc/systemd/network/test-$number.network
+    number=$((number + 1))
+  done
   echo guest >etc/hostname
   printf '127.0.0.1 localhost guest bastion machine\n' >etc/hosts
   : >etc/resolv.conf
   : >etc/machine-id
   rm -f etc/ssh/ssh_host_*
+  # Emulated, each program that a boot starts costs a noticeable time.
+  find lib/systemd/system-generators -type f ! -name 'cloud-init*' -delete
+  touch etc/.updated var/.updated
   # As on some clouds' images, sshd is off until the user data turns it on.
   chroot . sh -ec 'systemctl --quiet enable systemd-networkd
     mkdir -p /etc/systemd/system-preset
     echo "disable ssh.*" >/etc/systemd/system-preset/10-test.preset
     systemctl --quiet disable ssh
     systemctl --quiet mask systemd-timesyncd.service systemd-networkd-wait-online.service e2scrub_reap.service \
-      apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer e2scrub_all.timer'
+      apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer e2scrub_all.timer \
+      getty.target modprobe@.service dev-hugepages.mount dev-mqueue.mount sys-kernel-debug.mount sys-kernel-tracing.mount \
+      sys-kernel-config.mount sys-fs-fuse-connections.mount systemd-binfmt.service systemd-pstore.service systemd-modules-load.service \
+      systemd-update-utmp.service systemd-update-utmp-runlevel.service systemd-journal-flush.service ldconfig.service'
 }
 
 build_image() {
@@ -63,16 +74,13 @@ build_image() {
   say "building the Debian $suite image in $image, which takes some minutes"
   rm -rf "$image"
   mkdir -p "$image"
-  # What mmdebstrap mounts stays in a mount namespace of its own. A small initrd boots faster.
-  # shellcheck disable=SC2016
-  unshare --mount --propagation private "$programs/usr/bin/mmdebstrap" --quiet --mode=root --variant=minbase --include="$guest_packages" \
-    --aptopt='Acquire::Check-Valid-Until "false"' \
-    --setup-hook='mkdir -p "$1/etc/initramfs-tools/conf.d" && echo MODULES=list >"$1/etc/initramfs-tools/conf.d/test"' \
-    --setup-hook='mkdir -p "$1/usr/share/initramfs-tools/modules.d" && printf "virtio_pci\nvirtio_blk\n" >"$1/usr/share/initramfs-tools/modules.d/test"' \
+  # What mmdebstrap mounts stays in a mount namespace of its own. The kernel has NVMe and
+  # ext4 built in, and so needs no initrd.
+  INITRD=No unshare --mount --propagation private "$programs/usr/bin/mmdebstrap" --quiet --mode=root --variant=minbase \
+    --include="$guest_packages" --aptopt='Acquire::Check-Valid-Until "false"' \
     "$suite" "$root" "$mirror"
   (configure_guest "$root")
   cp "$root"/boot/vmlinuz-* "$image/kernel"
-  cp "$root"/boot/initrd.img-* "$image/initrd"
   "$(find "$programs" -name mke2fs -type f)" -q -t ext4 -d "$root" "$image/root.img" 2G
   rm -rf "$root"
 }
