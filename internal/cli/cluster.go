@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"os"
 	"regexp"
 	"time"
 
@@ -54,24 +57,43 @@ func (t *tool) bootstrapConfig(ctx context.Context) (*rest.Config, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("read the bootstrap cluster's kubeconfig: %w", err)
 	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return boundedDiscovery{ctx, next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{ctx, next} })
 	return config, nil
 }
 
-// boundedDiscovery gives a context to the requests by which a client learns the
-// server's kinds. They have none, so a silent server would outlast Ctrl-C.
-type boundedDiscovery struct {
-	ctx  context.Context
-	next http.RoundTripper
+// impatient is a transport that does not let a broken API server outlast a signal,
+// which ends interrupted. The clean-up then goes on only while the server answers.
+type impatient struct {
+	interrupted context.Context
+	next        http.RoundTripper
 }
 
-func (b boundedDiscovery) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Context().Done() == nil && discoveryPath.MatchString(r.URL.Path) {
-		ctx, cancel := context.WithTimeout(b.ctx, 10*time.Second)
-		context.AfterFunc(ctx, cancel) // the body is read after we return
-		r = r.WithContext(ctx)
+func (i impatient) RoundTrip(r *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(r.Context()) // not deferred: the body is read after we return
+	answered := make(chan struct{})
+	defer close(answered)
+	giveUpAfter := func(limit time.Duration) {
+		select {
+		case <-answered:
+		case <-time.After(limit):
+			cancel(&net.OpError{Op: fmt.Sprint("no answer in ", limit), Err: os.ErrDeadlineExceeded})
+		}
 	}
-	return b.next.RoundTrip(r)
+	defer context.AfterFunc(i.interrupted, func() { giveUpAfter(5 * time.Second) })()
+	// A client learns the server's kinds without any context or limit.
+	if r.Context().Done() == nil && discoveryPath.MatchString(r.URL.Path) {
+		go giveUpAfter(10 * time.Second)
+		defer context.AfterFunc(i.interrupted, func() { cancel(context.Cause(i.interrupted)) })()
+	}
+	response, err := i.next.RoundTrip(r.WithContext(ctx))
+	if err == nil || r.Context().Err() != nil {
+		return response, err
+	}
+	err = cmp.Or(context.Cause(ctx), err)
+	if i.interrupted.Err() != nil {
+		err = errors.New(err.Error()) // without its type, nobody retries it
+	}
+	return nil, err
 }
 
 var discoveryPath = regexp.MustCompile(`/(api(/v1)?|apis(/[^/]+){0,2})$`)

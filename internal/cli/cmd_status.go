@@ -128,6 +128,8 @@ func (t *tool) kubeconfigCommand() *cobra.Command {
 		Long:  `Print the kubeconfig that up has stored. If its server cannot be reached from here, use forward.`,
 		Args:  cobra.NoArgs,
 		RunE: t.inNamespace(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
+			ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+			defer cancel()
 			kubeconfig, err := handover.Kubeconfig(ctx, c, namespace)
 			if err != nil {
 				return err

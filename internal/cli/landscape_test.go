@@ -23,6 +23,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/faultproxy"
 	"github.com/gardenboot/gardenboot/test/rig/landscape"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/shootcluster"
@@ -217,4 +218,22 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		Expect(finish(start(os.Args[0], "down", "-k", shoot.Kubeconfig, "-n", shoot.Namespace))).To(succeed())
 		Expect(shoot.Cloud.Running()).To(Equal(cloud.Counts{Machines: 2}))
 	})
+
+	DescribeTable("gives up its clean-up after SIGTERM, and names the Bastion, if the API server", func(fail func(*faultproxy.Proxy), cause string) {
+		proxy, server := faultproxy.New(nil), strings.Trim(strings.TrimPrefix(shoot.Config.Host, "https://"), "/")
+		DeferCleanup(proxy.Close)
+		address, err := proxy.Listen(server)
+		Expect(err).NotTo(HaveOccurred())
+		kubeconfig, err := os.ReadFile(shoot.Kubeconfig)
+		Expect(err).NotTo(HaveOccurred())
+		forward := begin("forward", "--to", "127.0.0.1:22", "-k", writeFile(dir+"/proxied.conf", strings.ReplaceAll(string(kubeconfig), server, address)))
+		Eventually(forward.Err).Should(gbytes.Say("Forwarding"))
+		fail(proxy)
+		// The library's own limit would end in "context deadline exceeded".
+		Expect(finish(forward.Terminate())).To(And(failWith(130, address), HaveField("Stderr", And(
+			MatchRegexp(cause), ContainSubstring("Bastion"), Not(ContainSubstring("context deadline exceeded"))))))
+		Expect(finish(start(os.Args[0], "down", "-k", shoot.Kubeconfig, "-n", shoot.Namespace))).To(succeed())
+	},
+		Entry("is gone", (*faultproxy.Proxy).Close, "refused|reset|EOF"), Entry("is silent", (*faultproxy.Proxy).Silence, "no answer in 5s"),
+	)
 })

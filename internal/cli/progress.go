@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 	"unicode"
 
@@ -51,25 +51,45 @@ func (t *tool) runFlow(ctx context.Context, g *flow.Graph) error {
 // withStatusLine shows run's status on a terminal, on one line that is gone when
 // run returns. It is for commands whose own output matters more than progress.
 func (t *tool) withStatusLine(ctx context.Context, what string, run func(context.Context) error) error {
+	ctx, erase := t.statusLine(ctx, what)
+	defer erase()
+	return run(ctx)
+}
+
+// statusLine draws the status of the returned context until erase is called.
+func (t *tool) statusLine(ctx context.Context, what string) (_ context.Context, erase func()) {
 	if !t.redraws() {
-		return run(ctx)
+		return ctx, func() {}
 	}
-	var drawn atomic.Bool
-	err := run(flow.WithStatus(ctx, func(status string) {
+	var (
+		mu            sync.Mutex
+		drawn, erased bool
+	)
+	ctx = flow.WithStatus(ctx, func(status string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if erased {
+			return
+		}
 		columns, _, _ := term.GetSize(int(t.stderr.(*os.File).Fd())) // 0 if unknown
 		columns = cmp.Or(columns, 80)
-		if !drawn.Swap(true) {
+		if !drawn {
+			drawn = true
 			// A command's last line may lack its newline. A line of spaces wraps only
 			// then, and so leaves that text standing.
 			fmt.Fprintf(t.stderr, "%*s", columns, "")
 		}
 		line := slices.DeleteFunc([]rune(what+": "+status), func(r rune) bool { return !unicode.IsPrint(r) })
 		fmt.Fprintf(t.stderr, "\r%.*s\x1b[K", columns-1, string(line))
-	}))
-	if drawn.Load() {
-		fmt.Fprint(t.stderr, "\r\x1b[K")
+	})
+	return ctx, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if drawn && !erased {
+			fmt.Fprint(t.stderr, "\r\x1b[K")
+		}
+		erased = true
 	}
-	return err
 }
 
 // aboveProgress returns a writer for whole lines, which stay while progress is

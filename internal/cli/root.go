@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -94,12 +95,13 @@ type failure struct {
 
 // flagAdvice names the flag that cures err. The library can only name its own API.
 func flagAdvice(err error) string {
+	_, unreachable := errors.AsType[net.Error](err)
 	switch {
 	case errors.Is(err, handover.ErrInitFailed):
 		return "To start init again, add --retry-init\n"
 	case errors.Is(err, bootstrap.ErrWorkerDiffers), errors.Is(err, handover.ErrInfrastructureDiffers):
 		return "To change it, add --update\n"
-	case errors.Is(err, bootstrap.ErrManagedCluster):
+	case errors.Is(err, bootstrap.ErrManagedCluster) && !unreachable:
 		return "If this is the right cluster, add --allow-managed\n"
 	case errors.Is(err, bootstrap.ErrNeedsBastion):
 		return "Leave --no-bastion out or, if the internal addresses can be reached from here, add --internal\n"

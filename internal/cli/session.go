@@ -98,7 +98,10 @@ func (t *tool) onChosen(ctx context.Context, f manyFlags, machine string, use fu
 	if f.serial {
 		limit = 1
 	}
+	ctx, erase := t.statusLine(ctx, "Logging in")
+	defer erase()
 	return diagnose.Each(ctx, s.config, limit, func(ctx context.Context, _ bootstrap.Machine, conn *sshtarget.Conn) error {
+		erase()
 		return bounded(ctx, t.asUser(conn))
 	})
 }

@@ -7,12 +7,14 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -26,6 +28,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
@@ -196,6 +199,19 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 		file := writeFile(dir+"/inventory.yaml", "{version: 1, machines: [{name: a, addresses: [{type: Hostname, address: b}, {type: InternalDNS, address: b}]}]}")
 		Expect(run(ctx, "inventory", file)).To(succeedWith(HaveSuffix("   b\n")))
 	})
+
+	DescribeTable("gives up on an API server that is down, and names the cause", func(ctx context.Context, line string) {
+		refused := &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+		env.Client = interceptor.NewClient(env.Client, interceptor.Funcs{
+			Get: func(context.Context, client.WithWatch, client.ObjectKey, client.Object, ...client.GetOption) error {
+				return refused
+			},
+			List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return refused },
+		})
+		began := time.Now()
+		Expect(run(ctx, strings.Fields(line)...)).To(And(failWith(1, "connection refused"), HaveField("Stderr", Not(ContainSubstring("--allow-managed")))))
+		Expect(time.Since(began)).To(BeNumerically("<", time.Minute))
+	}, Entry(nil, "kubeconfig"), Entry(nil, "status"), Entry(nil, "up -d "+manifests))
 
 	It("ends at once when it is interrupted while the API server is silent", suite.RealClock, func(ctx context.Context) {
 		ctx, interrupt := context.WithCancel(ctx)
