@@ -8,12 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/bootstrap/internal/unmanaged"
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
@@ -73,16 +72,7 @@ func (c Config) checkUnmanaged(ctx context.Context) error {
 	if c.AllowManaged {
 		return nil
 	}
-	for _, name := range []string{constants.DeploymentNameGardenlet, constants.DeploymentNameGardenerOperator} {
-		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: constants.GardenNamespace, Name: name}}
-		switch err := await.Get(ctx, c.Client, deployment); {
-		case err == nil:
-			return fmt.Errorf("the cluster runs %s, so Gardener manages it: check the kubeconfig, or %w", await.Name(deployment), ErrManagedCluster)
-		case !await.Absent(err):
-			return fmt.Errorf("check that Gardener does not manage the cluster (%w): %w", ErrManagedCluster, err)
-		}
-	}
-	return nil
+	return unmanaged.Check(ctx, c.Client, ErrManagedCluster)
 }
 
 func (c Config) checkCluster(ctx context.Context) error {

@@ -68,6 +68,9 @@ func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, 
 		current.OwnerReferences = wanted.OwnerReferences
 		return true, nil
 	}
+	if err := extension.CheckUpdate(current, wanted); err != nil && w.config.Update {
+		return false, err
+	}
 	fields, write, err := extension.Changes(current, wanted)
 	if len(fields) == 0 {
 		return write, err

@@ -107,8 +107,9 @@ var _ = Describe("The Worker", suite.FakeClock, func() {
 			worker := theWorker()
 			w.edit(worker, func() { worker.Spec.Pools[0].Minimum = 3 })
 			w.answer(worker, "Migrate", state)
-			w.config.Update = true
 			Expect(names(w.run().connector().Machines())).To(Equal([]string{"m"}))
+			w.config.Update = true
+			Expect(w.run().failure()).To(MatchError(ContainSubstring("it is migrated, and belongs to the cluster")))
 			Expect(w.stored().ResourceVersion).To(Equal(worker.ResourceVersion))
 		},
 		Entry("begun", gardencorev1beta1.LastOperationStateProcessing),

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -19,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
@@ -69,15 +71,34 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 		userData = append(userData, s.loginUserData(signers))
 	}
 	for _, secret := range userData {
-		secret.Data, secret.StringData = secretData(secret), nil
-		for key, value := range secret.Data {
-			secret.Data[key] = bytes.ReplaceAll(value, []byte(keyPlaceholder), authorizedKey(signers[0].PublicKey()))
-		}
-		if err := s.apply(ctx, secret); err != nil {
+		if err := s.applyUserData(ctx, secret, authorizedKey(signers[0].PublicKey())); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// applyUserData does not give an existing Worker's user data another key, except
+// in an update. The key may be a mistake, and would lock us out of the next machine.
+func (s *Steps) applyUserData(ctx context.Context, secret *corev1.Secret, key []byte) error {
+	secret.Data, secret.StringData = secretData(secret), nil
+	for name, value := range secret.Data {
+		secret.Data[name] = bytes.ReplaceAll(value, []byte(keyPlaceholder), key)
+	}
+	hasKey := func(secret *corev1.Secret) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(secret.Data)), func(value []byte) bool { return bytes.Contains(value, key) })
+	}
+	if hasKey(secret) && !s.config.Bootstrap.Update {
+		current := &corev1.Secret{ObjectMeta: s.meta(secret.Name)}
+		err := errors.Join(s.get(ctx, current), s.get(ctx, s.config.Bootstrap.Worker.DeepCopy()))
+		if err == nil && !hasKey(current) {
+			flow.Status(ctx, await.Name(current)+" keeps its SSH key; an update would change it")
+			return nil
+		} else if err != nil && !gone(err) {
+			return err
+		}
+	}
+	return s.apply(ctx, secret)
 }
 
 func usesUserData(worker *extensionsv1alpha1.Worker, name string) bool {

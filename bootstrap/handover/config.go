@@ -87,6 +87,15 @@ type Init struct {
 	// again in each rerun until the command has started. Nil: nothing.
 	Before []Task
 
+	// Checks are made beside the handover's own, all at once, after Before. Any
+	// failure is [ErrCheckFailed], and holds the migration back. Nil: only our own.
+	Checks []Task
+
+	// SkipChecks names checks to leave out, among Checks and these: login, sudo,
+	// first-boot, tunnel, init-program, containerd, machine-name, disk-space,
+	// clock, no-cluster, machines and manifests. Nil: none.
+	SkipChecks []string
+
 	// Binary is a local file that is uploaded as Command's program, ahead of
 	// Before. Empty: the image, the user data or Before brings the program.
 	Binary string
@@ -130,7 +139,7 @@ func (i Init) command() []string {
 	return i.Command
 }
 
-// Task is one of [Init.Before].
+// Task is one of [Init.Before] or [Init.Checks].
 type Task struct {
 	// Name is the task's name in the flow. It is required, and unique there.
 	Name string
@@ -155,6 +164,7 @@ func (c Config) clone() Config {
 		}
 	}
 	c.Init.Before, c.Init.Command, c.Init.Env = slices.Clone(c.Init.Before), slices.Clone(c.Init.Command), slices.Clone(c.Init.Env)
+	c.Init.Checks, c.Init.SkipChecks = slices.Clone(c.Init.Checks), slices.Clone(c.Init.SkipChecks)
 	return c
 }
 

@@ -65,6 +65,7 @@ func ExampleAddTo() {
 	// Wait for machines
 	// Log in to machines
 	// Choose the first machine
+	// Check the login
 	// Deploy DNSRecord
 	// Sync manifests
 	// Download gardenadm

@@ -2,6 +2,7 @@ package handover
 
 import (
 	"fmt"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -111,4 +112,18 @@ func whyReplaced(pool extensionsv1alpha1.WorkerPool, workers []gardencorev1beta1
 		return "has more machines than the Shoot allows it"
 	}
 	return ""
+}
+
+// checkKinds finds, ahead of the check "manifests", that gardenadm would miss an object.
+func checkKinds(manifests fs.FS) error {
+	missing := []string{"Shoot", "Project", "CloudProfile"}
+	err := fs.WalkDir(manifests, ".", func(name string, _ fs.DirEntry, err error) error {
+		text, _ := fs.ReadFile(manifests, name) // a directory has none, and Sync reports what is unreadable
+		missing = slices.DeleteFunc(missing, func(kind string) bool { return regexp.MustCompile(kindPattern + kind + `\b`).Match(text) })
+		return err
+	})
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	return fmt.Errorf("gardenadm init needs a %s, which the manifests lack: add that, or name another init command", strings.Join(missing, " and a "))
 }

@@ -11,7 +11,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -92,16 +91,6 @@ var _ = Describe("With gardenadm's init", func() {
 		w.finish()
 		Expect(w.steps().ShootState(w.ctx)).To(HaveField("Spec.Gardener", ContainElement(And(
 			HaveField("Name", "ssh-keypair"), HaveField("Labels", HaveKeyWithValue("secrets-manager-use-data-for-name", "ssh-keypair"))))))
-	})
-
-	It("all that the machine lacks is named at once, before the migration", func() {
-		w.create(&appsv1.Deployment{ObjectMeta: named("machine-controller-manager"), Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}})
-		w.FailCheck("init-program", "not installed")
-		w.FailCheck("containerd", "no socket")
-		Expect(w.run()).Error().To(MatchError(And(
-			MatchRegexp(`init-program failed on \S+: "not installed"; upload it with Init.Binary`), MatchRegexp(`containerd failed on \S+: "no socket"`))))
-		Expect(stored[extensionsv1alpha1.Worker](w, "root").Status.LastOperation.Type).To(BeEquivalentTo("Create"))
-		Expect(stored[appsv1.Deployment](w, "machine-controller-manager").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
 	})
 
 	It("a local program is uploaded in place of the machine's", func() {

@@ -92,6 +92,11 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 		flow.Status(ctx, "following the init that an earlier run started on "+machine)
 	}
 
+	if due {
+		if err := s.recordStarting(ctx); err != nil {
+			return err
+		}
+	}
 	job, err := s.start(ctx, a, due)
 	if err != nil {
 		return err

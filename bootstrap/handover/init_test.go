@@ -95,7 +95,7 @@ var _ = Describe("Init", func() {
 		Expect(state()).To(Equal(handover.InitFailed))
 
 		w.onInit(succeed)
-		w.config.Manifests, w.config.Init.Retry = fstest.MapFS{"sub/new.yaml": {}, ".git/config": {}}, true
+		w.config.Manifests, w.config.Init.Retry = fstest.MapFS{"sub/new.yaml": {Data: []byte("kind: Shoot\nkind: Project\nkind: CloudProfile")}, ".git/config": {}}, true
 		w.finish()
 		w.finish()
 		Expect(w.inits()).To(HaveLen(2))

@@ -169,6 +169,46 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(account.Denied()).To(BeEmpty())
 	}, NodeTimeout(8*time.Minute))
 
+	It("finds on a real machine what init would miss, and migrates nothing", func(ctx SpecContext) {
+		begin(ctx, 1, landscape.ShootOptions{})
+		c := config()
+		c.Bootstrap.Bastion.KeepOnFailure = true
+		c.Init.Before = []handover.Task{shellTask("Spoil the machine", `set -e
+			printf '\177ELF\0\0\0\0' >/opt/bin/gardenadm
+			rm /usr/bin/ctr /var/lib/gardener-node-agent/machine-name /var/lib/gardenadm/manifests/shoot.yaml
+			mkdir -p /etc/kubernetes && touch /etc/kubernetes/kubelet.conf
+			printf '#!/bin/sh\necho 1000\n' >/usr/local/bin/date
+			printf '#!/bin/sh\necho tmpfs 9000 8000 1024 89%% /\n' >/usr/local/bin/df
+			chmod +x /usr/local/bin/date /usr/local/bin/df`)}
+		Expect(handover.Run(ctx, c)).Error().To(MatchError(And(
+			MatchRegexp(`init-program: ".*gardenadm`), MatchRegexp(`containerd: ".*ctr: `), ContainSubstring("has 1 MiB free"), ContainSubstring("its clock is -"),
+			ContainSubstring("kubelet.conf exists"), ContainSubstring("holds no Shoot"), Not(ContainSubstring("tunnel:")))))
+		vm := chosen(ctx)
+		Expect(vm.Host.ReadFile("/var/lib/gardener-node-agent/machine-name")).To(HavePrefix(shoot.Namespace + "-control-plane-"))
+
+		c.Init.Before = nil
+		for _, fault := range []struct{ script, want string }{
+			{`rm /usr/local/bin/date; echo AllowTcpForwarding no >/etc/ssh/sshd_config.d/1.conf`, `tunnel: .*AllowTcpForwarding`},
+			{`rm /etc/sudoers.d/gardenboot`, `:\n  sudo: .*without a password`},
+			{`echo ForceCommand false >/etc/ssh/sshd_config.d/1.conf`, `:\n  login: `},
+		} {
+			Expect(vm.Host.Run(ctx, fault.script)).Error().NotTo(HaveOccurred())
+			Expect(vm.Host.RestartSSH(ctx)).To(Succeed())
+			Expect(handover.Run(ctx, c)).Error().To(And(MatchError(handover.ErrCheckFailed), MatchError(MatchRegexp(fault.want))))
+		}
+		var worker extensionsv1alpha1.Worker
+		Expect(shoot.Client.Get(ctx, client.ObjectKey{Namespace: shoot.Namespace, Name: shoot.Name}, &worker)).To(Succeed())
+		Expect(worker.Status.LastOperation.Type).NotTo(BeEquivalentTo("Migrate"))
+
+		By("tearing it down with the rights of examples/rbac")
+		rights, err := rbactest.Read(shoot, "../../examples/rbac/bootstrap.yaml", "../../examples/rbac/handover.yaml", "../../examples/rbac/teardown.yaml")
+		Expect(err).NotTo(HaveOccurred())
+		account, err := rbactest.Apply(ctx, shoot, rights)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(handover.Destroy(ctx, account.Client, shoot.Namespace, handover.DestroyOptions{Confirm: func(context.Context, []string) error { return nil }})).To(Succeed())
+		Expect(shoot.Cloud.Running()).To(BeZero())
+	}, NodeTimeout(8*time.Minute))
+
 	It("reports a failed init in every rerun, keeps the old kubeconfig, and tries again when told to", func(ctx SpecContext) {
 		begin(ctx, 1, landscape.ShootOptions{})
 		Expect(os.WriteFile(job.Output, []byte("old"), 0o644)).To(Succeed())

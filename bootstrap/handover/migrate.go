@@ -25,17 +25,7 @@ import (
 // status.terminatingReplicas. Without such a Deployment it does nothing.
 func (s *Steps) ScaleDown(ctx context.Context) error {
 	key := &appsv1.Deployment{ObjectMeta: s.meta(constants.DeploymentNameMachineControllerManager)}
-	request, cancel := s.bounded(ctx)
-	defer cancel()
-	switch err := await.Retry(request, func(ctx context.Context) error {
-		deployment := key.DeepCopy()
-		if err := await.Get(ctx, s.client, deployment); err != nil || ptr.Deref(deployment.Spec.Replicas, 1) == 0 {
-			return err
-		}
-		// A right to patch the Deployment itself would also let us change its image.
-		toZero := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))
-		return await.Explain("patch the scale of", key, s.client.SubResource("scale").Patch(ctx, deployment, toZero))
-	}); {
+	switch err := s.scale(ctx, key, 0); {
 	case await.Absent(err):
 		flow.Status(ctx, "there is no "+await.Name(key))
 		return nil
@@ -61,10 +51,25 @@ func (s *Steps) ScaleDown(ctx context.Context) error {
 	})
 }
 
+// scale changes only whether the Deployment runs at all.
+func (s *Steps) scale(ctx context.Context, key *appsv1.Deployment, replicas int32) error {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	return await.Retry(ctx, func(ctx context.Context) error {
+		deployment := key.DeepCopy()
+		if err := await.Get(ctx, s.client, deployment); err != nil || min(ptr.Deref(deployment.Spec.Replicas, 1), 1) == replicas {
+			return err
+		}
+		// A right to patch the Deployment itself would also let us change its image.
+		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas))
+		return await.Explain("patch the scale of", key, s.client.SubResource("scale").Patch(ctx, deployment, patch))
+	})
+}
+
 // Migrate makes the extensions let go of every Infrastructure, Worker and
 // DNSRecord in the namespace, whoever deployed it, and waits for that. The
-// objects and what they made stay, but the bootstrap cluster can no longer
-// change or delete any of it. What is migrated already is not written.
+// objects and what they made stay, but the bootstrap cluster no longer
+// changes any of it; only [Destroy] takes it back. What is migrated already is not written.
 func (s *Steps) Migrate(ctx context.Context) error {
 	request, cancel := s.bounded(ctx)
 	defer cancel()

@@ -23,9 +23,12 @@ const shootStateFile = "shootstate.yaml"
 
 // PrepareMachine does what can be done on the chosen machine before the
 // migration: it mirrors [Config.Manifests], uploads [Init.Binary], runs
-// [Init.Before], and checks that init has what it needs. Once init has started it
+// [Init.Before], and makes the checks of [Init.SkipChecks]. Once init has started it
 // does nothing, except before a retry.
 func (s *Steps) PrepareMachine(ctx context.Context, conn *bootstrap.Connector) error {
+	if err := s.checkLogin(ctx, conn); err != nil {
+		return err
+	}
 	return s.allBeforeInit(ctx, conn, slices.Concat(
 		[]Task{{Name: "Sync manifests", Run: s.syncManifests}}, s.config.installTasks(), []Task{{Name: "Check the machine", Run: s.checkMachine}}))
 }

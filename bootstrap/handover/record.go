@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,8 @@ import (
 )
 
 const (
-	recordName = "gardenboot-handover"
+	recordName  = "gardenboot-handover"
+	keyStarting = "starting"
 	// format is that of the record, the generated key pair and the generated user data.
 	format stamp.Format = "1"
 )
@@ -142,21 +144,37 @@ func (s *Steps) connect(ctx context.Context, conn *bootstrap.Connector) (*sshtar
 	return login.Sudo(), record, nil
 }
 
-// recordInit never takes back a success, which a slower run might try.
+// recordInit notes what the machine has said of init.
 func (s *Steps) recordInit(ctx context.Context, state InitState) error {
+	return s.changeRecord(ctx, func(data map[string]string) {
+		data["init"] = string(state)
+		delete(data, keyStarting)
+	})
+}
+
+// recordStarting notes that init may be running from now on. If we are killed
+// before recordInit, that is all that keeps a tear-down from under it.
+func (s *Steps) recordStarting(ctx context.Context) error {
+	return s.changeRecord(ctx, func(data map[string]string) { data[keyStarting] = "true" })
+}
+
+// changeRecord never takes back a success, which a slower run might try.
+func (s *Steps) changeRecord(ctx context.Context, change func(data map[string]string)) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	return await.Retry(ctx, func(ctx context.Context) error {
 		stored, err := readRecord(ctx, s.client, s.namespace)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case stored == nil:
+		}
+		if stored == nil {
 			return fmt.Errorf("ConfigMap %s/%s was deleted during the run", s.namespace, recordName)
-		case recordOf(stored).Init == state || recordOf(stored).Init == InitSucceeded:
+		}
+		before := stored.DeepCopy()
+		change(stored.Data)
+		if recordOf(before).Init == InitSucceeded || maps.Equal(before.Data, stored.Data) {
 			return nil
 		}
-		stored.Data["init"] = string(state)
 		return await.Explain("update", stored, s.client.Update(ctx, stored))
 	})
 }

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
+	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
@@ -27,13 +29,48 @@ func (s *Steps) DeployInfrastructure(ctx context.Context) error {
 	}
 	current := &extensionsv1alpha1.Infrastructure{ObjectMeta: s.meta(wanted.Name)}
 	return s.deploy(ctx, current, wanted, func(differing []string) error {
-		if len(differing) > 0 && !s.config.Bootstrap.Update {
-			return fmt.Errorf("%s: %w in %s; changing it can cut off or delete machines, so set Bootstrap.Update to do that",
-				await.Name(current), ErrInfrastructureDiffers, strings.Join(differing, ", "))
+		if err := s.mayChange(current, differing, ErrInfrastructureDiffers); err != nil {
+			return err
 		}
 		current.Spec = *wanted.Spec.DeepCopy()
 		return nil
 	})
+}
+
+func (s *Steps) mayChange(obj extension.Object, differing []string, refusal error) error {
+	if len(differing) == 0 || s.config.Bootstrap.Update {
+		return nil
+	}
+	return fmt.Errorf("%s: %w in %s; changing it can replace, cut off or delete machines, so set Bootstrap.Update to do that",
+		await.Name(obj), refusal, strings.Join(differing, ", "))
+}
+
+// checkChanges finds the refusals of later steps, before the companions are written.
+func (s *Steps) checkChanges(ctx context.Context) error {
+	check := func(current, wanted extension.Object, refusal error) error {
+		if err := extension.CheckUpdate(current, wanted); err != nil && s.config.Bootstrap.Update {
+			return err
+		}
+		differing, _, err := extension.Changes(current, wanted)
+		return errors.Join(err, s.mayChange(current, differing, refusal))
+	}
+	if wanted := s.config.Infrastructure; wanted != nil {
+		current := &extensionsv1alpha1.Infrastructure{ObjectMeta: s.meta(wanted.Name)}
+		found, err := await.Find(ctx, s.client, current)
+		if found {
+			err = check(current, wanted, ErrInfrastructureDiffers)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	wanted := s.config.Bootstrap.Worker.DeepCopy()
+	current := &extensionsv1alpha1.Worker{ObjectMeta: s.meta(wanted.Name)}
+	if found, err := await.Find(ctx, s.client, current); !found {
+		return err
+	}
+	wanted.Spec.InfrastructureProviderStatus = cmp.Or(wanted.Spec.InfrastructureProviderStatus, current.Spec.InfrastructureProviderStatus)
+	return check(current, wanted, bootstrap.ErrWorkerDiffers)
 }
 
 // deploy reads into current, and calls setSpec if it is to be written.

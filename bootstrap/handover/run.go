@@ -73,9 +73,10 @@ func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*Result, flow.ID) {
 		task := Task{Run: func(ctx context.Context, root *sshtarget.Conn) error { return run(s, ctx, root) }}
 		return add(name, skip, func(ctx context.Context) error { return s.beforeInit(ctx, conn, task) }, after...)
 	}
+	usable := add("Check the login", false, func(ctx context.Context) error { return s.checkLogin(ctx, conn) }, chosen)
 	ready := []flow.ID{
-		add("Deploy DNSRecord", c.DNSRecord == nil, func(ctx context.Context) error { return s.DeployDNSRecord(ctx, conn) }, chosen),
-		onMachine("Sync manifests", c.Manifests == nil, (*Steps).syncManifests, chosen),
+		add("Deploy DNSRecord", c.DNSRecord == nil, func(ctx context.Context) error { return s.DeployDNSRecord(ctx, conn) }, usable),
+		onMachine("Sync manifests", c.Manifests == nil, (*Steps).syncManifests, usable),
 	}
 	for _, task := range c.installTasks() {
 		ready = []flow.ID{add(task.Name, false, func(ctx context.Context) error { return s.beforeInit(ctx, conn, task) }, ready...)}

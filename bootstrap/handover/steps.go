@@ -52,7 +52,8 @@ func NewSteps(c Config) (*Steps, error) {
 
 // Preflight finds what would make a later step fail, and writes nothing: what
 // [bootstrap.Preflight] finds, a missing Cluster, Secret or CRD, unreadable
-// manifests, a KubeconfigFile that cannot be written, and a Worker or Shoot with
+// manifests, a KubeconfigFile that cannot be written, a Worker or Infrastructure
+// that differs and may not be changed, and a Worker or Shoot with
 // which gardenadm init would replace the machine or lock us out.
 func (s *Steps) Preflight(ctx context.Context) error {
 	machines := s.config.Bootstrap
@@ -75,9 +76,12 @@ func (s *Steps) Preflight(ctx context.Context) error {
 
 func (s *Steps) checkCluster(ctx context.Context) error {
 	for _, obj := range s.config.resources() {
-		if err := await.Get(ctx, s.client, obj.DeepCopyObject().(client.Object)); err != nil && !await.Absent(err) {
+		if _, err := await.Find(ctx, s.client, obj.DeepCopyObject().(client.Object)); err != nil {
 			return err
 		}
+	}
+	if err := s.checkChanges(ctx); err != nil {
+		return err
 	}
 	record, err := readRecord(ctx, s.client, s.namespace)
 	if err != nil {

@@ -82,6 +82,14 @@ func (c Config) faults() (list problems.List) {
 	for i, task := range c.Init.Before {
 		list.Require(task.Name != "" && task.Run != nil && task.Timeout >= 0, "Init.Before[%d]: needs a Name, a Run and no negative Timeout", i)
 	}
+	known := strings.Fields(checkNames)
+	for i, task := range c.Init.Checks {
+		list.Require(task.Name != "" && task.Run != nil && task.Timeout >= 0, "Init.Checks[%d]: needs a Name, a Run and no negative Timeout", i)
+		known = append(known, task.Name)
+	}
+	for _, name := range c.Init.SkipChecks {
+		list.Require(slices.Contains(known, name), "Init.SkipChecks: %q is none of %s", name, strings.Join(known, ", "))
+	}
 	for i, pair := range c.Init.Env {
 		list.Require(strings.Index(pair, "=") > 0, "Init.Env[%d]: is not NAME=value", i)
 	}
@@ -105,6 +113,8 @@ func (c Config) checkFiles() error {
 			errs = append(errs, fmt.Errorf("read the manifests: %w", err))
 		} else if _, err := fs.Stat(manifests, shootStateFile); err == nil && !c.SkipMigration {
 			errs = append(errs, fmt.Errorf("the manifests hold a %s, which is the name of the migrated state: remove or rename it", shootStateFile))
+		} else if c.runsGardenadm() && !slices.Contains(c.Init.SkipChecks, "manifests") {
+			errs = append(errs, checkKinds(manifests))
 		}
 	}
 	if c.Init.Binary != "" {

@@ -59,7 +59,7 @@ func (p *preparation) connect(ctx context.Context, cluster *rest.Config) (err er
 	if err := p.config.Validate(); err != nil {
 		return err
 	}
-	steps, err := handover.NewSteps(p.config)
+	steps, err := handover.NewSteps(p.asDeployed(ctx))
 	if err != nil {
 		return err
 	}
@@ -75,6 +75,24 @@ func (p *preparation) connect(ctx context.Context, cluster *rest.Config) (err er
 	p.clients, err = kubernetes.NewWithConfig(kubernetes.WithRESTConfig(cluster),
 		kubernetes.WithClientOptions(client.Options{Scheme: kubernetes.SeedScheme}), kubernetes.WithDisabledCachedClient())
 	return err
+}
+
+// asDeployed returns the Config with the key and user data that an earlier run
+// has filled in, so that the preflight finds only real differences. The preflight
+// also reports why an object cannot be read.
+func (p *preparation) asDeployed(ctx context.Context) handover.Config {
+	earlier, c := *p, p.config
+	c.Infrastructure = c.Infrastructure.DeepCopy()
+	infrastructure := &extensionsv1alpha1.Infrastructure{ObjectMeta: p.meta(c.Infrastructure.Name)}
+	if found, _ := await.Find(ctx, p.client, infrastructure); found {
+		earlier.publicKey, c.Infrastructure.Spec.SSHPublicKey = infrastructure.Spec.SSHPublicKey, infrastructure.Spec.SSHPublicKey
+	}
+	worker := &extensionsv1alpha1.Worker{ObjectMeta: p.meta(c.Bootstrap.Worker.Name)}
+	if found, _ := await.Find(ctx, p.client, worker); found && len(worker.Spec.Pools) > 0 {
+		earlier.userData = worker.Spec.Pools[0].UserDataSecretRef
+		c.Bootstrap = earlier.completed()
+	}
+	return c
 }
 
 func (p *preparation) deployNamespace(ctx context.Context) error {
@@ -145,9 +163,9 @@ func (p *preparation) deployOperatingSystemConfig(ctx context.Context) error {
 	return nil
 }
 
-// completeWorker is the handover's Prepare.
-func (p *preparation) completeWorker(_ context.Context, c *bootstrap.Config) error {
-	*c = p.config.Bootstrap
+// completed returns the machines' Config with the SSH key and the user data.
+func (p *preparation) completed() bootstrap.Config {
+	c := p.config.Bootstrap
 	c.Worker = c.Worker.DeepCopy()
 	c.Worker.Spec.SSHPublicKey = p.publicKey
 	for i := range c.Worker.Spec.Pools {
@@ -155,7 +173,7 @@ func (p *preparation) completeWorker(_ context.Context, c *bootstrap.Config) err
 			*ref = p.userData
 		}
 	}
-	return nil
+	return c
 }
 
 // waitUntilHealthy reads into obj until check passes. kind is an empty list of obj's kind.

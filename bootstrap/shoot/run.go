@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
@@ -62,7 +63,11 @@ func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*handover.Result, flow.ID
 	machines := add("Deploy machine-controller-manager", retried(p.deployMachineControllerManager), infrastructure)
 
 	rest := c.Handover
-	rest.Infrastructure, rest.Bootstrap.Prepare, rest.Init = nil, p.completeWorker, p.withMachineTasks(rest.Init)
+	rest.Infrastructure, rest.Init = nil, p.withMachineTasks(rest.Init)
+	rest.Bootstrap.Prepare = func(_ context.Context, c *bootstrap.Config) error {
+		*c = p.completed()
+		return nil
+	}
 	return handover.AddTo(g, rest, userData, machines)
 }
 

@@ -19,31 +19,65 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
 )
 
 func (t *tool) downCommand() *cobra.Command {
 	var (
-		deleteMachines bool
-		confirmation   string
+		deleteMachines, all bool
+		confirmation        string
+		options             handover.DestroyOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "down",
-		Short: "Remove the Bastion and, only if asked, the machines",
+		Short: "Remove the Bastion and, only if asked, the machines or all that up has made",
 		Long: `Remove the Bastion, also from under a command that uses it. With --delete-machines, then delete
-the Worker and its machines, unless they were handed over. The Infrastructure, the DNSRecord
-and self-managed machines always stay.`,
+the Worker and its machines, unless they were handed over. With --all, delete the DNSRecord, the
+machines, the Infrastructure and our keys and records, also after a migration, so that up starts
+afresh. Self-managed machines always stay.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return t.down(cmd.Context(), deleteMachines, confirmation) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case all:
+				return t.destroy(cmd.Context(), options, confirmation)
+			case options.Force || options.AllowManaged:
+				return errors.New("--force-running-cluster and --allow-managed go with --all")
+			}
+			return t.down(cmd.Context(), deleteMachines, confirmation)
+		},
 	}
-	cmd.Flags().BoolVar(&deleteMachines, "delete-machines", false, "delete the Worker and its machines too; asks for confirmation")
-	cmd.Flags().StringVar(&confirmation, "confirm", "", "the Worker's name, in place of the question")
+	flags := cmd.Flags()
+	flags.BoolVar(&deleteMachines, "delete-machines", false, "delete the Worker and its machines too; asks for confirmation")
+	flags.BoolVar(&all, "all", false, "delete all that up has made in the cloud; lists it and asks for confirmation")
+	flags.BoolVar(&options.Force, "force-running-cluster", false, "go on although init has succeeded or is running")
+	flags.BoolVar(&options.AllowManaged, "allow-managed", false, "accept a bootstrap cluster that runs gardenlet or gardener-operator")
+	flags.StringVar(&confirmation, "confirm", "", "in place of the question: the Worker's name, or with --all the namespace")
+	cmd.MarkFlagsMutuallyExclusive("all", "delete-machines")
 	return cmd
+}
+
+func (t *tool) destroy(ctx context.Context, options handover.DestroyOptions, confirmation string) error {
+	c, namespace, err := t.locate(ctx)
+	if err != nil {
+		return err
+	}
+	asked := false
+	options.Observer, options.Confirm = t.observer(), func(ctx context.Context, objects []string) error {
+		asked = true
+		fmt.Fprintf(t.stderr, "To be deleted:\n  %s\n", strings.Join(objects, "\n  "))
+		return t.confirm(ctx, "This deletes them, and the machines' disks.", "the namespace", namespace, confirmation)
+	}
+	err = handover.Destroy(ctx, c, namespace, options)
+	if err == nil && !asked {
+		fmt.Fprintf(t.stderr, "Namespace %q holds nothing to delete.\n", namespace)
+	}
+	return err
 }
 
 func (t *tool) down(ctx context.Context, deleteMachines bool, confirmation string) error {
 	if confirmation != "" && !deleteMachines {
-		return errors.New("--confirm goes with --delete-machines")
+		return errors.New("--confirm goes with --delete-machines or --all")
 	}
 	c, namespace, err := t.locate(ctx)
 	if err != nil {
@@ -63,7 +97,8 @@ func (t *tool) down(ctx context.Context, deleteMachines bool, confirmation strin
 		if err != nil {
 			return err
 		}
-		if err := t.confirm(ctx, worker, confirmation); err != nil {
+		warning := fmt.Sprintf("This deletes all machines of Worker %s, with their disks.", client.ObjectKeyFromObject(worker))
+		if err := t.confirm(ctx, warning, "the Worker's name", worker.Name, confirmation); err != nil {
 			return err
 		}
 		// The Bastion goes first: on Azure it cannot be deleted without the Worker.
@@ -87,7 +122,7 @@ func deletableWorker(ctx context.Context, c client.Client, namespace string) (*e
 	}
 	last := worker.Status.LastOperation
 	if worker.Annotations[constants.GardenerOperation] == constants.GardenerOperationMigrate || last != nil && last.Type == gardencorev1beta1.LastOperationTypeMigrate {
-		return nil, fmt.Errorf("the machines of Worker %s were handed over to the cluster that runs on them: delete them there", client.ObjectKeyFromObject(worker))
+		return nil, fmt.Errorf("the machines of Worker %s were handed over to the cluster that runs on them: delete them there or, if init has failed, with down --all", client.ObjectKeyFromObject(worker))
 	}
 	return worker, nil
 }
@@ -113,9 +148,10 @@ func deleteWorker(ctx context.Context, c client.Client, confirmed *extensionsv1a
 	return worker.WaitCleanup(ctx)
 }
 
-func (t *tool) confirm(ctx context.Context, worker *extensionsv1alpha1.Worker, answer string) error {
+// confirm asks for want, unless answer is given.
+func (t *tool) confirm(ctx context.Context, warning, what, want, answer string) error {
 	if _, canAsk := t.keyboard(); answer == "" && canAsk {
-		fmt.Fprintf(t.stderr, "This deletes all machines of Worker %s, with their disks. Type %q to go on: ", client.ObjectKeyFromObject(worker), worker.Name)
+		fmt.Fprintf(t.stderr, "%s Type %q to go on: ", warning, want)
 		typed := make(chan string, 1)
 		go func() {
 			line, _ := bufio.NewReader(t.stdin).ReadString('\n') // no line is no confirmation
@@ -127,8 +163,8 @@ func (t *tool) confirm(ctx context.Context, worker *extensionsv1alpha1.Worker, a
 			return ctx.Err()
 		}
 	}
-	if answer != worker.Name {
-		return fmt.Errorf("nothing was deleted: confirm with the Worker's name, as in --confirm %s", worker.Name)
+	if answer != want {
+		return fmt.Errorf("nothing was deleted: confirm with %s, as in --confirm %s", what, want)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ import (
 // upFlags are those that up and plan share.
 type upFlags struct {
 	kubeconfigOutput, initBinary     string
-	before                           []string
+	before, skipChecks               []string
 	update, skipMigration, retryInit bool
 }
 
@@ -32,6 +32,7 @@ func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
 	flags.StringVar(&f.kubeconfigOutput, "kubeconfig-output", "", "file for the new cluster's kubeconfig, replaced only on success; - is stdout")
 	flags.StringArrayVar(&f.before, "before-init", nil, "shell `script` to run as root before init, such as one that installs gardenadm; may be repeated")
 	flags.StringVar(&f.initBinary, "init-binary", "", "local `file` to upload as the init program, such as your own build of gardenadm")
+	flags.StringSliceVar(&f.skipChecks, "skip-check", nil, "`name` of a check before init to leave out; may be repeated")
 	flags.BoolVar(&f.update, "update", false, "change an existing Worker or Infrastructure, which can replace machines")
 	flags.BoolVar(&f.skipMigration, "skip-migration", false, "leave the machines in the bootstrap cluster's care")
 	flags.BoolVar(&f.retryInit, "retry-init", false, "start init again if it has failed")
@@ -52,7 +53,7 @@ func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (
 	}
 	c.Bootstrap.Update, c.SkipMigration = f.update, f.skipMigration
 	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, textWriter{t.aboveProgress()}
-	c.Init.Binary = f.initBinary
+	c.Init.Binary, c.Init.SkipChecks = f.initBinary, f.skipChecks
 	if f.kubeconfigOutput != "-" {
 		c.KubeconfigFile = f.kubeconfigOutput
 	}

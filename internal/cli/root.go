@@ -99,6 +99,10 @@ func flagAdvice(err error) string {
 	switch {
 	case errors.Is(err, handover.ErrInitFailed):
 		return "To start init again, add --retry-init\n"
+	case errors.Is(err, handover.ErrCheckFailed):
+		return "To leave a check out, add --skip-check NAME\n"
+	case errors.Is(err, handover.ErrClusterOwnsMachines):
+		return "Delete the machines through that cluster or, to pull them from under it, add --force-running-cluster\n"
 	case errors.Is(err, bootstrap.ErrWorkerDiffers), errors.Is(err, handover.ErrInfrastructureDiffers):
 		return "To change it, add --update\n"
 	case errors.Is(err, bootstrap.ErrManagedCluster) && !unreachable:

@@ -195,6 +195,26 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 		Expect(run(ctx, "plan", "-d", "../../examples/shoot")).To(failWith(1, "bootstrap/shoot/cmd/gardenboot"))
 	})
 
+	It("names the flag that skips a check", func(ctx context.Context) {
+		env.FailCheck("clock", "wrong")
+		Expect(up(ctx)).To(failWith(1, "--skip-check NAME"))
+		Expect(run(ctx, "plan", "-d", manifests, "--skip-check", "clok")).To(failWith(1, `"clok" is none of`))
+		Expect(up(ctx, "--skip-check", "clock")).To(succeed())
+	})
+
+	It("tears all down only when confirmed, and a running cluster only when forced", func(ctx context.Context) {
+		Expect(up(ctx)).To(succeed())
+		Expect(run(ctx, "down", "--all", "--confirm", namespace)).To(failWith(1, "--force-running-cluster"))
+		unconfirmed := run(ctx, "down", "--all", "--force-running-cluster")
+		Expect(unconfirmed).To(failWith(1, "--confirm "+namespace))
+		Expect(unconfirmed.Stderr).To(ContainSubstring("  Machine " + namespace + "/" + env.Machines()[0].Name))
+		Expect(env.Machines()).To(HaveLen(2))
+
+		Expect(run(ctx, "down", "--all", "--force-running-cluster", "--confirm", namespace)).To(succeed())
+		Expect(env.Machines()).To(BeEmpty())
+		Expect(run(ctx, "down", "--all").Stderr).To(ContainSubstring("nothing to delete"))
+	})
+
 	It("lists an address once", func(ctx context.Context) {
 		file := writeFile(dir+"/inventory.yaml", "{version: 1, machines: [{name: a, addresses: [{type: Hostname, address: b}, {type: InternalDNS, address: b}]}]}")
 		Expect(run(ctx, "inventory", file)).To(succeedWith(HaveSuffix("   b\n")))

@@ -24,12 +24,9 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 	if have.GetDeletionTimestamp() != nil {
 		return nil, false, fmt.Errorf("%s is being deleted: run again when it is gone", await.Name(have))
 	}
-	haveFields, haveErr := specFields(have)
-	wantFields, wantErr := specFields(want)
-	if err := errors.Join(haveErr, wantErr); err != nil {
-		return nil, false, fmt.Errorf("compare %s: %w", await.Name(have), err)
+	if fields, err = differingFields(have, want); err != nil {
+		return nil, false, err
 	}
-	fields = differences("", haveFields, wantFields)
 	// A request to reconcile would take the place of the one to restore.
 	if op := have.GetAnnotations()[constants.GardenerOperation]; op == constants.GardenerOperationRestore || op == constants.GardenerOperationWaitForState {
 		if len(fields) > 0 {
@@ -42,6 +39,25 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 
 // specFields returns obj's spec as JSON values. A Worker's pools are keyed by
 // name, so that their order makes no difference.
+// CheckUpdate refuses an update of an object that is migrated, which nobody would carry out.
+func CheckUpdate(have, want Object) error {
+	fields, err := differingFields(have, want)
+	if err != nil || len(fields) == 0 || !Migrating(have) {
+		return err
+	}
+	return fmt.Errorf("%s cannot be updated in %s: it is migrated, and belongs to the cluster that init founds on its machines. "+
+		"Change the Shoot there, or tear this bootstrap down and start again", await.Name(have), strings.Join(fields, ", "))
+}
+
+func differingFields(have, want Object) ([]string, error) {
+	haveFields, haveErr := specFields(have)
+	wantFields, wantErr := specFields(want)
+	if err := errors.Join(haveErr, wantErr); err != nil {
+		return nil, fmt.Errorf("compare %s: %w", await.Name(have), err)
+	}
+	return differences("", haveFields, wantFields), nil
+}
+
 func specFields(obj Object) (map[string]any, error) {
 	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj.GetExtensionSpec())
 	fields := map[string]any{"spec": spec}

@@ -12,6 +12,7 @@ die() {
 	exit 1
 }
 
+[ "${1-}" != version ] || exec echo "gardenadm stand-in"
 [ "${1-}" = init ] && [ "${2-}" = -d ] && [ $# -ge 3 ] || die "usage: gardenadm init -d DIR"
 [ "$(id -u)" = 0 ] || die "init needs root"
 [ -d "$3" ] || die "$3 is not a directory"

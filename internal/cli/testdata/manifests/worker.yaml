@@ -36,6 +36,11 @@ metadata: {name: cloudprovider, namespace: shoot--dev--root}
 stringData: {accessKeyID: none}
 ---
 apiVersion: core.gardener.cloud/v1beta1
+kind: Project
+metadata: {name: dev}
+spec: {namespace: garden}
+---
+apiVersion: core.gardener.cloud/v1beta1
 kind: CloudProfile
 metadata:
   name: aws

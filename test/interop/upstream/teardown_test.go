@@ -1,0 +1,68 @@
+//go:build upstream
+
+package upstream_test
+
+import (
+	"context"
+	"os/exec"
+	"time"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/test/interop/lab"
+	"github.com/gardenboot/gardenboot/test/rig/landscape"
+)
+
+var _ = Describe("After an init that has failed on provider-local, the full tool", Ordered, inLab, func() {
+	var (
+		l      *lab.Lab
+		failed string
+	)
+	command := func(ctx context.Context, args ...string) *exec.Cmd {
+		return gardenboot(ctx, append(args, "-d", l.ConfigDir, "--kubeconfig", l.Kubeconfig)...)
+	}
+	BeforeAll(func(ctx context.Context) {
+		l = startLab(ctx)
+		output, err := command(ctx, "up", "--bastion-ingress-cidr", l.Ingress, "--skip-bastion-deletion", "--before-init", "touch "+landscape.FailInit).CombinedOutput()
+		Expect(err).To(HaveOccurred())
+		Expect(string(output)).To(ContainSubstring("init failed"))
+		Expect(get(ctx, l.Client, &extensionsv1alpha1.Worker{ObjectMeta: named("demo")}).Status.LastOperation.Type).To(BeEquivalentTo("Migrate"))
+		failed, _ = onlyMachine(ctx, l)
+	}, NodeTimeout(10*time.Minute))
+
+	It("tears everything down, though killed at each task", patience, func(ctx context.Context) {
+		killed := killAtEachTask(func() *exec.Cmd { return command(ctx, "down", "--all", "--confirm", namespace, "--log-format", "json") }, func(string) {})
+		Expect(killed).To(ContainElements("Take back Worker demo", "Delete Worker demo", "Delete Infrastructure demo", "Delete keys and records"))
+
+		for _, list := range []client.ObjectList{
+			&extensionsv1alpha1.BastionList{}, &extensionsv1alpha1.DNSRecordList{}, &extensionsv1alpha1.WorkerList{}, &extensionsv1alpha1.InfrastructureList{},
+			&machinev1alpha1.MachineList{}, &machinev1alpha1.MachineSetList{}, &machinev1alpha1.MachineDeploymentList{}, &machinev1alpha1.MachineClassList{},
+		} {
+			Expect(l.Client.List(ctx, list)).To(Succeed())
+			Expect(list).To(HaveField("Items", BeEmpty()))
+		}
+		for _, list := range []client.ObjectList{&corev1.PodList{}, &corev1.ServiceList{}} {
+			Expect(l.Client.List(ctx, list, client.InNamespace("infra-"+namespace))).To(Succeed())
+			Expect(list).To(HaveField("Items", BeEmpty()))
+		}
+		for _, list := range []client.ObjectList{&corev1.SecretList{}, &corev1.ConfigMapList{}} {
+			Expect(l.Client.List(ctx, list, client.InNamespace(namespace))).To(Succeed())
+			Expect(list).NotTo(HaveField("Items", ContainElement(Or(HaveField("Name", HavePrefix("gardenboot")), HaveField("Finalizers", ContainElement(HavePrefix("machine.")))))))
+		}
+		Expect(get(ctx, l.Client, &corev1.Secret{ObjectMeta: named("cloudprovider")}).Finalizers).To(BeEmpty())
+		Expect(l.Addresses("api.demo.garden.local.gardener.cloud")).To(BeEmpty())
+	})
+
+	It("then starts afresh", patience, func(ctx context.Context) {
+		output, err := command(ctx, "up", "--bastion-ingress-cidr", l.Ingress, "--skip-bastion-deletion").CombinedOutput()
+		Expect(err).NotTo(HaveOccurred(), string(output))
+		name, host := onlyMachine(ctx, l)
+		Expect(name).NotTo(Equal(failed))
+		Expect(landscape.InitRunsOn(host)).To(Equal(1))
+	})
+})
