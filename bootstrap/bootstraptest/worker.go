@@ -59,7 +59,10 @@ func (p pass) deployPool(namespace string, d extensionsv1alpha1.MachineDeploymen
 	hash := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", pool.MachineType, pool.MachineImage, *pool.NodeAgentSecretName))
 	class := fmt.Sprintf("%s-%.2x", d.Name, hash)
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: class}}
-	p.ensure(secret, func() { secret.Data = map[string][]byte{userDataKey: userData} })
+	p.ensure(secret, func() {
+		secret.Labels = map[string]string{constants.GardenerPurpose: constants.GardenPurposeMachineClass}
+		secret.Data = map[string][]byte{userDataKey: userData}
+	})
 
 	deployment := &machinev1alpha1.MachineDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: d.Name}}
 	p.ensure(deployment, func() {
@@ -118,6 +121,11 @@ func (p pass) deleteWorker(obj extension.Object) error {
 	p.pruneDeployments(obj.GetNamespace(), nil)
 	if len(p.machineObjects(obj.GetNamespace())) > 0 {
 		return errUnfinished
+	}
+	var secrets corev1.SecretList
+	p.must(p.store.List(p.ctx, &secrets, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{constants.GardenerPurpose: constants.GardenPurposeMachineClass}))
+	for _, secret := range secrets.Items {
+		p.must(p.store.Delete(p.ctx, &secret))
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -34,12 +35,19 @@ func shootIn(cluster *extensionsv1alpha1.Cluster) (*gardencorev1beta1.Shoot, err
 	return shoot, nil
 }
 
-// checkShoot refuses a run in which gardenadm init would replace a machine or
-// lock us out. It takes a Config with defaults.
-func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster) error {
+// checkForGardenadm refuses a run in which gardenadm init would miss a manifest,
+// replace a machine or lock us out. It takes a Config with defaults.
+func (c Config) checkForGardenadm(cluster *extensionsv1alpha1.Cluster) error {
 	if !c.runsGardenadm() {
 		return nil
 	}
+	if c.Manifests == nil || slices.Contains(c.Init.SkipChecks, "manifests") {
+		return c.checkShoot(cluster)
+	}
+	return errors.Join(checkKinds(c.Manifests), c.checkShoot(cluster))
+}
+
+func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster) error {
 	shoot, err := shootIn(cluster)
 	if err != nil {
 		return err

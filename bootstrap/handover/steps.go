@@ -100,7 +100,7 @@ func (s *Steps) checkCluster(ctx context.Context) error {
 		}
 		// Once init has started, a refusal would only keep the kubeconfig from us.
 		if cluster, ok := found.(*extensionsv1alpha1.Cluster); ok && (record == nil || recordOf(record).Init == InitPending) {
-			missing = append(missing, s.config.checkShoot(cluster))
+			missing = append(missing, s.config.checkForGardenadm(cluster))
 		}
 		if secret, ok := found.(*corev1.Secret); ok && need.key != "" && len(secret.Data[need.key]) == 0 && secret.StringData[need.key] == "" {
 			missing = append(missing, fmt.Errorf("%s needs the key %q of %s, which is missing or empty", need.by, need.key, await.Name(secret)))

@@ -42,7 +42,7 @@ func (c Config) Validate() error {
 	if i := slices.IndexFunc(c.Companions, sameAs(cluster)); i >= 0 {
 		cluster = c.Companions[i].(*extensionsv1alpha1.Cluster)
 	}
-	return errors.Join(c.Bootstrap.Validate(), c.checkFiles(), c.checkShoot(cluster))
+	return errors.Join(c.Bootstrap.Validate(), c.checkFiles(), c.checkForGardenadm(cluster))
 }
 
 // faults lists the wrong fields. It takes a clone, in which a nil pointer among
@@ -113,8 +113,6 @@ func (c Config) checkFiles() error {
 			errs = append(errs, fmt.Errorf("read the manifests: %w", err))
 		} else if _, err := fs.Stat(manifests, shootStateFile); err == nil && !c.SkipMigration {
 			errs = append(errs, fmt.Errorf("the manifests hold a %s, which is the name of the migrated state: remove or rename it", shootStateFile))
-		} else if c.runsGardenadm() && !slices.Contains(c.Init.SkipChecks, "manifests") {
-			errs = append(errs, checkKinds(manifests))
 		}
 	}
 	if c.Init.Binary != "" {

@@ -3,7 +3,9 @@
 package upstream_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
 	"os/exec"
 	"time"
 
@@ -30,10 +32,32 @@ var _ = Describe("After an init that has failed on provider-local, the full tool
 		l = startLab(ctx)
 		output, err := command(ctx, "up", "--bastion-ingress-cidr", l.Ingress, "--skip-bastion-deletion", "--before-init", "touch "+landscape.FailInit).CombinedOutput()
 		Expect(err).To(HaveOccurred())
-		Expect(string(output)).To(ContainSubstring("init failed"))
+		Expect(string(output)).To(And(ContainSubstring("init failed"), ContainSubstring("gardenboot diagnose")))
 		Expect(get(ctx, l.Client, &extensionsv1alpha1.Worker{ObjectMeta: named("demo")}).Status.LastOperation.Type).To(BeEquivalentTo("Migrate"))
 		failed, _ = onlyMachine(ctx, l)
 	}, NodeTimeout(10*time.Minute))
+
+	It("names the cause, and archives the controllers' logs and no secret", patience, func(ctx context.Context) {
+		file := l.Dir + "/report.tar.gz"
+		output, err := command(ctx, "diagnose", file, "--bastion-ingress-cidr", l.Ingress, "--skip-bastion-deletion").CombinedOutput()
+		Expect(err).NotTo(HaveOccurred(), string(output))
+		GinkgoWriter.Println(string(output))
+		Expect(string(output)).To(ContainSubstring("failing, because " + landscape.FailInit + " exists"))
+
+		Expect(exec.CommandContext(ctx, "tar", "-tzf", file).Output()).To(ContainSubstring("gardener-extension-provider-local"))
+		contents, err := exec.CommandContext(ctx, "tar", "-xzOf", file).Output()
+		Expect(err).NotTo(HaveOccurred())
+		var secrets corev1.SecretList
+		Expect(l.Client.List(ctx, &secrets, client.InNamespace(namespace))).To(Succeed())
+		for _, secret := range secrets.Items {
+			for key, value := range secret.Data {
+				if bytes.Contains(value, []byte("PRIVATE KEY")) || key == "kubeconfig" || key == "cloud_config" {
+					Expect(bytes.Contains(contents, value[len(value)/2:][:32])).To(BeFalse(), "%s of %s", key, secret.Name)
+					Expect(bytes.Contains(contents, []byte(base64.StdEncoding.EncodeToString(value)))).To(BeFalse(), "%s of %s", key, secret.Name)
+				}
+			}
+		}
+	})
 
 	It("tears everything down, though killed at each task", patience, func(ctx context.Context) {
 		killed := killAtEachTask(func() *exec.Cmd { return command(ctx, "down", "--all", "--confirm", namespace, "--log-format", "json") }, func(string) {})
