@@ -77,6 +77,14 @@ func logInOnce(parent context.Context, c Config, machines []Machine, links map[s
 	started := time.Now()
 	limited, cancel := context.WithTimeout(parent, c.Timeouts.Login)
 	defer cancel()
+	if c.needsKeyStore(machines) {
+		store := newKeyStore(c.Client, c.Worker.Namespace)
+		if err := await.Retry(limited, store.sync); err != nil {
+			return err
+		}
+		c.SSH.HostKeys = store
+	}
+
 	watched, stopWatching := await.CancelOnError(limited, time.Second, func(ctx context.Context) error {
 		return joinMachineErrors(machines, c.goneMachines(ctx, machines))
 	})
@@ -84,13 +92,6 @@ func logInOnce(parent context.Context, c Config, machines []Machine, links map[s
 	ctx, stop := context.WithCancelCause(watched)
 	defer stop(nil)
 
-	if c.needsKeyStore(machines) {
-		store := newKeyStore(c.Client, c.Worker.Namespace)
-		if err := await.Retry(ctx, store.sync); err != nil {
-			return err
-		}
-		c.SSH.HostKeys = store
-	}
 	missing := slices.DeleteFunc(slices.Clone(machines), func(m Machine) bool { return links[c.identity(m)] != nil })
 
 	var mu sync.Mutex // guards links and done
