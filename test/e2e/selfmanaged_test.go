@@ -21,6 +21,7 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/landscape"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 // inventoryEntry returns the inventory's lines for a host, with further fields.
@@ -100,10 +101,10 @@ var _ = Describe("Self-managed machines alone", onLandscape, func() {
 })
 
 var _ = Describe("Self-managed machines beside a Worker", onLandscape, func() {
-	It("share its Connector, and they and their Nodes outlast its Bastion and its machines", patience, func(ctx context.Context) {
+	together.It("share its Connector, and they and their Nodes outlast its Bastion and its machines", func(ctx context.Context) {
 		shoot, err := land.NewShoot(ctx, landscape.ShootOptions{})
 		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(shoot.Close)
+		suite.Cleanup(ctx, shoot.Close)
 		behind, _, err := shoot.AddHost(ctx, sandbox.HostOptions{Name: "behind"})
 		Expect(err).NotTo(HaveOccurred())
 		public, _, err := shoot.AddHost(ctx, sandbox.HostOptions{Name: "public", Networks: []*sandbox.Network{shoot.Cloud.Public}})
@@ -117,7 +118,7 @@ var _ = Describe("Self-managed machines beside a Worker", onLandscape, func() {
 		}
 		conn, err := bootstrap.Run(ctx, config)
 		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(conn.Disconnect)
+		suite.Cleanup(ctx, conn.Disconnect)
 		machines := conn.Machines()
 		Expect(machines).To(HaveExactElements(HaveField("Pool", "cp"), HaveField("Name", "behind"), HaveField("Name", "public")))
 		Expect(logins(ctx, conn)).To(Equal(map[string]string{
@@ -129,8 +130,8 @@ var _ = Describe("Self-managed machines beside a Worker", onLandscape, func() {
 			Expect(shoot.Client.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})).To(Succeed())
 		}
 		Expect(node.Wait(ctx, shoot.Client, machines[1:])).To(HaveLen(2))
-		DeferCleanup(func(ctx context.Context) error {
-			return shoot.Client.DeleteAllOf(ctx, &corev1.Node{}, client.HasLabels{node.LabelSelfManaged})
+		suite.Cleanup(ctx, func() error {
+			return shoot.Client.DeleteAllOf(context.WithoutCancel(ctx), &corev1.Node{}, client.HasLabels{node.LabelSelfManaged})
 		})
 		var before, after corev1.NodeList
 		Expect(shoot.Client.List(ctx, &before, client.HasLabels{node.LabelSelfManaged})).To(Succeed())
@@ -149,7 +150,7 @@ var _ = Describe("Self-managed machines beside a Worker", onLandscape, func() {
 		Expect(behind.Run(ctx, "uname -n")).To(Equal("behind\n"))
 		alone, err := bootstrap.Run(ctx, bootstrap.Config{Static: config.Static[:1], SSH: config.SSH})
 		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(alone.Disconnect)
+		suite.Cleanup(ctx, alone.Disconnect)
 		Expect(logins(ctx, alone)).To(Equal(map[string]string{"public": "gardener@public"}))
 	})
 })

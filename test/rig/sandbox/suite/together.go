@@ -55,7 +55,7 @@ func (t *Together) run(ctx context.Context) {
 	gomega.RegisterFailHandler(func(message string, _ ...int) { panic(message) })
 	defer gomega.RegisterFailHandler(ginkgo.Fail)
 	var group errgroup.Group
-	group.SetLimit(6)
+	group.SetLimit(10)
 	for _, spec := range t.specs {
 		group.Go(func() error {
 			spec.run(ctx)
