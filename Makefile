@@ -41,7 +41,7 @@ landscape: ## Keep the demo's landscape up, to try commands against it
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
 test: ## Run the library's tests; go test -short ./... runs the quick ones that need no program
-	@hack/install-tools.sh kubernetes ssh sudo shells
+	@hack/install-tools.sh kubernetes ssh sudo dropbear shells
 	$(if $(LIBRARY_PKGS),go test $(TESTFLAGS) $(LIBRARY_PKGS))
 	$(if $(INTEROP_PKGS),cd test/interop && go test $(TESTFLAGS) $(INTEROP_PKGS))
 
@@ -82,4 +82,4 @@ check-release: ## Use the last commit as another module would, and cross-compile
 	hack/check-release.sh
 
 tools: ## Install every program that the other targets need
-	@hack/install-tools.sh kubernetes ssh sudo shells upstream lint
+	@hack/install-tools.sh kubernetes ssh sudo dropbear shells upstream lint

@@ -3,7 +3,7 @@
 # A set that is up to date is left alone. Outside that directory, only Go's caches and
 # micromamba's list of environments in ~/.conda change.
 #
-#   hack/install-tools.sh kubernetes ssh sudo shells upstream lint
+#   hack/install-tools.sh kubernetes ssh sudo dropbear shells upstream lint
 set -euo pipefail
 
 kubernetes=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
@@ -84,26 +84,43 @@ install_kubernetes() {
   from_conda kubernetes "${kubernetes[@]}"
 }
 
-# sudo must match the system's libraries, so its version is the system's and not pinned.
-# The copy is not setuid: that bit is set only inside a sandbox host.
-install_sudo() {
-  local dir=$tools/sudo work=$tools/cache/apt
-  # Only root's sandbox can run a real sudo.
-  if [ "$(id -u)" != 0 ] || [ -x /usr/bin/sudo ] || [ -x "$dir/usr/bin/sudo" ]; then
-    return
-  fi
-  command -v apt-get >/dev/null || die "the tests need /usr/bin/sudo; install your system's sudo package"
-  say "unpacking the system's sudo package to $dir, without installing it"
+# from_apt SET PACKAGE...: unpacks the system's packages, without installing them.
+from_apt() {
+  local dir=$tools/$1 work=$tools/cache/apt package
+  shift
+  say "unpacking the system's packages of $* to $dir, without installing them"
   rm -rf "$work" "$dir"
   mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
   local apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache" -o APT::Sandbox::User=root)
   # One broken source must not stop us; the download fails if the needed one is missing.
   "${apt[@]}" update || true
-  (cd "$work" && "${apt[@]}" download sudo)
-  dpkg-deb --extract "$work"/sudo_*.deb "$work/root"
+  (cd "$work" && "${apt[@]}" download "$@")
+  for package in "$work"/*.deb; do
+    dpkg-deb --extract "$package" "$work/root"
+  done
   chmod -R a-s "$work/root"
   mv "$work/root" "$dir"
   rm -rf "$work"
+}
+
+# sudo must match the system's libraries, so its version is the system's and not pinned.
+# The copy is not setuid: that bit is set only inside a sandbox host.
+install_sudo() {
+  # Only root's sandbox can run a real sudo.
+  if [ "$(id -u)" != 0 ] || [ -x /usr/bin/sudo ] || [ -x "$tools/sudo/usr/bin/sudo" ]; then
+    return
+  fi
+  command -v apt-get >/dev/null || die "the tests need /usr/bin/sudo; install your system's sudo package"
+  from_apt sudo sudo
+}
+
+# conda-forge has no dropbear. Only root's sandbox can run it.
+install_dropbear() {
+  if [ "$(id -u)" != 0 ] || [ -x /usr/sbin/dropbear ] || [ -x "$tools/dropbear/usr/sbin/dropbear" ]; then
+    return
+  fi
+  command -v apt-get >/dev/null || die "the tests need /usr/sbin/dropbear; install your system's dropbear package"
+  from_apt dropbear dropbear-bin libtomcrypt1 libtommath1
 }
 
 # Gardener's programs, and the full gardenboot, at the versions of test/interop/go.mod.
@@ -118,7 +135,7 @@ install_upstream() {
   cp -R --no-preserve=mode "$module/charts/gardener/provider-local" "$dir/charts/"
 }
 
-[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo shells upstream lint"
+[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo dropbear shells upstream lint"
 if command -v flock >/dev/null; then
   exec 9>"$tools/.lock"
   flock 9
@@ -130,6 +147,7 @@ for set in "$@"; do
   case $set in
     kubernetes) install_kubernetes ;;
     sudo) install_sudo ;;
+    dropbear) install_dropbear ;;
     ssh) from_conda ssh "${ssh[@]}" ;;
     shells) from_conda shells "${shells[@]}" ;;
     upstream) install_upstream ;;
@@ -137,6 +155,6 @@ for set in "$@"; do
       from_conda lint "${lint[@]}"
       install_apidiff
       ;;
-    *) die "unknown set $set; there are: kubernetes ssh sudo shells upstream lint" ;;
+    *) die "unknown set $set; there are: kubernetes ssh sudo dropbear shells upstream lint" ;;
   esac
 done

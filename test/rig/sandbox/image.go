@@ -14,8 +14,8 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// image holds the files of every host in common/, and in userns/ the stand-ins
-// for programs that need a second user.
+// image holds the files of every host in common/, in userns/ the stand-ins for
+// programs that need a second user, and in dropbear/ what starts that server.
 //
 //go:embed image
 var image embed.FS
@@ -28,6 +28,9 @@ func (h *Host) installImage(o HostOptions) error {
 	errs := []error{installLayer("image/common")}
 	if h.mode == UserNS {
 		errs = append(errs, installLayer("image/userns"))
+	}
+	if o.Dropbear {
+		errs = append(errs, installLayer("image/dropbear"))
 	}
 	for _, program := range []string{
 		"/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server",

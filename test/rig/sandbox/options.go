@@ -42,6 +42,9 @@ type HostOptions struct {
 	SFTPServer string
 	// NoSFTP leaves the host with neither the subsystem nor that program.
 	NoSFTP bool
+	// Dropbear makes that the server, in place of OpenSSH's. It needs the mode
+	// [Root], and ignores Settings.
+	Dropbear bool
 	// Stopped leaves sshd off, until [Host.StartSSH] or "systemctl start ssh".
 	Stopped bool
 

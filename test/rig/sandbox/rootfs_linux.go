@@ -77,7 +77,7 @@ func (h *Host) buildRoot(o HostOptions) error {
 			return err
 		}
 	}
-	if err := errors.Join(mountSystem(), mountDevices(), copySystemConfig(), h.addSudo(o)); err != nil {
+	if err := errors.Join(mountSystem(), mountDevices(), copySystemConfig(), h.addSudo(o), addDropbear(o)); err != nil {
 		return err
 	}
 	return h.addPrograms(o)
@@ -166,6 +166,21 @@ func (h *Host) addSudo(o HostOptions) error {
 		}
 	}
 	return writeFile(rootDir+"/usr/bin/sudo", program, fs.ModeSetuid|0o755)
+}
+
+// addDropbear mounts the unpacked packages if the system has no dropbear of its own.
+func addDropbear(o HostOptions) error {
+	if _, err := os.Stat("/usr/sbin/dropbear"); err == nil || !o.Dropbear {
+		return nil
+	}
+	dir, err := tools.Dir()
+	if err != nil {
+		return err
+	}
+	if err := bindReadOnly(filepath.Join(dir, string(tools.Dropbear)), rootDir+toolsMount+"/dropbear"); err != nil {
+		return fmt.Errorf(`find dropbear (run "make tools" as root): %w`, err)
+	}
+	return nil
 }
 
 // addPrograms mounts the tools where every user can read them, since they may

@@ -17,6 +17,7 @@ const (
 	SSH        Set = "ssh"
 	Shells     Set = "shells"
 	Sudo       Set = "sudo"
+	Dropbear   Set = "dropbear"
 	Upstream   Set = "upstream"
 )
 
