@@ -213,6 +213,14 @@ func (c *Conn) ExtraLink(ctx context.Context) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
+	if main.sessions.sole {
+		select {
+		case main.sessions.logins <- struct{}{}:
+			defer func() { <-main.sessions.logins }()
+		case <-ctx.Done():
+			return nil, ContextError(ctx)
+		}
+	}
 	d := dial{config: c.config, goroutines: &c.goroutines, penalties: &penalties{}}
 	d.config.HostKeys = hostkey.Pinned(main.HostKey)
 	l, err := d.run(ctx, []string{main.Addr})

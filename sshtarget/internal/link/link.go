@@ -33,6 +33,10 @@ type Link struct {
 func newLink(client *ssh.Client, lg *login) *Link {
 	l := &Link{Addr: lg.addr, HostKey: lg.trustedKey(), Done: make(chan struct{}), client: client, conn: &lg.conn, goroutines: lg.goroutines}
 	l.sessions.freed, l.sessions.prober = make(chan struct{}, 64), make(chan struct{}, 1)
+	if oneSessionServer.Match(client.ServerVersion()) {
+		l.sessions.sole, l.sessions.logins = true, make(chan struct{}, maxDropbearLogins)
+		l.sessions.freed <- struct{}{}
+	}
 	l.Go(func() { l.end(l.lostTo(client.Wait())) })
 	l.Go(func() { l.keepAlive(lg.config.KeepAlive) })
 	return l

@@ -28,6 +28,8 @@ type Session struct {
 	// Exited is closed once the process has ended, or the channel has.
 	Exited chan struct{}
 	exit   *ExitError // nil if the server sent no status
+
+	released func() // if set, it follows Release
 }
 
 // sessionPool queues for the sessions of a link, whose number the server limits
@@ -44,11 +46,20 @@ type sessionPool struct {
 	prober  chan struct{} // full while a waiter is polling
 	waiting atomic.Int32
 	fastest atomic.Int64 // the quickest opening so far
+
+	// With sole there is no spare session, and freed has a value while there is none at all.
+	sole   bool
+	logins chan struct{} // has a value for each extra login under way
 }
 
 // Session opens a session on the live link. ctx must come from [Conn.Begin].
 func (c *Conn) Session(ctx context.Context) (*Session, error) {
-	return c.openChannel(ctx, staleLinkWindow, func(l *Link) (*Session, error) { return l.Session(ctx) })
+	return c.openChannel(ctx, staleLinkWindow, func(l *Link) (*Session, error) {
+		if l.sessions.sole {
+			return c.soleSession(ctx, l)
+		}
+		return l.Session(ctx)
+	})
 }
 
 // RoundTrip estimates the link's latency. It is zero before the first session.
@@ -61,6 +72,9 @@ func (l *Link) SessionWanted() bool { return l.sessions.waiting.Load() > 0 }
 // nil if the server allows only one session.
 func (l *Link) Spare(ctx context.Context) (*Session, error) {
 	p := &l.sessions
+	if p.sole {
+		return nil, nil
+	}
 	p.once.Do(func() {
 		p.prepared, p.first = make(chan struct{}), make(chan *Session, 1)
 		l.Go(l.prepare)
@@ -206,7 +220,14 @@ func (s *Session) serve(requests <-chan *ssh.Request) {
 }
 
 // Release closes the session without waiting on a link that may be silent.
-func (s *Session) Release() { s.Link.Go(func() { _ = s.Close() }) }
+func (s *Session) Release() {
+	s.Link.Go(func() {
+		_ = s.Close()
+		if s.released != nil {
+			s.released()
+		}
+	})
+}
 
 // Exec asks the server to run a command line in the session.
 func (s *Session) Exec(command string) error { return s.Request("exec", String(command)) }
