@@ -30,11 +30,15 @@ type UploadOptions struct {
 // new one, never a part, and on success the new one is on the disk. After
 // [ErrConnectionLost], the end of ctx or a failure of that disk it may be either;
 // after any other error it is the old one. WriteFile is safe to repeat, and does
-// not close r.
+// not close r. It fails if r is a file that changes while it is read.
+//
+// WriteFile starts no Read after it has returned, and waits 0.8 s for one that is
+// under way. A Read that blocks for longer, as on a pipe, is left behind and takes
+// the next bytes, so do not use such a reader again after an error.
 //
 // The file gets mode exactly, whatever the umask, and zero means no rights. A
-// relative path is relative to the login's home. A symbolic link at path is
-// replaced, not followed. Errors are [*fs.PathError]s.
+// relative path is relative to the login's home, and refused if that is missing. A
+// symbolic link at path is replaced, not followed. Errors are [*fs.PathError]s.
 func (c *Conn) WriteFile(ctx context.Context, path string, r io.Reader, mode fs.FileMode) error {
 	return c.pathError("write", path, c.files().Write(ctx, path, r, transfer.WriteOptions{Mode: mode}))
 }
@@ -57,8 +61,10 @@ func (c *Conn) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	return content.Bytes(), nil
 }
 
-// Download streams the file at path to w, whatever its size. After an error, w
-// may have a part of it. Errors are as for [Conn.ReadFile].
+// Download streams the file at path to w, whatever its size. It fails if the file
+// changes meanwhile, other than by growing. After an error, w may have a part of
+// it, and a Write that has blocked for over 0.8 s may still be under way; no other
+// follows. Errors are as for [Conn.ReadFile].
 func (c *Conn) Download(ctx context.Context, path string, w io.Writer) error {
 	return c.pathError("read", path, c.files().Download(ctx, path, w))
 }
@@ -76,9 +82,9 @@ type DownloadOptions struct {
 
 // DownloadTree streams the files, directories and symbolic links in dir on the
 // machine into the local directory dst, which is made if missing, and private.
-// Files keep their permission bits, and each appears whole. Nothing is written
-// outside dst, whatever the machine sends: a link that leads out of the tree is
-// refused, as is a special file, unless Filter rejects it.
+// Files keep their permission bits, and each appears whole, none before all have
+// arrived. Nothing is written outside dst, whatever the machine sends: a link that
+// leads out of the tree is refused, as is a special file, unless Filter rejects it.
 //
 // What dst already holds is replaced or left alone, never deleted. After an
 // error it may have some of the files. Errors are [*fs.PathError]s.

@@ -72,7 +72,9 @@ const (
 // of src. It sends only what differs in content, mode or owner; times are neither
 // compared nor kept. Each file appears whole, and none before all have arrived.
 // Sync is safe to repeat, and its memory does not grow with the size of files.
-// When it returns, its changes are on the machine's disk.
+// When it returns, its changes are on the machine's disk. It fails if a file of
+// src changes while it is read, and waits for another Sync into the same dir. After
+// an error it lets go of src and the callbacks as [Conn.WriteFile] does of its reader.
 //
 // Missing directories are made, and existing ones are left as they are unless
 // Delete is set. No symbolic link below dir is followed, and one in src that

@@ -130,8 +130,16 @@ func FollowJob(stdout, stderr int64) Call {
 // Need fails, naming the program, if the machine lacks one.
 func Need(programs ...string) Call { return call("need", programs...) }
 
-// Fetch prints a regular file.
+// Fetch prints a regular file, and on standard error a line for [ParseFetched].
 func Fetch(path string) Call { return call("fetch", Path(path)) }
+
+// ParseFetched returns how many bytes [Fetch] has printed. If the file changed
+// meanwhile, sum is the SHA-256 that this much of it had afterwards.
+func ParseFetched(stderr string) (length int64, sum string, ok bool) {
+	_, line, _ := strings.Cut(stderr, "fetched ")
+	n, _ := fmt.Sscan(line, &length, &sum)
+	return length, sum, n > 0 && strings.HasSuffix(line, "\n")
+}
 
 // Archive prints a directory as a tar archive.
 func Archive(dir string) Call { return call("archive", Path(dir)) }
@@ -141,6 +149,10 @@ func Archive(dir string) Call { return call("archive", Path(dir)) }
 func Enter(dir string, willDelete bool) Call {
 	return call("enter", Path(dir), strconv.FormatBool(willDelete))
 }
+
+// Lock waits until no other script has the directory of [Enter], if it exists, and
+// keeps it until this one ends. With mustBeEmpty it fails if there is anything in it.
+func Lock(mustBeEmpty bool) Call { return call("lock", strconv.FormatBool(mustBeEmpty)) }
 
 // Format says whether listings include owners, which is slower.
 func Format(withOwners bool) Call { return call("format", strconv.FormatBool(withOwners)) }

@@ -16,6 +16,8 @@ type Process struct {
 	Group int
 	// Stage names the directories in which the script keeps unfinished files.
 	Stage string
+	// Mark is that of [ParseMark], for standard output.
+	Mark string
 }
 
 // SkipToHello copies what precedes the line that [Hello] printed to
@@ -43,7 +45,19 @@ func ParseHello(text string) (Process, error) {
 	if _, err := fmt.Sscanf(text, "%d %s", &p.Group, &p.Stage); err != nil || p.Group <= 1 || !InStage(p.Stage) || strings.Contains(p.Stage, "/") {
 		return Process{}, fmt.Errorf("the machine's sh reported its process as %.80q: is this Linux, with /proc mounted?", text)
 	}
+	if fields := strings.Fields(text); len(fields) > 2 {
+		p.Mark = ParseMark(fields[2])
+	}
 	return p, nil
+}
+
+// ParseMark reads what [SkipToHello] returned for standard error. Behind a sudo that
+// logs output, the stream may end with that mark and padding. Otherwise it is empty.
+func ParseMark(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "\xff" + text
 }
 
 // The states of a [Job].

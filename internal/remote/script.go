@@ -4,6 +4,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -49,6 +50,8 @@ const (
 
 	// maxCommand stays under the 32 KiB packet that every SSH server must take.
 	maxCommand = 31 << 10
+	// Dropbear hangs up on a command of more than 9000 bytes.
+	maxShortCommand = 8 << 10
 )
 
 // Script is the program of one session.
@@ -56,12 +59,14 @@ type Script struct {
 	Library Library
 	Sudo    bool
 	Calls   []Call
+	// Short keeps the command within what Dropbear takes.
+	Short bool
 }
 
 // Encode returns the command for the exec request, and the calls that did not
 // go into it, which must come first on standard input.
 func (s Script) Encode() (command, input string, err error) {
-	library, err := s.Library.source()
+	library, err := s.source()
 	if err != nil {
 		return "", "", err
 	}
@@ -71,6 +76,11 @@ func (s Script) Encode() (command, input string, err error) {
 	}
 	suffix = escape(readCalls) + suffix
 
+	limit := maxCommand
+	if s.Short {
+		limit = maxShortCommand
+	}
+
 	var inline, rest strings.Builder
 	inline.WriteString(prefix + escape(library+callsMarker))
 	for _, call := range s.Calls {
@@ -79,7 +89,7 @@ func (s Script) Encode() (command, input string, err error) {
 			return "", "", err
 		}
 		escaped := escape(strings.TrimSuffix(line, "\n") + callSuffix)
-		if call.Secret || rest.Len() > 0 || inline.Len()+len(escaped)+len(suffix) > maxCommand {
+		if call.Secret || rest.Len() > 0 || inline.Len()+len(escaped)+len(suffix) > limit {
 			rest.WriteString(line)
 		} else {
 			inline.WriteString(escaped)
@@ -88,11 +98,15 @@ func (s Script) Encode() (command, input string, err error) {
 	return inline.String() + suffix, rest.String(), nil
 }
 
-// source returns the library after the base one, without comments and indents.
-func (l Library) source() (string, error) {
+// source returns the library after what precedes it, without comments and indents.
+func (s Script) source() (string, error) {
+	files := []Library{"base", s.Library}
+	if s.Sudo {
+		files = slices.Insert(files, 0, "sudo")
+	}
 	var b strings.Builder
-	b.WriteString("#" + string(l))
-	for _, name := range []Library{"base", l} {
+	b.WriteString("#" + string(s.Library))
+	for _, name := range files {
 		text, err := sources.ReadFile("sh/" + string(name) + ".sh")
 		if err != nil {
 			return "", fmt.Errorf("load shell library: %w", err)

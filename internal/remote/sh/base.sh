@@ -12,12 +12,13 @@ process() {
 	[ "$1" != Z ]
 }
 
-# hello TOKEN: ends the greeting on both streams.
+# hello TOKEN: ends the greeting on both streams, and tells the mark of sudo.sh.
 hello() {
 	process $$
 	_s=.gardenboot-$$-$_t
-	printf '\n%s\n' "$1" >&2
-	printf '\n%s %s %s\n' "$1" "$_g" "$_s"
+	printf '\n%s %s\n' "$1" "$_mark" >&2
+	printf '\n%s %s %s %s\n' "$1" "$_g" "$_s" "$_mark"
+	unset _mark
 }
 
 # fail MESSAGE
@@ -26,8 +27,14 @@ fail() {
 	exit 1
 }
 
+# anchored PATH: refuses a relative path if sshd has started us in / for want of a home.
+anchored() {
+	case $1 in /*) return ;; esac
+	[ ! . -ef / ] || [ "$HOME" -ef / ] || fail "the login's home is missing: create it, or use an absolute path"
+}
+
 # workdir DIR
-workdir() { cd "$1"; }
+workdir() { anchored "$1" && cd "$1"; }
 
 # setenv NAME=VALUE...
 setenv() { export "$@"; }

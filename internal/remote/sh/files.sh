@@ -9,6 +9,7 @@ _z=
 _k=0
 trap 'eval "$_c"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
+trap 'fail "another Sync took the directory over while this one was idle: try again"' USR1
 
 # need PROGRAM...
 need() {
@@ -17,22 +18,34 @@ need() {
 	done
 }
 
-# fetch PATH: prints a file. Reading a pipe or a terminal might never end.
+# fetch PATH: prints a file, and then on standard error its length and, if it has
+# changed meanwhile, the hash that those bytes have now.
 fetch() {
+	anchored "$1"
+	# Reading a pipe or a terminal might never end.
 	if [ -e "$1" ] && [ ! -f "$1" ] && [ ! -d "$1" ]; then fail "it is not a regular file"; fi
-	exec cat "$1"
+	# cat words the error in the same way under every shell.
+	[ -f "$1" ] && [ -r "$1" ] || exec cat "$1"
+	exec 3<"$1"
+	_p=/proc/self/fd/3
+	_v=$(stat -L -c %s%y $_p) && cat <&3 && read -r _ _w </proc/self/fdinfo/3 || return
+	_e=
+	[ "$_v" = "$(stat -L -c %s%y $_p)" ] || _e=$(head -c "$_w" $_p | sha256sum)
+	echo "fetched $_w $_e" >&2
 }
 
 # archive DIR: prints a tree as tar.
-archive() { cd -P "$1" && exec tar -c -f - .; }
+archive() { anchored "$1" && cd -P "$1" && exec tar -c -f - .; }
 
 # replaceable PATH: a rename must not take the place of /dev/null.
 replaceable() {
+	anchored "$1"
 	[ -L "$1" ] || [ -f "$1" ] || [ ! -e "$1" ] || fail "it exists and is not a regular file"
 }
 
 # enter DIR MIRROR: later paths are below DIR. If it is missing, scans are empty.
 enter() {
+	anchored "$1"
 	_m=
 	if [ ! -e "$1" ] && [ ! -L "$1" ]; then
 		_m=1
@@ -50,6 +63,36 @@ enter() {
 		if [ "$_h" -ef . ]; then fail "it is or holds the login's home, which Delete would empty: name a subdirectory"; fi
 		_h=${_h%/*}
 	done
+}
+
+# lock EMPTY: waits for other scripts to leave the directory, and keeps them out.
+# If flock has something to say, it is missing or the file system has no locks.
+lock() {
+	[ -z "$_m" ] && [ -r . ] || return 0
+	exec 9<.
+	_i=0 _v=
+	until _e=$(flock -n 9 2>&1) || [ "$_e" ]; do
+		[ $((_i % 600)) != 0 ] || evict
+		_i=$((_i + 1))
+		sleep 0.05
+	done
+	[ "$1" = false ] || [ -z "$(ls -A)" ] || fail "another writer has made it meanwhile: try again"
+}
+
+# evict: ends the script that has the lock if it has read and written nothing since
+# the last call. Behind a dead link it would keep the lock for hours.
+evict() {
+	_w= _g=
+	for _p in /proc/[0-9]*; do
+		[ "$_p/fd/9" -ef . ] && grep -qs ^lock: "$_p/fdinfo/9" || continue
+		_w=$_w$(cat "$_p/io" 2>/dev/null)
+		grep -qs "#files" "$_p/cmdline" && process "${_p#/proc/}"
+	done
+	if [ "$_v" = "$_g:$_w" ]; then
+		[ "$_g" ] || fail "another user or program keeps it locked: try again when that has ended"
+		kill -s USR1 -- "-$_g"
+	fi
+	_v=$_g:$_w
 }
 
 # format OWNERS: what scan and list print for each file.

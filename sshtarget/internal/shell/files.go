@@ -100,9 +100,12 @@ func (f *FileScript) endedEarly() error {
 	return f.Link.LostOr(errors.New("the session ended early"))
 }
 
-// Stream copies what one call of the library [remote.Files] prints to w.
-func (m Machine) Stream(ctx context.Context, call remote.Call, w io.Writer) error {
-	return fileError(m.newProcess(Command{Stdout: w, Grace: remote.StopTick}).run(ctx, remote.Files, call))
+// Stream copies what one call of the library [remote.Files] prints to w, and
+// returns the end of its standard error.
+func (m Machine) Stream(ctx context.Context, call remote.Call, w io.Writer) (string, error) {
+	p := m.newProcess(Command{Stdout: w, Grace: remote.StopTick})
+	err := p.run(ctx, remote.Files, call)
+	return string(p.stderr.bytes()), fileError(err)
 }
 
 // ErrNoSFTPServer means that [Machine.StartSFTP] found no program to start.
@@ -111,8 +114,8 @@ var ErrNoSFTPServer = errors.New("not started: found no sftp-server")
 // StartSFTP starts the program sftp-server in the session, and returns its output.
 // Unlike the subsystem, that works under sudo, after a greeting, and without a
 // Subsystem line in sshd_config.
-func (m Machine) StartSFTP(session *link.Session) (*bufio.Reader, error) {
-	s := m.start(session, io.Discard, remote.SFTP, []remote.Call{remote.LocateSFTP()}, remote.ServeSFTP())
+func (m Machine) StartSFTP(session *link.Session, setup ...remote.Call) (*bufio.Reader, error) {
+	s := m.start(session, io.Discard, remote.SFTP, append(setup, remote.LocateSFTP()), remote.ServeSFTP())
 	_, err := s.awaitStart()
 	if notStarted, ok := errors.AsType[*startError](err); ok && strings.Contains(notStarted.said, "sftp-server") {
 		return nil, ErrNoSFTPServer

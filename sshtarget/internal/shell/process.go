@@ -116,7 +116,7 @@ func (p *process) copyOutput() {
 	p.group, p.notStarted = process.Group, err
 	close(p.started)
 	if p.notStarted == nil {
-		_, _ = io.Copy(p.out, p.stdout) // the sink reports its own failure
+		copyUnpadded(p.out, p.stdout, process.Mark) // the sink reports its own failure
 		_, _ = io.Copy(io.Discard, p.stdout)
 		<-p.stderrDone
 	}

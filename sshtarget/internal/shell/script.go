@@ -39,8 +39,8 @@ func (m Machine) start(session *link.Session, stderr io.Writer, library remote.L
 	go func() {
 		defer close(s.stderrDone)
 		r := bufio.NewReader(s.Stderr())
-		if _, err := remote.SkipToHello(r, s.token, &s.greeting); err == nil {
-			_, _ = io.Copy(stderr, r)
+		if text, err := remote.SkipToHello(r, s.token, &s.greeting); err == nil {
+			copyUnpadded(stderr, r, remote.ParseMark(text))
 		}
 		_, _ = io.Copy(io.Discard, r) // unread, it would use up the window that stdout shares
 	}()
@@ -49,6 +49,7 @@ func (m Machine) start(session *link.Session, stderr io.Writer, library remote.L
 
 func (s *script) send(source remote.Script) {
 	defer close(s.sent)
+	source.Short = s.Link.IsDropbear()
 	command, input, err := source.Encode()
 	if err != nil {
 		s.startErr = fmt.Errorf("an argument or path is invalid: %w", err)

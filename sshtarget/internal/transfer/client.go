@@ -92,13 +92,15 @@ func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func
 		return nil
 	}
 
-	// The script removes its stages as it ends, so give it a moment.
+	// Give the script a moment to remove its stages, and work to get out of the
+	// caller's reader and callbacks.
 	end()
+	deadline := time.Now().Add(shell.ConfirmWindow)
 	select {
 	case <-session.Exited:
-		_ = receive(worked, remote.StopTick, nil)
 	case <-time.After(shell.ConfirmWindow):
 	}
+	_ = receive(worked, time.Until(deadline), nil)
 	if len(staging) > 0 {
 		c.Abandoned.add(<-staging)
 	}

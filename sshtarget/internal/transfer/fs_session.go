@@ -6,12 +6,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pkg/sftp"
 
+	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
@@ -65,7 +67,7 @@ func (m *machineFS) session() (s *sftpSession, release func(), err error) {
 		}
 		release()
 	}
-	m.current, err = m.client.openSFTP(ctx)
+	m.current, err = m.client.openSFTP(ctx, m.dir)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -73,8 +75,12 @@ func (m *machineFS) session() (s *sftpSession, release func(), err error) {
 }
 
 // openSFTP starts the program sftp-server. Failing that, sshd may have one built in.
-func (c Client) openSFTP(ctx context.Context) (*sftpSession, error) {
-	s, err := c.connectSFTP(ctx, c.StartSFTP)
+func (c Client) openSFTP(ctx context.Context, dir string) (*sftpSession, error) {
+	var setup []remote.Call
+	if !path.IsAbs(dir) {
+		setup = append(setup, remote.Workdir(".")) // fails if the home is missing
+	}
+	s, err := c.connectSFTP(ctx, func(in *link.Session) (*bufio.Reader, error) { return c.StartSFTP(in, setup...) })
 	if !errors.Is(err, shell.ErrNoSFTPServer) {
 		return s, err
 	}

@@ -1,179 +1,75 @@
 package transfer
 
 import (
-	"archive/tar"
+	"cmp"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
+	"time"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
-var errEmptyPath = fmt.Errorf("%w: the path is empty", fs.ErrInvalid)
+var (
+	errEmptyPath  = fmt.Errorf("%w: the path is empty", fs.ErrInvalid)
+	errEndedEarly = fmt.Errorf("%w: the machine's output was cut short: try again", io.ErrUnexpectedEOF)
+	errChanged    = errors.New("it changed while it was read: try again when nothing writes to it")
+)
 
 // Download is sshtarget.Conn.Download.
 func (c Client) Download(ctx context.Context, path string, w io.Writer) error {
 	if path == "" {
 		return errEmptyPath
 	}
-	return c.Stream(ctx, remote.Fetch(path), w)
-}
-
-// DownloadOptions are sshtarget.DownloadOptions.
-type DownloadOptions struct {
-	Filter   func(path string, d fs.DirEntry) bool
-	Progress func(done, total int64)
-}
-
-// DownloadTree is sshtarget.Conn.DownloadTree.
-func (c Client) DownloadTree(ctx context.Context, dir, dst string, o DownloadOptions) error {
-	if dir == "" {
-		return errEmptyPath
-	}
-	r, w := io.Pipe()
-	streamed := make(chan error, 1)
-	go func() {
-		err := c.Stream(ctx, remote.Archive(dir), w)
-		w.CloseWithError(err)
-		streamed <- err
-	}()
-	e := extractor{options: o, dst: dst, links: map[string]string{}, rejected: map[string]bool{}}
-	err := e.extract(r)
-	r.CloseWithError(err)
-	if streamErr := <-streamed; err == nil {
-		return streamErr
-	}
-	return err
-}
-
-// extractor unpacks an archive that it does not trust.
-type extractor struct {
-	options DownloadOptions
-	dst     string
-	root    *os.Root
-
-	links    map[string]string // made last, when all are known
-	rejected map[string]bool
-	held     int // bytes in those two
-	done     int64
-}
-
-func (e *extractor) extract(r io.Reader) error {
-	archive := tar.NewReader(r)
-	header, err := archive.Next()
+	got := &receiver{w: cmp.Or(w, io.Discard), sum: sha256.New(), busy: make(chan struct{}, 1), closed: make(chan struct{})}
+	defer got.close()
+	stderr, err := c.Stream(ctx, remote.Fetch(path), got)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(e.dst, privateDir); err != nil {
-		return err
-	}
-	e.root, err = os.OpenRoot(e.dst)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = e.root.Close() }()
-	for ; err == nil; header, err = archive.Next() {
-		if err := e.take(header, archive); err != nil {
-			return err
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		return err
-	}
-	if _, err := io.Copy(io.Discard, r); err != nil {
-		return err
-	}
-	if err := checkLinks(e.links); err != nil {
-		return err
-	}
-	for name, target := range e.links {
-		if err := e.replace(name, func(temp string) error { return e.root.Symlink(filepath.FromSlash(target), temp) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (e *extractor) take(header *tar.Header, content io.Reader) error {
-	name, info := path.Clean(header.Name), header.FileInfo()
-	if name == "." {
+	switch length, sum, ok := remote.ParseFetched(stderr); {
+	case !ok || length != got.length:
+		return errEndedEarly
+	case sum != "" && sum != hex.EncodeToString(got.sum.Sum(nil)): // a log that has only grown passes
+		return errChanged
+	default:
 		return nil
 	}
-	if !filepath.IsLocal(name) {
-		return fmt.Errorf("%w: the name %q cannot be stored in the directory", fs.ErrInvalid, header.Name)
-	}
-	if e.rejected[path.Dir(name)] || remote.InStage(name) || e.options.Filter != nil && !e.options.Filter(name, fs.FileInfoToDirEntry(info)) {
-		e.rejected[name] = true
-		return e.hold(name)
-	}
-	switch header.Typeflag {
-	case tar.TypeDir:
-		return e.root.MkdirAll(name, info.Mode().Perm()|privateDir)
-	case tar.TypeReg:
-		return e.replace(name, func(temp string) error { return e.write(temp, info.Mode().Perm(), content) })
-	case tar.TypeLink: // a further name of a file that came earlier
-		return e.link(name, path.Clean(header.Linkname))
-	case tar.TypeSymlink:
-		e.links[name] = header.Linkname
-		return e.hold(name + header.Linkname)
-	default:
-		return fmt.Errorf("%q is no file, directory or symbolic link: leave it out with Filter", name)
-	}
 }
 
-// link gives a further name to what the archive has sent under its first one.
-func (e *extractor) link(name, first string) error {
-	if e.rejected[first] {
-		return fmt.Errorf("%q is a hard link to %q, which was left out: let Filter take both or neither", name, first)
-	}
-	if target, isSymlink := e.links[first]; isSymlink {
-		e.links[name] = target
-		return e.hold(name + target)
-	}
-	return e.replace(name, func(temp string) error { return e.root.Link(first, temp) })
+// receiver measures a download on its way to the caller's writer.
+type receiver struct {
+	w      io.Writer
+	sum    hash.Hash
+	length int64
+
+	busy   chan struct{} // full while w is in use
+	closed chan struct{}
 }
 
-// hold counts text that is kept in memory against the limit.
-func (e *extractor) hold(text string) error {
-	e.held += len(text)
-	if e.held > shell.MaxInMemory {
-		return fmt.Errorf("the names of links and rejected paths are %w: call DownloadTree for each subdirectory", shell.ErrTooLarge)
+func (r *receiver) Write(p []byte) (int, error) {
+	select {
+	case r.busy <- struct{}{}:
+		defer func() { <-r.busy }()
+	case <-r.closed:
+		return 0, fs.ErrClosed
 	}
-	return nil
+	r.sum.Write(p)
+	r.length += int64(len(p))
+	return r.w.Write(p)
 }
 
-// replace lets create make a temporary file beside name, and renames it.
-func (e *extractor) replace(name string, create func(temp string) error) error {
-	temp := path.Join(path.Dir(name), ".gardenboot-"+rand.Text())
-	defer func() { _ = e.root.Remove(temp) }()
-	if err := create(temp); err != nil {
-		return fmt.Errorf("store %q: %w", name, err)
+// close gives a Write that is under way a moment to return, and refuses later ones.
+func (r *receiver) close() {
+	select {
+	case r.busy <- struct{}{}:
+	case <-time.After(shell.ConfirmWindow):
 	}
-	return e.root.Rename(temp, name)
-}
-
-func (e *extractor) write(name string, mode fs.FileMode, content io.Reader) error {
-	file, err := e.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, privateFile)
-	if err != nil {
-		return err
-	}
-	for err == nil {
-		var n int64
-		n, err = io.CopyN(file, content, chunkSize)
-		e.done += n
-		if e.options.Progress != nil && n > 0 {
-			e.options.Progress(e.done, -1)
-		}
-	}
-	if err == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
-		err = file.Chmod(mode)
-	}
-	return errors.Join(err, file.Close())
+	close(r.closed)
 }

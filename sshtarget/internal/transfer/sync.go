@@ -120,9 +120,11 @@ func (r *syncRun) scanCalls() []remote.Call {
 			links = append(links, remote.Below(entry.path))
 		}
 	}
-	calls := slices.Concat(
-		[]remote.Call{remote.Need("dd", "find", "sha256sum", "stat", "tar"), remote.Enter(r.dir, r.options.Delete), remote.Format(r.owner != "")},
-		remote.Scan(paths), remote.Targets(links))
+	calls := []remote.Call{remote.Need("dd", "find", "sha256sum", "stat", "tar"), remote.Enter(r.dir, r.options.Delete), remote.Format(r.owner != "")}
+	if !r.options.DryRun {
+		calls = append(calls, remote.Lock(false))
+	}
+	calls = slices.Concat(calls, remote.Scan(paths), remote.Targets(links))
 	if r.options.Delete {
 		calls = append(calls, remote.List())
 	}

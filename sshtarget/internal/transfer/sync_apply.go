@@ -31,7 +31,8 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	var calls []remote.Call
 	newDirs := p.newDirs
 	if len(newDirs) > 0 && newDirs[0].path == "." {
-		calls = append(remote.Mkdir(newDirs[0].mode, []string{remote.Path(r.dir)}), enter)
+		// Another Sync may get in first. Writing everything undoes its work, but Delete would miss its files.
+		calls = append(remote.Mkdir(newDirs[0].mode, []string{remote.Path(r.dir)}), enter, remote.Lock(r.options.Delete))
 		newDirs = newDirs[1:]
 	}
 	calls = slices.Concat(calls,
@@ -145,9 +146,9 @@ func (r *syncRun) queueFiles(ctx context.Context, u *uploader, files []sourceEnt
 		case file.target != "":
 			err = packer.add(ctx, file, bytes.NewReader(nil))
 		case file.size <= maxPacked:
-			err = r.source.read(file.path, func(content io.Reader) error { return packer.add(ctx, file, content) })
+			err = r.source.read(ctx, file.path, func(content io.Reader) error { return packer.add(ctx, file, content) })
 		default:
-			err = r.source.read(file.path, func(content io.Reader) error {
+			err = r.source.read(ctx, file.path, func(content io.Reader) error {
 				return u.put(ctx, remote.Below(path.Dir(file.path)), path.Base(file.path), content)
 			})
 		}

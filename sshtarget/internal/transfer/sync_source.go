@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -132,28 +133,28 @@ func leavesTree(name string, links map[string]string) bool {
 }
 
 // read passes a file's contents to use.
-func (t *sourceTree) read(name string, use func(io.Reader) error) error {
+func (t *sourceTree) read(ctx context.Context, name string, use func(io.Reader) error) error {
 	file, err := t.fs.Open(name)
 	if err != nil {
 		return fmt.Errorf("read the source: %w", err)
 	}
 	defer func() { _ = file.Close() }()
-	return use(file)
+	content, _ := steady(ctx, file)
+	err = use(content)
+	if errors.Is(err, errChanged) {
+		return fmt.Errorf("read the source: %q: %w", name, errChanged)
+	}
+	return err
 }
 
 // hash returns a file's SHA-256 as sha256sum prints it.
 func (t *sourceTree) hash(ctx context.Context, name string, buffer []byte) (string, error) {
 	sum := sha256.New()
-	err := t.read(name, func(r io.Reader) error {
-		for {
-			data, err := fill(ctx, r, buffer)
-			sum.Write(data)
-			if err == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("read the source: %w", err)
-			}
+	err := t.read(ctx, name, func(r io.Reader) error {
+		if err := hashAll(ctx, sum, r, buffer); err != nil {
+			return fmt.Errorf("read the source: %w", err)
 		}
+		return nil
 	})
 	return hex.EncodeToString(sum.Sum(nil)), err
 }

@@ -106,6 +106,8 @@ func (u *uploader) upload(ctx context.Context, main *writer, enter []remote.Call
 	case <-carried:
 	case <-u.life.Done(): // main may be stuck in a write until its session is closed
 	}
+	u.progressMu.Lock() // waits for a call of progress that is under way
+	defer u.progressMu.Unlock()
 	return cmp.Or(context.Cause(ctx), context.Cause(u.life))
 }
 
@@ -251,9 +253,12 @@ func (u *uploader) put(ctx context.Context, dir, name string, r io.Reader) error
 func fill(ctx context.Context, r io.Reader, buffer []byte) ([]byte, error) {
 	filled := 0
 	for filled < len(buffer) {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
 		n, err := r.Read(buffer[filled:])
 		filled += n
-		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+		if err != nil {
 			return buffer[:filled], err
 		}
 	}

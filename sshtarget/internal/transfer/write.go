@@ -33,7 +33,10 @@ func (c Client) Write(ctx context.Context, target string, r io.Reader, o WriteOp
 		return err
 	}
 	opening := []remote.Call{remote.Need("dd"), remote.Replaceable(dir + name), remote.Parents(dir)}
-	u := c.newUploader(ctx, sizeOf(r), o.Progress)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r, size := steady(ctx, r)
+	u := c.newUploader(ctx, size, o.Progress)
 	defer u.close()
 	return c.withWriter(ctx, opening, func(ctx context.Context, w *writer) error {
 		if err := w.Send(append(c.Abandoned.sweep(dir), remote.Stage(dir)...)...); err != nil {
@@ -57,24 +60,4 @@ func ownerOperand(owner, group string) (string, error) {
 		return "", fmt.Errorf("%w: Owner %q and Group %q must each be one name or number", fs.ErrInvalid, owner, group)
 	}
 	return strings.TrimSuffix(owner+":"+group, ":"), nil
-}
-
-// sizeOf returns how much r has left, or -1. It is a hint: r is read to its end.
-func sizeOf(r io.Reader) int64 {
-	switch r := r.(type) {
-	case interface{ Len() int }:
-		return int64(r.Len())
-	case fs.File:
-		info, err := r.Stat()
-		if err != nil || !info.Mode().IsRegular() {
-			return -1
-		}
-		var offset int64
-		if seeker, ok := r.(io.Seeker); ok {
-			offset, _ = seeker.Seek(0, io.SeekCurrent)
-		}
-		return info.Size() - offset
-	default:
-		return -1
-	}
 }

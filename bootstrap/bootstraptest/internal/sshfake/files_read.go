@@ -24,6 +24,7 @@ func (sh *shell) fetch(args []string) error {
 	if err != nil {
 		return err
 	}
+	_, _ = fmt.Fprintf(sh.stderr, "fetched %d\n", len(data))
 	return sh.printAndExit(string(data))
 }
 

@@ -11,8 +11,32 @@ import (
 	"strings"
 )
 
-func (sh *shell) directories(args []string) error {
+// lock waits for the directory. No holder is ever behind a dead link here.
+func (sh *shell) lock(args []string) error {
+	if sh.missing {
+		return nil
+	}
+	stored, _ := sh.machine.locks.LoadOrStore(sh.dir, make(chan struct{}, 1))
+	lock, _ := stored.(chan struct{})
+	select {
+	case lock <- struct{}{}:
+		sh.locked = lock
+	case <-sh.hungUp:
+		return exit(1)
+	}
+	if entries, _ := sh.readDir("."); args[0] == "true" && len(entries) > 0 {
+		return errors.New("another writer has made it meanwhile: try again")
+	}
+	return nil
+}
 
+func (sh *shell) unlock() {
+	if sh.locked != nil {
+		<-sh.locked
+	}
+}
+
+func (sh *shell) directories(args []string) error {
 	return each(args[1:], func(dir string) error { return sh.mkdirAll(dir, sh.mode(args[0])) })
 }
 
@@ -52,7 +76,6 @@ func (sh *shell) apply(argv []string) error {
 	is := func(start ...string) bool { return len(argv) > len(start) && slices.Equal(argv[:len(start)], start) }
 	switch {
 	case is("chmod"):
-
 		return each(argv[2:], func(name string) error { return sh.chmod(name, sh.mode(argv[1])) })
 	case is("chown", "-h", "--"):
 		owner, group, _ := strings.Cut(argv[3], ":")

@@ -50,6 +50,7 @@ type Machine struct {
 	hooks    Hooks
 	power    context.Context // ends with PowerOff
 	powerOff context.CancelFunc
+	locks    sync.Map // by directory, a channel that is full while a script has it
 
 	mu        sync.Mutex
 	boots     int

@@ -72,6 +72,7 @@ type shell struct {
 	stage      string
 	stages     []string
 	abandoned  []string
+	locked     chan struct{} // the lock of the directory, once this script has it
 }
 
 // exit ends a script with a status, and without a message.
@@ -97,6 +98,7 @@ func (m *Machine) start(command string, s streams) *process {
 			if err != nil {
 				return sh.status(fmt.Errorf("%w: the command %.200q did not come from sshtarget", errUnsupported, command))
 			}
+			defer sh.unlock()
 			defer sh.removeStages()
 			return sh.status(sh.interpret(script))
 		})
@@ -180,6 +182,7 @@ func callsOf(library remote.Library) map[string]call {
 			"archive":     {1, 1, (*shell).archive},
 			"replaceable": {1, 1, (*shell).replaceable},
 			"enter":       {2, 2, (*shell).enter},
+			"lock":        {1, 1, (*shell).lock},
 			"format":      {1, 1, set(func(sh *shell, args []string) { sh.withOwners = args[0] == "true" })},
 			"scan":        {1, many, (*shell).scan},
 			"list":        {0, 0, (*shell).list},
