@@ -9,6 +9,8 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +36,7 @@ type world struct {
 	host     *sandbox.Host
 	config   sshtarget.Config
 	conn     *sshtarget.Conn
+	local    string // a directory for sources
 	finished atomic.Int64
 
 	mu       sync.Mutex
@@ -61,7 +64,7 @@ type kind struct {
 func kinds() []kind {
 	return []kind{
 		{"command", (*operation).command}, {"write", (*operation).write}, {"sync", (*operation).sync},
-		{"tunnel", (*operation).tunnel}, {"close", (*operation).close},
+		{"tunnel", (*operation).tunnel}, {"close", (*operation).close}, {"changing", (*operation).changing},
 	}
 }
 
@@ -108,7 +111,7 @@ func (w *world) run(ctx context.Context, id int) {
 }
 
 func (o *operation) command(ctx context.Context) error {
-	lines := o.rand.IntN(20000)
+	lines := o.rand.IntN(60000)
 	out, err := o.root.Command("sh", "-c", `echo "$0" >>/var/lib/runs; seq "$1"`, strconv.Itoa(o.id), strconv.Itoa(lines)).Output(ctx)
 	if err != nil {
 		return err
@@ -143,6 +146,51 @@ func (o *operation) sync(ctx context.Context) error {
 	_, err := o.root.Sync(ctx, tree, target, sshtarget.SyncOptions{})
 	for name := range tree {
 		o.checkFile(target+"/"+name, err == nil)
+	}
+	return err
+}
+
+// changingDir is a directory whose files call change after each read of a part.
+type changingDir struct {
+	path   string
+	change func()
+}
+
+type changingFile struct {
+	*os.File
+	change func()
+}
+
+func (d changingDir) Open(name string) (fs.File, error) {
+	file, err := os.Open(filepath.Join(d.path, name))
+	return changingFile{file, d.change}, err
+}
+
+func (f changingFile) Read(p []byte) (int, error) {
+	defer f.change()
+	return f.File.Read(p[:min(len(p), 16<<10)])
+}
+
+// changing syncs a file that is rewritten while it is read, now and then, and fetches it back.
+func (o *operation) changing(ctx context.Context) error {
+	local, target := filepath.Join(o.local, strconv.Itoa(o.id)), fmt.Sprintf("%s/changing-%d", dir, o.rand.IntN(3))
+	defer os.RemoveAll(local)
+	size, source := o.rand.IntN(600<<10), changingDir{local, func() {}}
+	write := func(version int) error { return os.WriteFile(local+"/f", content(version, size), 0o600) }
+	if err := errors.Join(os.Mkdir(local, 0o700), write(o.id)); err != nil {
+		return err
+	}
+	if o.rand.IntN(2) == 0 {
+		source.change = sync.OnceFunc(func() { _ = write(o.id + 1) })
+	}
+	_, err := o.root.Sync(ctx, source, target, sshtarget.SyncOptions{})
+	o.checkFile(target+"/f", err == nil)
+	if err != nil {
+		return err
+	}
+	data, err := o.root.ReadFile(ctx, target+"/f")
+	if err == nil && !isVersion(data) {
+		o.note(&o.tally.TornFiles, "download %d %s", o.id, "is no version that was written")
 	}
 	return err
 }
@@ -193,12 +241,16 @@ func content(version, size int) []byte {
 	return data
 }
 
+func isVersion(data []byte) bool {
+	return len(data) >= 16 && bytes.Equal(data, content(int(binary.BigEndian.Uint64(data)), len(data)-16))
+}
+
 func (o *operation) checkFile(name string, mustExist bool) {
 	data, err := o.host.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) && !mustExist {
 		return
 	}
-	if len(data) < 16 || !bytes.Equal(data, content(int(binary.BigEndian.Uint64(data)), len(data)-16)) {
+	if !isVersion(data) {
 		o.note(&o.tally.TornFiles, "after operation %d, %s is no version that was written", o.id, name)
 	}
 }

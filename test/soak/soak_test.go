@@ -56,7 +56,10 @@ var _ = It("survives a link that is cut and stalled at random", Label("real", "n
 	// The cuts end logins half-way, which sshd would hold against our one address.
 	lenient := []string{"PerSourcePenalties no"}
 	jump := startHost(ctx, sandbox.HostOptions{Name: "bastion", Networks: []*sandbox.Network{outside, inside}, Settings: lenient})
-	host := startHost(ctx, sandbox.HostOptions{Name: "machine", Networks: []*sandbox.Network{inside}, Settings: lenient})
+	host := startHost(ctx, sandbox.HostOptions{
+		Name: "machine", Networks: []*sandbox.Network{inside}, Settings: lenient,
+		Sudoers: "Defaults log_output, use_pty\ngardener ALL=(ALL) NOPASSWD:ALL",
+	})
 	serveEcho(host)
 	goroutines, descriptors := goleak.IgnoreCurrent(), countDescriptors()
 
@@ -64,7 +67,7 @@ var _ = It("survives a link that is cut and stalled at random", Label("real", "n
 	proxy.SetRoundTrip(12 * time.Millisecond) // far enough for large files to be striped
 	bastion, err := sshtarget.Dial(ctx, targetOf(jump), configFor(jump, proxy))
 	Expect(err).NotTo(HaveOccurred())
-	w := &world{host: host, config: configFor(host, bastion), outcomes: map[string]*outcome{}}
+	w := &world{host: host, config: configFor(host, bastion), local: GinkgoT().TempDir(), outcomes: map[string]*outcome{}}
 	w.conn, err = sshtarget.Dial(ctx, targetOf(host), w.config)
 	Expect(err).NotTo(HaveOccurred())
 
