@@ -93,10 +93,10 @@ func (s *Steps) checkMachine(ctx context.Context, root *sshtarget.Conn) error {
 		{name: "disk-space", remedy: "give the pool a larger volume", script: `
 			set -- $(df -Pk /var/lib | tail -n 1)
 			[ "$4" -ge 2097152 ] || { echo "/var/lib has $(($4 / 1024)) MiB free, and needs 2048" >&2; exit 1; }`},
-		// Certificates are dated back five minutes, and no further.
+		// Gardener dates a certificate back by one minute, and no further.
 		{name: "clock", remedy: "correct the clock there or here", args: []string{strconv.FormatInt(time.Now().Unix(), 10)}, script: `
 			ahead=$(($(date +%s) - $2))
-			[ "${ahead#-}" -le 300 ] || { echo "its clock is $ahead s ahead of ours" >&2; exit 1; }`},
+			[ "${ahead#-}" -le 60 ] || { echo "its clock is $ahead s ahead of ours" >&2; exit 1; }`},
 		// Before a retry, these files are what our own init has left.
 		{name: "no-cluster", leftOut: record.Init != InitPending, remedy: "use a fresh machine",
 			args: []string{init.Kubeconfig, "/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/kubeconfig-real"}, script: `

@@ -16,9 +16,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The checks before init", func() {
+var _ = Describe("The checks before init", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()

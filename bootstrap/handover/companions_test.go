@@ -9,9 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("DeployCompanions", func() {
+var _ = Describe("DeployCompanions", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 	deploy := func() {

@@ -53,8 +53,10 @@ type DestroyOptions struct {
 // Destroy deletes what a handover has made in namespace, so that the next one
 // starts afresh: every Bastion, DNSRecord, Worker with its machines, and
 // Infrastructure, in that order, and then our keys, kubeconfig and record. It
-// takes back a migration first. The namespace, the Cluster, the credentials and
-// the controllers stay. It may be killed at any point and run again.
+// takes back a migration first. It may be killed at any point and run again.
+//
+// The namespace, the Cluster, the credentials and the controllers stay. So does
+// what an init has made in the cloud before it failed, such as a backup bucket.
 func Destroy(ctx context.Context, c client.Client, namespace string, o DestroyOptions) error {
 	if c == nil || namespace == "" || o.Confirm == nil {
 		return fmt.Errorf("%w: Destroy needs a client, a namespace and DestroyOptions.Confirm", ErrInvalidConfig)
@@ -115,6 +117,9 @@ func (t *teardown) survey(ctx context.Context) (names []string, err error) {
 	for _, obj := range slices.Concat(machines, t.stored) {
 		names = append(names, await.Name(obj))
 	}
+	if len(machines) > 0 && len(t.workers) == 0 {
+		return nil, fmt.Errorf("%s has no Worker, so no controller would delete it: delete the machines in the cloud and then their Machine objects", await.Name(machines[0]))
+	}
 	return names, t.checkOwner(ctx)
 }
 
@@ -172,7 +177,9 @@ func (t *teardown) graph() *flow.Graph {
 		}
 	}
 	each("Delete", t.delete, t.bastions)
-	each("Take back", t.takeBack, t.infrastructures, t.workers, t.records)
+	each("Take back", func(ctx context.Context, obj extension.Object) error {
+		return extension.TakeBack(ctx, t.client, obj, t.config.Timeout)
+	}, t.infrastructures, t.workers, t.records)
 	add("Scale up machine-controller-manager", func(ctx context.Context) error {
 		return client.IgnoreNotFound(t.scale(ctx, &appsv1.Deployment{ObjectMeta: t.meta(constants.DeploymentNameMachineControllerManager)}, 1))
 	})
@@ -181,38 +188,16 @@ func (t *teardown) graph() *flow.Graph {
 	return g
 }
 
-// takeBack undoes a migration. A migrated object could be deleted at once, but
-// what it has made in the cloud would stay.
-func (t *teardown) takeBack(ctx context.Context, obj extension.Object) error {
-	if obj.GetDeletionTimestamp() != nil {
-		return nil
-	}
-	if err := extension.WaitMigrationSettled(ctx, t.client, obj, t.config.Timeout); err != nil {
-		return err
-	}
-	request, cancel := t.bounded(ctx)
-	defer cancel()
-	since, err := extension.Restore(request, t.client, obj)
-	if err != nil {
-		return err
-	}
-	if !extension.Restoring(obj) {
-		flow.Status(ctx, "not migrated")
-		return nil
-	}
-	err = extension.Wait(ctx, t.client, obj, since, t.config.Timeout)
-	// The cause may be why the bootstrap failed. With its finalizer back, it can be deleted anyway.
-	if errors.Is(err, extension.ErrFailed) && len(obj.GetFinalizers()) > 0 {
-		return nil
-	}
-	return err
-}
-
 func (t *teardown) delete(ctx context.Context, obj extension.Object) error {
 	request, cancel := t.bounded(ctx)
 	defer cancel()
-	if err := extension.Delete(request, t.client, obj); err != nil {
+	// A migrated object would vanish at once, and leave what it has made in the cloud.
+	going, err := extension.DeleteIf(request, t.client, obj, func() bool { return !extension.Migrating(obj) })
+	if err != nil {
 		return err
+	}
+	if !going {
+		return fmt.Errorf("%s was migrated again meanwhile: stop any other run, and tear down again", await.Name(obj))
 	}
 	return extension.WaitDeleted(ctx, t.client, obj, t.config.Timeout)
 }

@@ -18,9 +18,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Destroy", func() {
+var _ = Describe("Destroy", suite.FakeClock, func() {
 	var (
 		w       *world
 		options handover.DestroyOptions
@@ -69,6 +70,29 @@ var _ = Describe("Destroy", func() {
 
 		w.onInit(succeed)
 		Expect(w.finish().Machine.Name).NotTo(Equal(first))
+	})
+
+	It("goes on to delete what cannot be restored", func() {
+		failInit()
+		heal := w.Fail(bootstraptest.Workers, "no quota")
+		options.Observer = func(e flow.Event) {
+			if e.Task == "Take back Worker root" && e.Kind == flow.TaskEnded {
+				heal()
+			}
+		}
+		Expect(destroy()).To(Succeed())
+		expectNothingLeft()
+	})
+
+	It("leaves Machines alone whose Worker is gone, and the next run makes no others", func() {
+		failInit()
+		worker := stored[extensionsv1alpha1.Worker](w, "root")
+		worker.Annotations["confirmation.gardener.cloud/deletion"] = "true"
+		Expect(w.Client.Update(w.ctx, worker)).To(Succeed())
+		Expect(w.Client.Delete(w.ctx, worker)).To(Succeed())
+		w.forbidWrites()
+		Expect(destroy()).To(MatchError(ContainSubstring("has no Worker")))
+		Expect(w.run()).Error().To(And(MatchError(bootstrap.ErrMachineGone), MatchError(ContainSubstring("finish the tear-down"))))
 	})
 
 	It("needs no migration to have happened", func() {
@@ -143,7 +167,7 @@ var _ = Describe("Destroy", func() {
 	})
 })
 
-var _ = Describe("A rerun that is refused", func() {
+var _ = Describe("A rerun that is refused", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()

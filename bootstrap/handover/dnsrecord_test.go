@@ -12,6 +12,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 // redirect reaches one machine under any address.
@@ -24,7 +25,7 @@ func (r redirect) DialContext(ctx context.Context, network, _ string) (net.Conn,
 	return r.via.DialContext(ctx, network, r.to)
 }
 
-var _ = Describe("The DNSRecord", func() {
+var _ = Describe("The DNSRecord", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()

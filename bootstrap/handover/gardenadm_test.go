@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 func (w *world) givenCluster() *extensionsv1alpha1.Cluster {
@@ -38,7 +39,7 @@ func (w *world) editShoot(edit func(*gardencorev1beta1.Shoot)) {
 	Expect(err).NotTo(HaveOccurred())
 }
 
-var _ = Describe("With gardenadm's init", func() {
+var _ = Describe("With gardenadm's init", suite.FakeClock, func() {
 	var w *world
 	var pool *extensionsv1alpha1.WorkerPool
 	BeforeEach(func() {
@@ -102,7 +103,7 @@ var _ = Describe("With gardenadm's init", func() {
 	})
 })
 
-var _ = Describe("The Cluster", func() {
+var _ = Describe("The Cluster", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 	deployed := func() *extensionsv1alpha1.Cluster {

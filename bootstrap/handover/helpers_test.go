@@ -91,7 +91,7 @@ func newEmptyWorld() *world {
 	w.config = c
 	w.onInit(succeed)
 
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
 	DeferCleanup(cancel)
 	w.ctx = logr.NewContext(ctx, funcr.New(func(_, line string) { fmt.Fprintln(w.said, line) }, funcr.Options{Verbosity: 9}))
 	return w

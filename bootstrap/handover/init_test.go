@@ -16,9 +16,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Init", func() {
+var _ = Describe("Init", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 	state := func() handover.InitState {

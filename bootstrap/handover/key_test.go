@@ -6,9 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The SSH key pair", func() {
+var _ = Describe("The SSH key pair", suite.FakeClock, func() {
 	var (
 		w    *world
 		pair *corev1.Secret

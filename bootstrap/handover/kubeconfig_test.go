@@ -13,9 +13,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The kubeconfig", func() {
+var _ = Describe("The kubeconfig", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()

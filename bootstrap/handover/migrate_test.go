@@ -11,9 +11,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Migration", func() {
+var _ = Describe("Migration", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 

@@ -19,7 +19,11 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-const shootStateFile = "shootstate.yaml"
+const (
+	shootStateFile = "shootstate.yaml"
+	// initStateFile is where gardenadm init keeps its secrets for a retry.
+	initStateFile = "bootstrap-shootstate.yaml"
+)
 
 // PrepareMachine does what can be done on the chosen machine before the
 // migration: it mirrors [Config.Manifests], uploads [Init.Binary], runs
@@ -52,7 +56,7 @@ func (s *Steps) syncManifests(ctx context.Context, root *sshtarget.Conn) error {
 	report, err := root.Sync(ctx, s.config.Manifests, ManifestsDir, sshtarget.SyncOptions{
 		Delete: true,
 		Filter: func(name string, _ fs.DirEntry) bool {
-			return !strings.HasPrefix(path.Base(name), ".") && (name != shootStateFile || s.config.SkipMigration)
+			return !strings.HasPrefix(path.Base(name), ".") && name != initStateFile && (name != shootStateFile || s.config.SkipMigration)
 		},
 	})
 	if err == nil {

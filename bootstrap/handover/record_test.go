@@ -9,9 +9,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The record", func() {
+var _ = Describe("The record", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 	recorded := bootstrap.Machine{Name: "root-control-plane-z1-5d8f7-k2x9q", UID: "6f1c1f0e-3b0a-4c57-9a55-0d3f2f6b8a11"}

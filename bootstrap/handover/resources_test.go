@@ -12,9 +12,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The extension resources", func() {
+var _ = Describe("The extension resources", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()

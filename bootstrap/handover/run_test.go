@@ -18,9 +18,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Run", func() {
+var _ = Describe("Run", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 

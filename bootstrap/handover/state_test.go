@@ -8,9 +8,11 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("The ShootState", func() {
+var _ = Describe("The ShootState", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() {
 		w = newWorld()

@@ -87,6 +87,14 @@ func (s *Steps) checkCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if record != nil {
+		if found, err := await.Find(ctx, s.client, s.config.Bootstrap.Worker.DeepCopy()); err != nil {
+			return err
+		} else if !found {
+			return fmt.Errorf("%s was chosen for init, but %w with its Worker: finish the tear-down (Destroy, or down --all), or: kubectl delete -n %s configmap %s",
+				recordOf(record).Machine, bootstrap.ErrMachineGone, s.namespace, recordName)
+		}
+	}
 	var missing []error
 	for _, need := range s.needs() {
 		found := need.object

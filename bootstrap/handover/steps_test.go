@@ -16,9 +16,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-var _ = Describe("Steps", func() {
+var _ = Describe("Steps", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
 

@@ -44,6 +44,7 @@ import (
 // deployCRDs installs the kinds that Gardener's components and the extensions' charts use.
 func (p *preparation) deployCRDs(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(2) // all at once would keep a small server from answering any in time
 	deploy := func(crds component.DeployWaiter, err error) {
 		group.Go(func() error {
 			if err != nil {
@@ -52,7 +53,8 @@ func (p *preparation) deployCRDs(ctx context.Context) error {
 			for {
 				// Gardener's own waits give up after a fixed time, which a busy server can miss.
 				err := await.Retry(ctx, component.OpWait(crds).Deploy)
-				if _, timedOut := errors.AsType[*retry.Error](err); !timedOut || ctx.Err() != nil {
+				_, gaveUp := errors.AsType[*retry.Error](err)
+				if ctx.Err() != nil || !gaveUp && !errors.Is(err, context.DeadlineExceeded) {
 					return err
 				}
 			}

@@ -49,12 +49,13 @@ func (s *source) neededExtensions() ([]installation, error) {
 	for _, registration := range s.ControllerRegistrations {
 		deployment := ptr.Deref(registration.Spec.Deployment, gardencorev1beta1.ControllerRegistrationDeployment{})
 		wanted := ptr.Deref(deployment.Policy, "") == gardencorev1beta1.ControllerDeploymentPolicyAlways
+		used := wanted
 		for _, resource := range registration.Spec.Resources {
 			id := gardenerutils.ExtensionsID(resource.Kind, resource.Type)
-			wanted = wanted || required.Has(id) && kinds.Has(resource.Kind)
+			used, wanted = used || required.Has(id), wanted || required.Has(id) && kinds.Has(resource.Kind)
 			missing.Delete(id)
 		}
-		if !wanted {
+		if !used {
 			continue
 		}
 		i := slices.IndexFunc(s.ControllerDeployments, func(d *gardencorev1.ControllerDeployment) bool {
@@ -65,7 +66,9 @@ func (s *source) neededExtensions() ([]installation, error) {
 		}
 		found := installation{registration, s.ControllerDeployments[i].DeepCopy()}
 		found.deployment.InjectGardenKubeconfig = nil // there is no garden cluster
-		needed = append(needed, found)
+		if wanted {
+			needed = append(needed, found)
+		}
 	}
 	// init would miss the other kinds too, but only after the migration.
 	if missing.Len() > 0 {

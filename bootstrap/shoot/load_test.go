@@ -60,8 +60,8 @@ var _ = Describe("Load", func() {
 			dir["extensions.yaml"].Data = bytes.ReplaceAll(dir["extensions.yaml"].Data, []byte("type: calico"), []byte("type: other"))
 		}, "calico"),
 		Entry("with a registration whose deployment is missing", func(dir fstest.MapFS) {
-			dir["extensions.yaml"].Data = bytes.ReplaceAll(dir["extensions.yaml"].Data, []byte("[{name: provider-local}]"), []byte("[{name: other}]"))
-		}, "ControllerRegistration provider-local needs one deploymentRef"),
+			dir["extensions.yaml"].Data = bytes.ReplaceAll(dir["extensions.yaml"].Data, []byte("[{name: networking-calico}]"), []byte("[{name: other}]"))
+		}, "ControllerRegistration networking-calico needs one deploymentRef"),
 		Entry("with a resource that is derived", func(dir fstest.MapFS) {
 			dir["dns.yaml"] = &fstest.MapFile{Data: []byte("{apiVersion: extensions.gardener.cloud/v1alpha1, kind: DNSRecord, metadata: {name: a}}")}
 		}, "remove this DNSRecord"),

@@ -3,6 +3,7 @@
 //
 // It is built on the library alone, and so needs a Worker among the manifests.
 // The full tool, bootstrap/shoot/cmd/gardenboot, derives that from a Shoot.
+// The commands of both are in internal/cli.
 package main
 
 import (

@@ -66,6 +66,7 @@ func (t *tool) destroy(ctx context.Context, options handover.DestroyOptions, con
 	options.Observer, options.Confirm = t.observer(), func(ctx context.Context, objects []string) error {
 		asked = true
 		fmt.Fprintf(t.stderr, "To be deleted:\n  %s\n", strings.Join(objects, "\n  "))
+		fmt.Fprintln(t.stderr, "What init itself has made in the cloud, such as a load balancer or a backup bucket, stays.")
 		return t.confirm(ctx, "This deletes them, and the machines' disks.", "the namespace", namespace, confirmation)
 	}
 	err = handover.Destroy(ctx, c, namespace, options)

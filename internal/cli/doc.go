@@ -2,16 +2,17 @@
 // from it: examples/gardenboot, and the full tool in bootstrap/shoot.
 //
 // It only reads flags, calls the library's public API and prints. Work that
-// another program could need as well belongs in the library.
+// another program could need as well belongs in the library. What needs
+// Gardener's own code comes in from the full tool's main, as [ShootLoader] does.
 //
-// A new command is a method of tool that returns a *cobra.Command. Put it in the
+// A new command is a method of the type tool that returns a *cobra.Command. Put it in the
 // cmd_*.go file of its subject, or in a new one, and list it in rootCommand and
 // in testdata/flags.txt. The other files hold what commands share:
 //
 //	main.go, root.go  the process, the command tree, exit codes
 //	cluster.go        finding the bootstrap cluster and its Worker
 //	directory.go      reading --config-dir
-//	login.go          the flags for keys and the Bastion; publicip.go finds its ingress
+//	login.go          the flags for keys and the Bastion; publicip.go finds the address that it admits
 //	session.go        logging in to one machine, to all or to those that answer
 //	target.go         reaching the new cluster's API server
 //	output.go         results on standard output

@@ -7,10 +7,8 @@ import (
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
@@ -67,27 +65,6 @@ func Migrate(ctx context.Context, c client.Client, obj Object) (Baseline, error)
 			since, err = writeAnnotated(ctx, c, obj, clone(obj), constants.GardenerOperation, constants.GardenerOperationMigrate)
 		}
 		return ignoreGone(err)
-	})
-	return since, err
-}
-
-// Restore takes a migration back: the extension is to manage obj again, with
-// the state that obj still has. It writes nothing unless obj's migration was
-// requested. Pass the result to [Wait].
-func Restore(ctx context.Context, c client.Client, obj Object) (Baseline, error) {
-	var since Baseline
-	err := await.Retry(ctx, func(ctx context.Context) (err error) {
-		if err := read(ctx, c, obj); err != nil || !Migrating(obj) {
-			return err
-		}
-		// A Worker's state may be empty while its Machines are still there, but not missing.
-		if _, isWorker := obj.(*extensionsv1alpha1.Worker); isWorker && obj.GetExtensionStatus().GetState() == nil {
-			if err := c.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"status":{"state":{}}}`))); err != nil {
-				return await.Explain("patch the status of", obj, err)
-			}
-		}
-		since, err = writeAnnotated(ctx, c, obj, clone(obj), constants.GardenerOperation, constants.GardenerOperationRestore)
-		return err
 	})
 	return since, err
 }

@@ -110,13 +110,6 @@ func Migrated(obj Object) bool {
 	return operation.Type == gardencorev1beta1.LastOperationTypeMigrate && operation.State == gardencorev1beta1.LastOperationStateSucceeded
 }
 
-// Restoring reports whether obj's restoration was requested and has not yet succeeded.
-func Restoring(obj Object) bool {
-	operation := lastOperation(obj)
-	return obj.GetDeletionTimestamp() == nil && (obj.GetAnnotations()[constants.GardenerOperation] == constants.GardenerOperationRestore ||
-		operation.Type == gardencorev1beta1.LastOperationTypeRestore && operation.State != gardencorev1beta1.LastOperationStateSucceeded)
-}
-
 // Errored reports whether obj's last finished attempt failed, so that a rerun
 // should ask for another one.
 func Errored(obj Object) bool {

@@ -107,21 +107,6 @@ func WaitMigrated(ctx context.Context, c client.Client, obj Object, since Baseli
 	})
 }
 
-// WaitMigrationSettled returns when no migration of obj is under way: it has
-// failed, or is done and the extension has removed the request. That comes last,
-// and would remove a request to restore as well.
-func WaitMigrationSettled(ctx context.Context, c client.Client, obj Object, timeout time.Duration) error {
-	w := WaitFor(c, obj, timeout)
-	w.Object = "the migration of " + w.Object
-	return await.Until(ctx, c, w, func(ctx context.Context) (await.State, error) {
-		err := read(ctx, c, obj)
-		state := judgeRunning(obj, gardencorev1beta1.LastOperationTypeMigrate, Baseline{}).State
-		requested := obj.GetAnnotations()[constants.GardenerOperation] == constants.GardenerOperationMigrate
-		state.Done = err == nil && (!requested || Errored(obj) && !processing(obj))
-		return state, err
-	})
-}
-
 // WaitDeleted returns when obj is gone. Pass obj as [Delete] left it. The error
 // names what is left and the command that removes it.
 func WaitDeleted(ctx context.Context, c client.Client, obj Object, timeout time.Duration) error {

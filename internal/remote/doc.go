@@ -11,6 +11,6 @@
 // call that fails ends the script.
 //
 // A new operation on a machine needs a shell function, a function in calls.go,
-// and its counterpart in the fake machine of bootstraptest, which reads scripts
-// with [ParseCommand] and [ParseCall].
+// and its counterpart in bootstrap/bootstraptest/internal/sshfake, the fake machine,
+// which reads scripts with [ParseCommand] and [ParseCall].
 package remote

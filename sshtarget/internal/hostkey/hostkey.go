@@ -1,6 +1,8 @@
 // Package hostkey decides whether a server's host key is that of the machine we
 // want: by a pinned key, a certificate authority or known_hosts files. A new kind
 // of check is a [Checker] here, and a constructor in sshtarget's hostkeys.go.
+// One that needs a cluster belongs in the package bootstrap, beside the one that
+// remembers each Machine's first key in a Secret.
 package hostkey
 
 import (

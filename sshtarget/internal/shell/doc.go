@@ -1,9 +1,9 @@
 // Package shell runs things on a machine: commands, detached jobs, an interactive
 // shell, and the scripts that package transfer moves files with.
 //
-// Each takes one session of package link, and but for the interactive shell runs
-// one script of package remote in it. Signals take another way, described at
-// controlShell.
+// Each takes one session of package link. All except the interactive shell run a
+// script of package remote in it. Signals go through a second session, because
+// many servers refuse SSH's own signal request.
 package shell
 
 import "github.com/gardenboot/gardenboot/sshtarget/internal/link"

@@ -1,6 +1,6 @@
 // Command gardenboot takes the directory of "gardenadm bootstrap", or one with a
 // Worker, to a running control plane, and reaches its machines afterwards. See
-// docs/cli.md, or run it with --help.
+// docs/cli.md, or run it with --help. Its commands are in internal/cli.
 package main
 
 import (
