@@ -19,7 +19,7 @@ import (
 var _ = Describe("A Machine", func() {
 	It("knows each call of each shell library, and no other", func() {
 		definition := regexp.MustCompile(`(?m)^([a-z]\w*)\(\) `)
-		helpers := []string{"process", "fail", "state", "outlasts", "logind", "leave_login"} // which only other functions call
+		helpers := []string{"process", "fail", "state", "outlasts", "logind", "leave_login", "anchored", "evict"} // which only other functions call
 		functions := func(file string) (names []string) {
 			source, err := os.ReadFile(file)
 			Expect(err).NotTo(HaveOccurred())
@@ -33,7 +33,7 @@ var _ = Describe("A Machine", func() {
 		files, _ := filepath.Glob("../../../../internal/remote/sh/*.sh")
 		Expect(files).NotTo(BeEmpty())
 		for _, file := range files {
-			if library := strings.TrimSuffix(filepath.Base(file), ".sh"); library != "base" {
+			if library := strings.TrimSuffix(filepath.Base(file), ".sh"); library != "base" && library != "sudo" { // these only precede a library
 				known := slices.Collect(maps.Keys(callsOf(remote.Library(library))))
 				Expect(known).To(ConsistOf(append(functions("../../../../internal/remote/sh/base.sh"), functions(file)...)), library)
 			}
