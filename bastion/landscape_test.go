@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -144,7 +145,14 @@ var _ = Describe("On a real API server", Label("real", "namespaces"), Ordered, C
 	together.It("goes through after the credentials were fixed, and bounds a stuck deletion", func(ctx context.Context) {
 		s := newSite(ctx, landscape.ShootOptions{})
 		s.Cloud.SetFailure(&cloud.Error{Code: "ERR_INFRA_UNAUTHENTICATED", Message: "bad credentials"})
-		Expect(bastion.Open(ctx, s.Client, s.options(func(o *bastion.Options) { o.KeepOnFailure, o.Timeout = true, 2*time.Second }))).Error().To(MatchError(ContainSubstring("bad credentials")))
+		impatient, cancel := context.WithCancel(ctx) // Open would give up after 6 minutes
+		defer cancel()
+		impatient = flow.WithStatus(impatient, func(line string) {
+			if strings.Contains(line, "ERR_INFRA_UNAUTHENTICATED") {
+				cancel()
+			}
+		})
+		Expect(bastion.Open(impatient, s.Client, s.options(func(o *bastion.Options) { o.KeepOnFailure = true }))).Error().To(MatchError(ContainSubstring("bad credentials")))
 		kept := s.resource().UID
 
 		s.Cloud.SetFailure(nil)

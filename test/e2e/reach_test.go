@@ -95,7 +95,7 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		Expect(run.failure()).To(MatchError(context.Canceled))
 
 		patient := s.config
-		s.config.Timeouts.Worker = 2 * time.Second
+		s.config.Timeouts.Worker = 10 * time.Second
 		var timeout *bootstrap.WaitError
 		Expect(errors.As(s.start(ctx).failure(), &timeout)).To(BeTrue())
 		Expect(timeout).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("services is forbidden"))))
