@@ -48,12 +48,13 @@ func machineCommands() map[string][]string {
 func (c *collector) gatherMachines(ctx context.Context) {
 	config := c.Bootstrap
 	config.Worker = nil
-	if c.status != nil && c.status.Worker != "" {
+	switch {
+	case c.status != nil && c.status.Worker != "":
 		config.Worker = &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.status.Worker}}
-	} else if len(config.Static) == 0 {
+	case len(config.Static) == 0:
 		c.miss("the machines' logs", errors.New("no Worker was found"))
 		return
-	} else {
+	default:
 		config.Bastion, config.Pools = nil, nil
 	}
 	config.Prepare = c.prepareLogin
