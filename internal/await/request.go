@@ -8,9 +8,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"reflect"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +30,8 @@ import (
 const (
 	// requestTimeout keeps one unanswered request from using up a whole wait.
 	requestTimeout = 30 * time.Second
+	// retryTimeout bounds a Retry whose context has no deadline.
+	retryTimeout = 30 * time.Second
 	// warmUp is how long after an outage a denied request is retried: a
 	// restarted API server answers before it has loaded its roles and CRDs.
 	warmUp = 15 * time.Second
@@ -40,6 +44,8 @@ var ErrChanged error = &apierrors.StatusError{ErrStatus: metav1.Status{Reason: m
 type RequestError struct {
 	Verb, Object string
 	Err          error
+
+	server string // host:port; empty if the request was not seen to be sent
 }
 
 // Error implements error.
@@ -55,6 +61,10 @@ func (e *RequestError) Error() string {
 		hint = fmt.Sprintf(" (the client needs the right to %s the kind %s)", e.Verb, kind)
 	case apierrors.IsUnauthorized(e.Err):
 		hint = " (check the client's credentials)"
+	}
+	// The error of a broken link has the URL, but an answer does not say who gave it.
+	if e.server != "" && (denied(e) || overloaded(e)) {
+		hint += "; the API server is " + e.server
 	}
 	return fmt.Sprintf("%s %s: %s%s", e.Verb, e.Object, hideKeys(e.Err.Error()), hint)
 }
@@ -79,13 +89,27 @@ func Explain(verb string, obj client.Object, err error) error {
 	return &RequestError{Verb: verb, Object: Name(obj), Err: err}
 }
 
+// send makes one request, within requestTimeout, and explains its error.
+func send(ctx context.Context, verb, object string, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// A client does not tell its server's address, but the request's header has it.
+	var host atomic.Value
+	err := request(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaderField: func(key string, values []string) {
+		if key == "Host" || key == ":authority" {
+			host.Store(strings.Join(values, ""))
+		}
+	}}))
+	if err == nil {
+		return nil
+	}
+	server, _ := host.Load().(string)
+	return &RequestError{Verb: verb, Object: object, Err: err, server: server}
+}
+
 // Get reads the object that obj names into obj, once.
 func Get(ctx context.Context, c client.Reader, obj client.Object) error {
-	name := Name(obj) // a failed read may clear obj
-	if err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
-		return &RequestError{Verb: "get", Object: name, Err: err}
-	}
-	return nil
+	return send(ctx, "get", Name(obj), func(ctx context.Context) error { return c.Get(ctx, client.ObjectKeyFromObject(obj), obj) })
 }
 
 // Find is [Get] for an object that need not exist.
@@ -99,30 +123,28 @@ func Find(ctx context.Context, c client.Reader, obj client.Object) (found bool, 
 
 // Create creates obj, once.
 func Create(ctx context.Context, c client.Writer, obj client.Object) error {
-	return Explain("create", obj, c.Create(ctx, obj))
+	return send(ctx, "create", Name(obj), func(ctx context.Context) error { return c.Create(ctx, obj) })
 }
 
 // Patch writes the difference between before and obj, once. If the object has
 // changed or gone since before was read, the error is a conflict.
 func Patch(ctx context.Context, c client.Writer, obj, before client.Object) error {
-	err := c.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-	if Absent(err) {
-		err = ErrChanged
-	}
-	return Explain("patch", before, err)
+	return send(ctx, "patch", Name(before), func(ctx context.Context) error {
+		err := c.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+		if Absent(err) {
+			return ErrChanged
+		}
+		return err
+	})
 }
 
 // List reads into list, once.
 func List(ctx context.Context, c client.Reader, list client.ObjectList, opts ...client.ListOption) error {
-	err := c.List(ctx, list, opts...)
-	if err == nil {
-		return nil
-	}
 	object := Kind(list)
 	if ns := new(client.ListOptions).ApplyOptions(opts).Namespace; ns != "" {
 		object += " in " + ns
 	}
-	return &RequestError{Verb: "list", Object: object, Err: err}
+	return send(ctx, "list", object, func(ctx context.Context) error { return c.List(ctx, list, opts...) })
 }
 
 // Kind returns the kind of a typed object, or of the items of a typed list.
@@ -154,7 +176,13 @@ func Absent(err error) bool { return apierrors.IsNotFound(err) && !KindMissing(e
 // Retry calls fn until it succeeds, fails for good or ctx ends. It repeats
 // after a conflict, an AlreadyExists, throttling, a 5xx and a broken link, so
 // fn must read before it writes. Errors of an outage go to the status line.
+// If ctx has no deadline, Retry gives up after 30 s.
 func Retry(ctx context.Context, fn func(context.Context) error) error {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, retryTimeout)
+		defer cancel()
+	}
 	var health outage
 	for delay := 10 * time.Millisecond; ctx.Err() == nil; delay = min(2*delay, time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -213,9 +241,19 @@ func overloaded(err error) bool {
 	return code == http.StatusTooManyRequests || code == http.StatusGone || code >= http.StatusInternalServerError
 }
 
-func unreachable(err error) bool {
+// refusedByTLS reports whether one side does not accept the other's certificate,
+// or the server does not speak TLS.
+func refusedByTLS(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	link, ok := errors.AsType[*net.OpError](err)
+	// crypto/tls has no exported type for an alert that it receives. "internal error"
+	// comes from a server that has not loaded its certificate yet.
+	rejected := ok && link.Op == "remote error" && !strings.Contains(link.Err.Error(), "internal error")
+	return untrusted || rejected || errors.Is(err, http.ErrSchemeMismatch)
+}
+
+func unreachable(err error) bool {
 	_, brokenLink := errors.AsType[*net.OpError](err)
-	return !untrusted && (brokenLink || utilnet.IsTimeout(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+	return !refusedByTLS(err) && (brokenLink || utilnet.IsTimeout(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err))
 }
