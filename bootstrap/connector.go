@@ -58,7 +58,7 @@ func (c *Connector) Connect(ctx context.Context, machine string) (*sshtarget.Con
 	if i < 0 {
 		return nil, fmt.Errorf("%w: %q is not among %q", ErrUnknownMachine, machine, names)
 	}
-	if err := s.config.goneMachines(ctx, s.machines[i:i+1])[0]; err != nil {
+	if err := s.config.readMachines(ctx, s.machines[i:i+1]).gone(s.machines)[i]; err != nil {
 		return nil, &MachineError{Machine: machine, Err: err}
 	}
 	if err := ctx.Err(); err != nil {
@@ -76,7 +76,7 @@ func (c *Connector) Each(ctx context.Context, fn func(context.Context, Machine, 
 	if err != nil {
 		return err
 	}
-	gone, copies := s.config.goneMachines(ctx, s.machines), cloneMachines(s.machines)
+	gone, copies := s.config.readMachines(ctx, s.machines).gone(s.machines), cloneMachines(s.machines)
 	errs := inParallel(len(copies), eachLimit, func(i int) error {
 		m := copies[i]
 		if err := errors.Join(ctx.Err(), gone[i]); err != nil {
@@ -95,7 +95,7 @@ func (c *Connector) Disconnect() error {
 	return c.hangUp(func(b *bastion.Bastion, _ bool) error { return b.Disconnect() })
 }
 
-// Close hangs up and, if this run holds the Bastion and was not told to keep it,
+// Close hangs up and, unless the Bastion is to be kept or another run uses it,
 // deletes it and waits until it is gone. The deletion is requested even if ctx
 // has ended. The Worker and its machines stay. Close may be called twice, but
 // not while the tasks from [AddTo] run.

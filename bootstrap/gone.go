@@ -13,27 +13,35 @@ import (
 // goneCheckTimeout keeps a slow bootstrap cluster from holding up SSH.
 const goneCheckTimeout = 2 * time.Second
 
-// goneMachines returns, for each of machines, an ErrMachineGone if its Machine
-// was deleted, replaced or has failed, and else nil. No answer counts as nil:
+// machineObjects are Machine objects by name. Nil means that they are not known.
+type machineObjects map[string]*machinev1alpha1.Machine
+
+// readMachines reads the objects behind machines, once. No answer is no error:
 // the bootstrap cluster may have been thrown away by now.
-func (c Config) goneMachines(ctx context.Context, machines []Machine) []error {
-	gone := make([]error, len(machines))
+func (c Config) readMachines(ctx context.Context, machines []Machine) machineObjects {
 	if c.Client == nil || c.Worker == nil || !slices.ContainsFunc(machines, func(m Machine) bool { return !m.SelfManaged }) {
-		return gone
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, goneCheckTimeout)
 	defer cancel()
 	var list machinev1alpha1.MachineList
 	if err := c.Client.List(ctx, &list, client.InNamespace(c.Worker.Namespace)); err != nil {
-		return gone
+		return nil
 	}
-	objects := map[string]*machinev1alpha1.Machine{}
+	objects := machineObjects{}
 	for i := range list.Items {
 		objects[list.Items[i].Name] = &list.Items[i]
 	}
+	return objects
+}
+
+// gone returns, for each of machines, an ErrMachineGone if its Machine is known
+// to be deleted, replaced or failed, and else nil.
+func (objects machineObjects) gone(machines []Machine) []error {
+	gone := make([]error, len(machines))
 	for i, m := range machines {
 		switch object := objects[m.Name]; {
-		case m.SelfManaged:
+		case m.SelfManaged, objects == nil:
 		case object == nil:
 			gone[i] = fmt.Errorf("%w: it was deleted", ErrMachineGone)
 		case m.UID != "" && object.UID != m.UID:

@@ -20,9 +20,9 @@ import (
 // them. It opens no Bastion, and the Connector deletes none: pass an open one as
 // c.SSH.Via. c.Static is not added to m.
 //
-// With Client and Worker, host keys are kept as in [Run], and a Machine that
-// goes ends the wait with [ErrMachineGone]. Both may be nil if c.SSH.HostKeys
-// is set.
+// With Client and Worker, host keys are kept as in [Run], addresses are read
+// again from the Machines, and a Machine that goes ends the wait with
+// [ErrMachineGone]. Both may be nil if c.SSH.HostKeys is set.
 func Connect(ctx context.Context, c Config, m []Machine) (*Connector, error) {
 	c, m = c.withDefaults(), cloneMachines(m)
 	var v validator
@@ -56,7 +56,7 @@ func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine
 	defer closeAll(links)
 	// Bounded, since the replacements may keep failing too.
 	for retries := len(machines) + 1; ; retries-- {
-		err := logInOnce(ctx, config, machines, links)
+		err := logInAll(ctx, config, machines, links)
 		if err == nil {
 			return c.adopt(config, machines, links)
 		}
@@ -71,22 +71,71 @@ func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine
 	}
 }
 
-// logInOnce adds to links, by identity, a login to each machine that lacks one.
-// The first failure that a retry cannot fix ends the other attempts.
-func logInOnce(parent context.Context, c Config, machines []Machine, links map[string]*sshtarget.Conn) error {
+// errMoved ends the attempts at a login, so that they start over at a new address.
+var errMoved = errors.New("a machine's address has changed")
+
+// logInAll adds to links, by identity, a login to each machine that lacks one,
+// and updates the addresses of those in machines.
+func logInAll(ctx context.Context, c Config, machines []Machine, links map[string]*sshtarget.Conn) error {
 	started := time.Now()
-	limited, cancel := context.WithTimeout(parent, c.Timeouts.Login)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeouts.Login)
 	defer cancel()
 	if c.needsKeyStore(machines) {
 		store := newKeyStore(c.Client, c.Worker.Namespace)
-		if err := await.Retry(limited, store.sync); err != nil {
+		if err := await.Retry(ctx, store.sync); err != nil {
 			return err
 		}
 		c.SSH.HostKeys = store
 	}
 
+	// Minutes may have passed since they were found, while the bastion booted.
+	c.updateAddresses(machines, c.readMachines(ctx, machines), links)
+	for {
+		err := logInOnce(ctx, c, machines, links, started)
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrMachineGone) {
+			return err
+		}
+		// Even a wrong host key is not final if the address is now another machine's.
+		moved := c.updateAddresses(machines, c.readMachines(ctx, machines), links)
+		if !moved && !errors.Is(err, errMoved) {
+			return err
+		}
+	}
+}
+
+// updateAddresses gives each machine that lacks a login the addresses of its
+// object, and reports whether any changed. It ignores a set that has none which
+// we can reach, as a Machine has between losing one address and getting the next.
+func (c Config) updateAddresses(machines []Machine, objects machineObjects, links map[string]*sshtarget.Conn) (moved bool) {
+	gone := objects.gone(machines)
+	for i, m := range machines {
+		object := objects[m.Name]
+		if object == nil || m.SelfManaged || gone[i] != nil || links[c.identity(m)] != nil || slices.Equal(m.Addresses, object.Status.Addresses) {
+			continue
+		}
+		m.Addresses = object.Status.Addresses
+		if _, err := c.target(m); err == nil {
+			machines[i], moved = m, true
+		}
+	}
+	return moved
+}
+
+// logInOnce tries the machines that lack a login until limited ends. A change of
+// address, or the first failure that a retry cannot fix, ends all attempts.
+func logInOnce(limited context.Context, c Config, machines []Machine, links map[string]*sshtarget.Conn, started time.Time) error {
+	var mu sync.Mutex // guards links and done
 	watched, stopWatching := await.CancelOnError(limited, time.Second, func(ctx context.Context) error {
-		return joinMachineErrors(machines, c.goneMachines(ctx, machines))
+		objects := c.readMachines(ctx, machines)
+		if err := joinMachineErrors(machines, objects.gone(machines)); err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if c.updateAddresses(slices.Clone(machines), objects, links) {
+			return errMoved
+		}
+		return nil
 	})
 	defer stopWatching()
 	ctx, stop := context.WithCancelCause(watched)
@@ -94,7 +143,6 @@ func logInOnce(parent context.Context, c Config, machines []Machine, links map[s
 
 	missing := slices.DeleteFunc(slices.Clone(machines), func(m Machine) bool { return links[c.identity(m)] != nil })
 
-	var mu sync.Mutex // guards links and done
 	done := len(machines) - len(missing)
 	progress := func() string { return fmt.Sprintf("logged in to %d of %d machines", done, len(machines)) }
 	each := flow.WithStatus(ctx, func(line string) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
@@ -53,6 +54,49 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		w.machine("c")
 		Expect(names(run.connector().Machines())).To(Equal([]string{"a", "c"}))
 		Expect(healthy.logins.Load()).To(BeEquivalentTo(1))
+	})
+
+	moveTo := func(addresses []corev1.NodeAddress) change {
+		return func(m *machinev1alpha1.Machine) { m.Status.Addresses = addresses }
+	}
+
+	It("follows a machine to its new address, through a time without any, and keeps the other logins", func() {
+		w := newReadyWorld("a", "b")
+		healthy := w.boot("vm-a:22")
+		spoil(w, "b", unreachable)
+		run := w.run()
+		Eventually(w.transcript).Should(ContainSubstring("logged in to 1 of 2"))
+		spoil(w, "b", moveTo(nil))
+		Consistently(run.done, 3*time.Second, time.Second).ShouldNot(BeClosed())
+		spoil(w, "b", moveTo(hostname("vm-b")))
+		Expect(run.connector().Machines()[1].Addresses).To(Equal(hostname("vm-b")))
+		Expect(healthy.logins.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("does not try an address that was given up while the bastion booted", func() {
+		w := newReadyWorld("m")
+		w.useBastion()
+		stranger := w.boot("vm-m:22")
+		w.boot("new:22")
+		run := w.run()
+		time.Sleep(time.Minute) // the machines are found, and the Bastion is not ready
+		spoil(w, "m", moveTo(hostname("new")))
+		w.answer(theBastion(), "Create", "Succeeded")
+		Expect(run.connector().Machines()[0].Addresses).To(Equal(hostname("new")))
+		Expect(stranger.logins.Load()).To(BeZero())
+	})
+
+	It("does not extend its timeout for an address that keeps changing", func() {
+		w := newReadyWorld("m")
+		spoil(w, "m", unreachable)
+		w.config.Timeouts.Login = 5 * time.Second
+		run := w.run()
+		for i := range 7 {
+			spoil(w, "m", moveTo(hostname(fmt.Sprint("nowhere-", i))))
+			time.Sleep(time.Second)
+		}
+		Expect(run.done).To(BeClosed())
+		Expect(run.failure()).To(MatchError(context.DeadlineExceeded))
 	})
 
 	It("gives up when the replacements keep failing", func() {
