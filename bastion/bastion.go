@@ -23,12 +23,12 @@ type Bastion struct {
 	client  client.Client
 	options Options
 	key     client.ObjectKey
-	holder  string // what identifies this run in the holder annotation
+	holder  string // what identifies this run in the annotations
 
 	mu       sync.Mutex
 	deployed *deployment
 	visited  bool // Deploy or Wait was called
-	claimed  bool // we may have written the Secret or the holder annotation
+	claimed  bool // we may have written the Secret, or our name on the Bastion
 	cleanup  *cleanup
 	link     *link
 	closed   bool

@@ -23,9 +23,10 @@ type cleanup struct {
 	obj *extensionsv1alpha1.Bastion // nil: the Bastion was left in place
 }
 
-// Close hangs up and, if this run is the holder, deletes the Bastion, waits
-// until it is gone and deletes its keys. With [Options.Keep] it only gives up
-// the hold. Close may be called twice, and before Deploy.
+// Close hangs up and, if no other run uses the Bastion, deletes it, waits until
+// it is gone and deletes its keys. A run that was killed delays that by 5 s. With
+// [Options.Keep], or if another run has kept the Bastion, it deletes nothing.
+// Close may be called twice, and before Deploy.
 //
 // The deletion is requested even if ctx has ended, which takes 30 s at most. If
 // the Bastion then outlasts ctx or [Options.CleanupTimeout], the error says so
@@ -47,7 +48,7 @@ func (b *Bastion) leave(ctx context.Context, keep bool) error {
 
 // Destroy is the first half of [Bastion.Close]: it hangs up and requests the
 // deletion. Unlike Close, if neither Deploy nor Wait was called before and
-// [Options.Guest] is not set, it deletes a Bastion of ours whoever holds it, and
+// [Options.Guest] is not set, it deletes a Bastion of ours whoever uses it, and
 // gives [ErrNotOurs] for another.
 func (b *Bastion) Destroy(ctx context.Context) error {
 	var takeOver bool
@@ -76,8 +77,8 @@ func (b *Bastion) WaitCleanup(ctx context.Context) error {
 	return err
 }
 
-// requestCleanup hangs up, and deletes the Bastion if we hold it, or with takeOver
-// whoever does. With keep it only removes our holder annotation.
+// requestCleanup hangs up, and deletes the Bastion if we are its last user, or with
+// takeOver whoever uses it. With keep it only takes our name off it.
 func (b *Bastion) requestCleanup(ctx context.Context, keep, takeOver bool) error {
 	_ = b.Disconnect() // never fails
 	var claimed bool
@@ -90,13 +91,13 @@ func (b *Bastion) requestCleanup(ctx context.Context, keep, takeOver bool) error
 	defer cancel()
 	if keep {
 		b.locked(func() { b.cleanup, b.claimed = &cleanup{}, false })
-		return b.release(ctx)
+		if _, _, err := b.deleteOrRelease(ctx, true, false); err != nil {
+			return fmt.Errorf("give up the hold on %s: %w", b.name(), err)
+		}
+		return nil
 	}
 
-	obj := resourceAt(b.key)
-	going, err := extension.DeleteIf(ctx, b.client, obj, func() bool {
-		return stamp.Ours(obj) && (takeOver || holderOf(obj) == b.holder)
-	})
+	obj, going, err := b.deleteOrRelease(ctx, false, takeOver)
 	switch {
 	case err != nil:
 		b.locked(func() { b.cleanup = nil }) // WaitCleanup must not report success
@@ -108,26 +109,36 @@ func (b *Bastion) requestCleanup(ctx context.Context, keep, takeOver bool) error
 	case takeOver:
 		return checkOurs(obj)
 	}
-	logr.FromContextOrDiscard(ctx).Info("Leaving Bastion to its holder", "bastion", b.key, "holder", holderOf(obj))
+	logr.FromContextOrDiscard(ctx).Info("Leaving Bastion in place", "bastion", b.key, "users", b.otherUsers(obj))
 	b.locked(func() { b.cleanup, b.claimed = &cleanup{}, false })
 	return nil
 }
 
-// release removes our holder annotation from a Bastion that stays.
-func (b *Bastion) release(ctx context.Context) error {
-	err := await.Retry(ctx, func(ctx context.Context) error {
-		before := resourceAt(b.key)
-		if found, err := await.Find(ctx, b.client, before); !found || holderOf(before) != b.holder {
+// deleteOrRelease makes the requests of requestCleanup. It returns the Bastion,
+// and whether that is gone or being deleted.
+func (b *Bastion) deleteOrRelease(ctx context.Context, keep, takeOver bool) (obj *extensionsv1alpha1.Bastion, going bool, err error) {
+	err = await.Retry(ctx, func(ctx context.Context) error {
+		obj = resourceAt(b.key)
+		if _, err := await.Find(ctx, b.client, obj); err != nil && !await.KindMissing(err) {
 			return err
 		}
-		obj := before.DeepCopy()
-		delete(obj.Annotations, annotationHolder)
-		return await.Patch(ctx, b.client, obj, before)
+		if keep {
+			return b.release(ctx, obj, "")
+		}
+		if b.mayDelete(obj) && obj.DeletionTimestamp == nil {
+			if err := b.askUsers(ctx, obj); err != nil {
+				return err
+			}
+		}
+		going, err = extension.DeleteIf(ctx, b.client, obj, func() bool {
+			return stamp.Ours(obj) && (takeOver || b.mayDelete(obj) && b.neededBy(obj) == "")
+		})
+		if going || err != nil {
+			return err
+		}
+		return b.release(ctx, obj, b.neededBy(obj))
 	})
-	if err != nil {
-		return fmt.Errorf("give up the hold on %s: %w", b.name(), err)
-	}
-	return nil
+	return obj, going, err
 }
 
 // finishDeletion waits until obj is gone, and then deletes its keys. If ctx has

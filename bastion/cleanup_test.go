@@ -161,8 +161,9 @@ var _ = Describe("Cleaning up", suite.FakeClock, func() {
 
 	It("leaves the Bastion to the run that took it over", func(ctx SpecContext) {
 		first, second := w.open(ctx), w.open(ctx)
+		before := w.bastion()
 		Expect(first.Close(ctx)).To(Succeed())
-		Expect(w.written()).To(BeEmpty())
+		w.expectOnlyUsersChanged(before)
 		Expect(second.Close(ctx)).To(Succeed())
 		w.expectEmpty()
 	}, patience)

@@ -12,6 +12,7 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/utils/ptr"
 
@@ -26,7 +27,8 @@ import (
 const writeGrace = 750 * time.Millisecond
 
 // Deploy makes sure that the Bastion and its keys exist and that the extension
-// is asked for it, and makes this run the holder unless [Options.Guest] is set.
+// is asked for it. It lists this run as a user, and makes it the holder unless
+// [Options.Guest] is set.
 //
 // A Bastion from an earlier run is reused with its keys. On AWS it is reconciled
 // again, since a reconcile of the Infrastructure cuts it off from the machines.
@@ -87,6 +89,14 @@ func (b *Bastion) deployOnce(ctx context.Context) (*deployment, error) {
 		return b.reuse(ctx, obj, k)
 	}
 
+	if b.mayChange(obj) && b.options.Guest {
+		if err := b.askUsers(ctx, obj); err != nil {
+			return nil, err
+		}
+		if user := b.neededBy(obj); user != "" {
+			return nil, fmt.Errorf("%s, and %w (%s); let that run end", unfit, ErrHeld, user)
+		}
+	}
 	if b.mayChange(obj) {
 		flow.Status(ctx, "replacing the Bastion: "+unfit)
 		logr.FromContextOrDiscard(ctx).Info("Replacing Bastion", "bastion", b.key, "reason", unfit)
@@ -159,6 +169,7 @@ func (b *Bastion) create(ctx context.Context) (*deployment, error) {
 		Ingress:     policiesFor(o.Ingress),
 	}
 	b.markAsHolder(obj)
+	setUser(obj, b.holder, userActive)
 	since, err := extension.Reconcile(writeCtx, b.client, obj, nil)
 	if err != nil {
 		return nil, err
@@ -180,22 +191,23 @@ func (b *Bastion) markAsHolder(obj *extensionsv1alpha1.Bastion) {
 // needed, so that most reruns do not wait for the cloud.
 func (b *Bastion) reuse(ctx context.Context, before *extensionsv1alpha1.Bastion, k *keys) (d *deployment, err error) {
 	d = &deployment{obj: before.DeepCopy(), keys: k}
-	if !b.mayChange(before) {
-		return d, nil
-	}
-	reconcile := extension.Errored(before)
+	b.locked(func() { b.claimed = true })
+	setUser(d.obj, b.holder, userActive)
+	reconcile := b.mayChange(before) && extension.Errored(before)
 	if !b.options.Guest && holderOf(before) != b.holder {
-		b.locked(func() { b.claimed = true })
 		b.markAsHolder(d.obj)
 		reconcile = reconcile || losesMachineAccess(before.Spec.Type)
 	}
-	if !covers(ingressOf(before), b.options.Ingress) {
+	if b.mayChange(before) && !covers(ingressOf(before), b.options.Ingress) {
 		d.obj.Spec.Ingress, reconcile = policiesFor(b.options.Ingress), true
 	}
 	if reconcile {
 		d.since, err = extension.Reconcile(ctx, b.client, d.obj, before)
-	} else if holderOf(d.obj) != holderOf(before) {
+	} else if !maps.Equal(d.obj.Annotations, before.Annotations) {
 		err = await.Patch(ctx, b.client, d.obj, before)
+		if b.options.Guest && apierrors.IsForbidden(err) {
+			return d, nil // a guest that may only read goes unlisted
+		}
 	}
 	if err != nil || holderOf(d.obj) != b.holder {
 		return d, err

@@ -93,8 +93,9 @@ var _ = Describe("Deploy", suite.FakeClock, func() {
 
 	It("on AWS has one that it takes over reconciled again, once", func(ctx SpecContext) {
 		w.open(ctx, aws)
+		before := w.bastion()
 		w.deploy(ctx, aws, guest)
-		Expect(w.written()).To(BeEmpty())
+		w.expectOnlyUsersChanged(before)
 		b := w.deploy(ctx, aws)
 		Expect(b.Deploy(ctx)).To(Succeed())
 		Expect(w.written()).To(Equal([]string{"patch Bastion"}))
@@ -239,10 +240,12 @@ var _ = Describe("Deploy", suite.FakeClock, func() {
 
 		It("uses a held one as it is, and only hangs up", func(ctx SpecContext) {
 			first := w.open(ctx, func(o *bastion.Options) { o.User = "core" })
+			before := w.bastion()
 			b := w.deploy(ctx, guest, ingress("198.51.100.7/32"), func(o *bastion.Options) { o.Port = 0 })
 			Expect(b.Wait(ctx)).To(Succeed())
 			Expect(errors.Join(b.Close(ctx), b.Abort(ctx), b.Destroy(ctx), b.WaitCleanup(ctx))).To(Succeed())
-			Expect(w.written()).To(BeEmpty())
+			w.expectOnlyUsersChanged(before)
+			Expect(w.bastion().Annotations).To(Equal(before.Annotations))
 			Expect(reach(ctx, first, "machine")).To(Equal("machine"))
 		}, patience)
 
@@ -255,8 +258,10 @@ var _ = Describe("Deploy", suite.FakeClock, func() {
 		It("shares a kept one, and replaces it only if it is not admitted", func(ctx SpecContext) {
 			Expect(w.open(ctx, keep).Close(ctx)).To(Succeed())
 			w.written()
+			before := w.bastion()
 			Expect(w.deploy(ctx, guest, ingress("203.0.113.7/32")).Close(ctx)).To(Succeed())
-			Expect(w.written()).To(BeEmpty())
+			w.expectOnlyUsersChanged(before)
+			Expect(w.bastion().Annotations).To(Equal(before.Annotations))
 			w.deploy(ctx, guest, ingress("198.51.100.7/32"))
 			Expect(cidrs(w.bastion())).To(Equal([]string{"198.51.100.7/32"}))
 		}, patience)

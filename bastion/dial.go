@@ -24,12 +24,18 @@ const (
 
 // link is a login to a Bastion.
 type link struct {
-	deployment *deployment
-	conn       *sshtarget.Conn
+	deployment    *deployment
+	conn          *sshtarget.Conn
+	stopAnswering func()
 
 	checking *semaphore.Weighted // guards the rest; a mutex would ignore the context
 	checked  time.Time
 	gone     error
+}
+
+func (l *link) close() {
+	l.stopAnswering()
+	_ = l.conn.Close() // never fails
 }
 
 // DialContext connects to addr from the bastion, which also resolves a name in
@@ -98,7 +104,8 @@ func (b *Bastion) reread(ctx context.Context, d *deployment) (*extensionsv1alpha
 }
 
 // Disconnect hangs up, which ends every connection through the bastion and a
-// Wait in progress. It deletes nothing, and a later Close still does.
+// Wait in progress. It deletes nothing, and a later Close still does. Until the
+// next Wait, other runs no longer leave the Bastion in place for this one.
 func (b *Bastion) Disconnect() error {
 	var l *link
 	b.locked(func() {
@@ -107,7 +114,7 @@ func (b *Bastion) Disconnect() error {
 		b.session, b.hangUp = context.WithCancel(context.Background())
 	})
 	if l != nil {
-		_ = l.conn.Close() // never fails
+		l.close()
 	}
 	return nil
 }

@@ -6,8 +6,8 @@
 // in the four steps of a Gardener component. [List], [ReadAccess] and [Remove]
 // serve tools that look after Bastions which other runs have made.
 //
-// Several runs can share one Bastion. An annotation names one of them as its
-// holder, and only the holder deletes it.
+// Several runs can share one Bastion, and the last to close deletes it. One of
+// them is its holder, whose options decide what it looks like.
 //
 // Each Bastion gets a client key and a host key of its own, kept in a Secret
 // beside it. The host key goes into the user data, so that the first connection

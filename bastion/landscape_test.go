@@ -110,7 +110,7 @@ var _ = Describe("On a real API server", Label("real", "namespaces"), Ordered, C
 		s.expectEmpty()
 	})
 
-	together.It("gives runs at once, a rerun and a guest one VM, which only the holder deletes", func(ctx context.Context) {
+	together.It("gives runs at once, a rerun and a guest one VM, which the last to close deletes", func(ctx context.Context) {
 		s := newSite(ctx, landscape.ShootOptions{})
 		runs := make([]*bastion.Bastion, 4)
 		var all errgroup.Group

@@ -27,7 +27,7 @@ type Info struct {
 	Type      string `json:"type"`
 	// Created is when the resource was created, by the cluster's clock.
 	Created time.Time `json:"created"`
-	// Holder is the run that will delete it, as "host/process ID/token". That run
+	// Holder is the run in charge of it, as "host/process ID/token". That run
 	// may have been killed. Empty: it was kept, and no run holds it.
 	Holder string `json:"holder,omitempty"`
 	// Phase is its state in words for a person, such as "Create Succeeded".
@@ -62,7 +62,7 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 	return infos, nil
 }
 
-// Remove deletes a Bastion whoever holds it, waits up to 15 minutes until it is
+// Remove deletes a Bastion whoever uses it, waits up to 15 minutes until it is
 // gone, and deletes its keys. It is no error if either is gone already. One that
 // this package did not make is left alone, with [ErrNotOurs].
 func Remove(ctx context.Context, c client.Client, namespace, name string) error {

@@ -21,6 +21,7 @@ const (
 	format stamp.Format = "1"
 
 	annotationHolder = "gardenboot/holder"
+	annotationUsers  = "gardenboot/users"
 	annotationUser   = "gardenboot/user"
 	annotationPort   = "gardenboot/port"
 )
@@ -31,7 +32,7 @@ var (
 	ErrNotOurs = errors.New("it was not made by gardenboot")
 
 	// ErrHeld says that a guest cannot use the Bastion, and may not replace it
-	// because another run holds it.
+	// because another run holds or uses it.
 	ErrHeld = errors.New("another run holds it")
 
 	// ErrGone says that the Bastion does not exist, is being deleted or was

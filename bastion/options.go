@@ -64,8 +64,8 @@ type Options struct {
 	KeepOnFailure bool
 
 	// Guest shares a Bastion that is already there without taking it over: a
-	// guest becomes the holder only of one that it creates, and never changes or
-	// replaces one that is held. False: Deploy makes this run the holder.
+	// guest never reconfigures or replaces one that another run holds or uses, and
+	// never deletes one that was kept. False: Deploy makes this run the holder.
 	Guest bool
 
 	// Timeout bounds Deploy and Wait, each; CleanupTimeout bounds the wait for a

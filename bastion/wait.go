@@ -38,6 +38,9 @@ var errMoved = errors.New("the Bastion's address has changed")
 // is deleted. Without Deploy it logs in to the Bastion that another run deployed,
 // and after Disconnect it logs in anew. The error of a wait is the one that
 // package bootstrap calls WaitError.
+//
+// From Wait until Disconnect or Close, a run that has called Deploy reads the
+// Bastion once a second, to tell others that it still needs it.
 func (b *Bastion) Wait(ctx context.Context) error {
 	var (
 		d        *deployment
@@ -55,7 +58,13 @@ func (b *Bastion) Wait(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(session, cancel)()
 
+	stopAnswering := b.keepAnswering(session)
 	fresh, err := b.connect(ctx, d)
+	if err == nil {
+		fresh.stopAnswering = stopAnswering
+	} else {
+		stopAnswering()
+	}
 	unused := fresh
 	b.locked(func() {
 		switch {
@@ -66,7 +75,7 @@ func (b *Bastion) Wait(ctx context.Context) error {
 		}
 	})
 	if unused != nil {
-		_ = unused.conn.Close()
+		unused.close()
 	}
 	return err
 }

@@ -31,6 +31,7 @@ const (
 	name       = "boot"
 	secretName = "gardenboot-bastion-boot"
 	holder     = "gardenboot/holder"
+	users      = "gardenboot/users"
 	operation  = "gardener.cloud/operation"
 )
 
@@ -214,6 +215,17 @@ func (w *world) expectEmpty() {
 	GinkgoHelper()
 	Expect(w.bastion()).To(BeNil())
 	Expect(w.secret()).To(BeNil())
+}
+
+// expectOnlyUsersChanged checks that nothing but the list of users was written.
+func (w *world) expectOnlyUsersChanged(before *extensionsv1alpha1.Bastion) {
+	GinkgoHelper()
+	Expect(w.written()).To(HaveEach("patch Bastion"))
+	before, now := before.DeepCopy(), w.bastion()
+	delete(before.Annotations, users)
+	delete(now.Annotations, users)
+	now.ResourceVersion = before.ResourceVersion
+	Expect(now).To(Equal(before))
 }
 
 func find[T client.Object](c client.Reader, obj T) (found T) {

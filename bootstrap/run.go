@@ -28,8 +28,8 @@ func Run(ctx context.Context, c Config) (*Connector, error) {
 // never writes it. It does not wait for the Worker to be ready, only for its
 // machines, so it also gets into a Worker that reports an error.
 //
-// Attach shares a Bastion that is already there, and its Connector deletes only
-// one that it created and that no Run has taken over since.
+// Attach shares a Bastion that is already there. Its Connector deletes that only
+// if it is the last to use it, and no run has kept it.
 func Attach(ctx context.Context, c Config) (*Connector, error) {
 	return (&run{given: c.clone(), attach: true}).runAlone(ctx)
 }
