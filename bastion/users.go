@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -12,6 +13,7 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // The runs that share a Bastion list themselves on it. A killed run stays in that
@@ -23,7 +25,7 @@ const (
 	userLeaving = "leaving"
 	userAskedBy = "asked by " // followed by the name of the run that asks
 
-	answerEvery   = time.Second
+	// answerTimeout is longer than await.Until takes to notice a change if its watch is silent.
 	answerTimeout = 5 * time.Second
 )
 
@@ -96,7 +98,7 @@ func (b *Bastion) askUsers(ctx context.Context, obj *extensionsv1alpha1.Bastion)
 	if err := await.Patch(ctx, b.client, obj, before); err != nil {
 		return err
 	}
-	const pause = answerEvery / 5
+	const pause = 200 * time.Millisecond
 	for range answerTimeout / pause {
 		await.Sleep(ctx, pause)
 		now := resourceAt(b.key)
@@ -113,25 +115,35 @@ func (b *Bastion) askUsers(ctx context.Context, obj *extensionsv1alpha1.Bastion)
 	return ctxerr.Cause(ctx)
 }
 
-// keepAnswering tells each run that asks that this one is alive, until ctx ends
-// or stop is called.
+// keepAnswering tells each run that asks that this one is alive, until ctx ends,
+// stop is called, or this run is no longer listed on the Bastion.
 func (b *Bastion) keepAnswering(ctx context.Context) (stop func()) {
-	_, stop = await.CancelOnError(ctx, answerEvery, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-		defer cancel()
-		// A failure is tried again at the next interval.
-		before := resourceAt(b.key)
-		if await.Get(ctx, b.client, before) != nil {
-			return nil
-		}
-		if state := usersOf(before)[b.holder]; state != "" && state != userActive {
-			obj := before.DeepCopy()
-			setUser(obj, b.holder, userActive)
-			_ = await.Patch(ctx, b.client, obj, before)
-		}
-		return nil
+	ctx, cancel := context.WithCancel(ctx)
+	var answering sync.WaitGroup
+	answering.Go(func() {
+		_ = await.Until(ctx, b.client, extension.WaitFor(b.client, resourceAt(b.key), 0), func(ctx context.Context) (await.State, error) {
+			return await.State{Done: !b.answer(ctx)}, nil
+		})
 	})
-	return stop
+	return func() { cancel(); answering.Wait() }
+}
+
+// answer sets this run back to active, and reports whether it may still be listed.
+// A request that fails is left to the next call.
+func (b *Bastion) answer(ctx context.Context) (listed bool) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	before := resourceAt(b.key)
+	if _, err := await.Find(ctx, b.client, before); err != nil {
+		return true
+	}
+	state := usersOf(before)[b.holder]
+	if state != "" && state != userActive {
+		obj := before.DeepCopy()
+		setUser(obj, b.holder, userActive)
+		_ = await.Patch(ctx, b.client, obj, before)
+	}
+	return state != ""
 }
 
 // release takes this run off a Bastion that stays. If it is the holder, heir

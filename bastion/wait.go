@@ -39,8 +39,8 @@ var errMoved = errors.New("the Bastion's address has changed")
 // and after Disconnect it logs in anew. The error of a wait is the one that
 // package bootstrap calls WaitError.
 //
-// From Wait until Disconnect or Close, a run that has called Deploy reads the
-// Bastion once a second, to tell others that it still needs it.
+// From Wait until Disconnect or Close, a run that has called Deploy watches the
+// Bastion, to tell others that it still needs it.
 func (b *Bastion) Wait(ctx context.Context) error {
 	var (
 		d        *deployment

@@ -73,7 +73,7 @@ func clusterSpecs(newWorld world) {
 		options.Name, options.Namespace, options.Type, options.Guest = worker.Name, worker.Namespace, worker.Spec.Type, true
 		b, err := bastion.Open(ctx, c, options)
 		Expect(err).NotTo(HaveOccurred())
-		defer b.Disconnect() //nolint:errcheck // only hangs up
+		defer func() { Expect(b.Close(ctx)).To(Succeed()) }()
 		host := "machine-" + conn.Machines()[0].Name
 		link, err := b.DialContext(ctx, "tcp", host+":22")
 		Expect(err).NotTo(HaveOccurred())
@@ -87,7 +87,7 @@ func clusterSpecs(newWorld world) {
 		before := worker.ResourceVersion
 		again, err := bootstrap.Run(ctx, config)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(conn.Disconnect()).To(Succeed())
+		Expect(conn.Close(ctx)).To(Succeed()) // leaves the Bastion to the rerun
 		conn = again
 		Expect(state(ctx, c, worker)).To(Equal("Create Succeeded"))
 		Expect(worker.ResourceVersion).To(Equal(before))

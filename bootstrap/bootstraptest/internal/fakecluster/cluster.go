@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -47,8 +48,21 @@ func (c *Cluster) Settle() {
 	_ = c.write(context.Background(), func() error { return nil })
 }
 
-// Close ends all watches.
-func (c *Cluster) Close() { c.tracker.stopWatches(func(*watcher) bool { return true }) }
+// Close removes the Bastions and ends all watches. A Connector that was left open
+// watches its Bastion until that is gone, so Close gives it a moment to notice.
+func (c *Cluster) Close() {
+	bastions := extensionsv1alpha1.SchemeGroupVersion.WithResource("bastions")
+	var list extensionsv1alpha1.BastionList
+	_ = c.store.List(context.Background(), &list) // fails only if the scheme has no Bastions
+	for _, b := range list.Items {
+		// Past the rules for a deletion, so it fails only if the Bastion is gone.
+		_ = c.tracker.announce(watch.Deleted, bastions, &b, c.tracker.ObjectTracker.Delete(bastions, b.Namespace, b.Name))
+	}
+	for deadline := time.Now().Add(time.Second); c.tracker.watched(bastions) && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	c.tracker.stopWatches(func(*watcher) bool { return true })
+}
 
 // write makes one request, and then runs the controllers.
 func (c *Cluster) write(ctx context.Context, request func() error) error {

@@ -28,6 +28,17 @@ func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
 
 func (w *watcher) Stop() { w.tracker.stopWatches(func(other *watcher) bool { return other == w }) }
 
+func (t *tracker) watched(gvr schema.GroupVersionResource) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for w := range t.watchers {
+		if w.resource == gvr {
+			return true
+		}
+	}
+	return false
+}
+
 func (t *tracker) stopWatches(chosen func(*watcher) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
