@@ -1,6 +1,7 @@
 package sshtarget_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"fmt"
@@ -81,7 +82,7 @@ var _ = Describe("Transfers", Label("real", "namespaces"), func() {
 		Eventually(stagesOn(ctx, host)).Should(BeEmpty())
 	},
 		Entry("log_output and use_pty", patience, "log_output, use_pty"),
-		Entry("log_output alone", patience, "log_output, !use_pty"),
+		Entry("log_output alone", patience, "log_output, !use_pty, !compress_io"),
 		Entry("log_input too", patience, "log_input, log_output, use_pty, !compress_io"),
 	)
 
@@ -141,6 +142,11 @@ var _ = DescribeTableSubtree("Dropbear", Label("real", "namespaces", "root"), fu
 	It("carries each kind of session", patience, func(ctx context.Context) {
 		expectEverythingWorks(ctx, conn, "dir")
 		expectTransfersWork(ctx, conn)
+
+		tunnel, err := conn.DialContext(ctx, "tcp", "127.0.0.1:22")
+		Expect(err).NotTo(HaveOccurred())
+		defer tunnel.Close()
+		Expect(bufio.NewReader(tunnel).ReadString('\n')).To(HavePrefix("SSH-2.0-dropbear"))
 	})
 
 	It("runs commands of any length", patience, func(ctx context.Context) {

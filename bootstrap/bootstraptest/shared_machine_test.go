@@ -181,6 +181,22 @@ func fileSpecs(host **sshtarget.Conn) {
 		Expect(fs.Stat((*host).FS(ctx, "tree"), "bin")).Error().To(MatchError(fs.ErrNotExist))
 	})
 
+	It("lets Syncs into one directory take turns", func(ctx SpecContext) {
+		Expect((*host).Sync(ctx, tree(), "turns", sshtarget.SyncOptions{NoFlush: true})).Error().NotTo(HaveOccurred())
+		names := []string{"a", "b", "c", "d"}
+		results := make(chan error, len(names))
+		for _, name := range names {
+			go func() {
+				_, err := (*host).Sync(ctx, fstest.MapFS{name: {}}, "turns", sshtarget.SyncOptions{Delete: true})
+				results <- err
+			}()
+		}
+		for range names {
+			Expect(<-results).To(Succeed())
+		}
+		Expect(fs.ReadDir((*host).FS(ctx, "turns"), ".")).To(HaveLen(1))
+	})
+
 	It("downloads a tree", func(ctx SpecContext) {
 		Expect((*host).Sync(ctx, tree(), "down", sshtarget.SyncOptions{})).Error().NotTo(HaveOccurred())
 		dir := GinkgoT().TempDir()
