@@ -27,6 +27,9 @@ const (
 // socket, and an error if it holds none. An empty socket means $SSH_AUTH_SOCK,
 // or else, on Windows, the pipe of OpenSSH's agent. Each signature opens its
 // own connection, so there is nothing to close. The agent is never forwarded.
+//
+// A signature may take two minutes, for a person to confirm it or to touch a
+// hardware key. If the agent refuses, the login goes on with the next key.
 func Agent(ctx context.Context, socket string) ([]ssh.Signer, error) {
 	socket = cmp.Or(socket, os.Getenv("SSH_AUTH_SOCK"))
 	if socket == "" && runtime.GOOS == "windows" {
@@ -79,6 +82,7 @@ type agentSigner struct {
 	ctx    context.Context // ssh.Signer's methods take none
 	socket string
 	key    ssh.PublicKey
+	cert   *ssh.Certificate // shown in place of key, if set
 }
 
 // bindSigners makes a wait for the agent end with ctx.
@@ -93,7 +97,12 @@ func bindSigners(ctx context.Context, signers []ssh.Signer) []ssh.Signer {
 	return bound
 }
 
-func (s agentSigner) PublicKey() ssh.PublicKey { return s.key }
+func (s agentSigner) PublicKey() ssh.PublicKey {
+	if s.cert != nil {
+		return s.cert
+	}
+	return s.key
+}
 
 func (s agentSigner) Sign(rand io.Reader, data []byte) (*ssh.Signature, error) {
 	return s.SignWithAlgorithm(rand, data, "")

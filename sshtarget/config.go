@@ -22,8 +22,8 @@ const (
 	defaultKeepAlive   = 10 * time.Second
 )
 
-// Dialer opens the TCP connection to a machine. A [*Conn], a bastion, the
-// result of [SOCKS5] and a [*net.Dialer] are Dialers.
+// Dialer opens the TCP connection to a machine. A [*Conn], a bastion, a
+// [*net.Dialer] and the results of [SOCKS5], [HTTPProxy] and [ProxyCommand] are Dialers.
 //
 // An error that no retry can cure, such as a bastion that was deleted, should
 // be marked with flow.Permanent: [Wait] then gives the address up.
@@ -48,7 +48,9 @@ type Config struct {
 	// Jumps are hosts to pass through, nearest first, after Via. Each [Conn]
 	// has its own logins to them, and closes them. Nil means none.
 	Jumps []Jump
-	// DialTimeout bounds one address, from connect to login. Zero means 20 s.
+	// DialTimeout bounds one address, from connect to login. The time that a key
+	// takes to sign, such as an agent's wait for a person, does not count. Zero
+	// means 20 s.
 	DialTimeout time.Duration
 	// KeepAlive is how long a link may be quiet before the server is asked for
 	// a sign of life. A link silent for three of these is dead. Zero means 10 s.
@@ -70,21 +72,22 @@ func newLink(t Target, c Config) (*link.Conn, error) {
 	if err := errors.Join(targetErr, c.check()); err != nil {
 		return nil, fmt.Errorf("connect to %q: %w", t.Label, err)
 	}
-	via := cmp.Or[Dialer](c.Via, &net.Dialer{})
 	var jumps []*link.Conn
 	for _, jump := range c.Jumps {
-		jump.Config.Via = via
+		jump.Config.Via = c.Via
 		hop, err := newLink(jump.Target, jump.Config)
 		if err != nil {
 			return nil, fmt.Errorf("jump host of %s: %w", t.Label, err)
 		}
-		jumps, via = append(jumps, hop), hop
+		jumps, c.Via = append(jumps, hop), hop
 	}
+	timeout := cmp.Or(c.DialTimeout, defaultDialTimeout)
+	via := cmp.Or[Dialer](c.Via, &net.Dialer{Timeout: timeout}) // which it shares among a name's IP addresses
 	signers := slices.Clone(c.Signers)
 	return link.New(link.Config{
 		Name: t.Name, Label: t.Label, Addrs: t.Addrs, Dial: via.DialContext, Jumps: jumps,
 		User: c.User, HostKeys: c.HostKeys, Signers: func(ctx context.Context) []ssh.Signer { return bindSigners(ctx, signers) },
-		DialTimeout: cmp.Or(c.DialTimeout, defaultDialTimeout), KeepAlive: cmp.Or(c.KeepAlive, defaultKeepAlive),
+		DialTimeout: timeout, KeepAlive: cmp.Or(c.KeepAlive, defaultKeepAlive),
 	}), nil
 }
 

@@ -45,8 +45,9 @@ func KnownHostsFile(path string) HostKeys { return KnownHosts{Files: []string{pa
 // with HostKeyAlias, so that a new machine may take over an old one's address.
 // A [host]:port without a key of its own is also trusted by the lines for host.
 type KnownHosts struct {
-	// Files are read at each login; a missing one counts as empty. New keys are
-	// appended to the first, which is made if need be. One is required.
+	// Files are read at each login; a missing one counts as empty. While one
+	// cannot be read, only the targets that the others know are trusted. New keys
+	// are appended to the first, which is made if need be. One is required.
 	Files []string
 	// Strict refuses a target that the files do not know. False adds its key.
 	Strict bool

@@ -106,5 +106,9 @@ func WithCertificate(key ssh.Signer, certificate []byte) (ssh.Signer, error) {
 	case !hostkey.Same(cert.Key, key.PublicKey()):
 		return nil, fmt.Errorf("read certificate: it is for the key %s, not for %s", hostkey.Fingerprints(cert.Key), hostkey.Fingerprints(key.PublicKey()))
 	}
+	if held, ok := key.(agentSigner); ok { // so that bindSigners still knows it
+		held.cert = cert
+		return held, nil
+	}
 	return ssh.NewCertSigner(cert, key)
 }

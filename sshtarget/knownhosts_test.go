@@ -41,6 +41,7 @@ var _ = Describe("KnownHosts", func() {
 		Entry("another hashed name", "HASHED KEY", "cp-0", false),
 		Entry("a line commented out", "#db,cp-0 KEY", "cp-0", false),
 		Entry("broken lines before it", "<<<<<<<\ndb ssh-rsa AAA!\n|1|x\ncp-0 KEY", "cp-0", true),
+		Entry("the NUL bytes of a crash before it", "db OTHER\x00\x00\x00\n\x00\x00\ncp-0 KEY", "cp-0", true),
 		Entry("an old key before it", "cp-0 OTHER\ncp-0 KEY", "cp-0", true),
 	}
 
@@ -56,6 +57,41 @@ var _ = Describe("KnownHosts", func() {
 			out, _ := openSSHCommand(ctx, "ssh-keygen", "-F", name, "-f", savedAs("known_hosts", fill(lines))).Output()
 			Expect(strings.Contains(string(out), keyLine(key))).To(Equal(found))
 		}, lookUps)
+
+	It("agrees with ssh-keygen -F on generated files", Label("real"), func(ctx SpecContext) {
+		random := seeded()
+		pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+		names := []string{"cp-0", "cp-1", "db.example", "10.0.0.1", "2001:db8::1"}
+		for range 40 {
+			var file string
+			for range 6 {
+				hosts := pick(pick(names...), pick(names...)+","+pick(names...), "CP-?", "*.example,!cp-0", "*,!"+pick(names...), "[cp-0]:2222", "10.*,",
+					knownhosts.HashHostname(pick(names...)), "|1|broken", "caf\xe9", strings.Repeat("x", 70000))
+				file += pick("", "", "", " \t", "#", "@unknown ") + hosts + pick(" ", "\t", "  ") +
+					pick("KEY", "KEY", "KEY a comment", "OTHER", "ssh-future AAAA", "1024 35 12345", "", "\x00\x00\x00") + pick("\n", "\r\n", " \n\n")
+			}
+			path := savedAs("known_hosts", fill(file))
+			for _, name := range []string{pick(names...), pick(names...)} {
+				out, _ := openSSHCommand(ctx, "ssh-keygen", "-F", name, "-f", path).Output()
+				err := sshtarget.KnownHosts{Files: []string{path}, Strict: true}.Check(ctx, name, "", key)
+				Expect(err == nil).To(Equal(strings.Contains(string(out), strings.Fields(keyLine(key))[1])), "%s in %.2000q: %v", name, file, err)
+			}
+		}
+	})
+
+	It("trusts what the other files know while one cannot be read, and nothing new", func(ctx SpecContext) {
+		loop := filepath.Join(GinkgoT().TempDir(), "loop")
+		Expect(os.Symlink(loop, loop)).To(Succeed())
+		keys := sshtarget.KnownHosts{Files: []string{savedAs("known_hosts", fill("cp-0 KEY")), loop}}
+		Expect(keys.Algorithms(ctx, "cp-0")).To(ConsistOf(key.Type()))
+		Expect(keys.Check(ctx, "cp-0", "", key)).To(Succeed())
+		Expect(keys.Check(ctx, "cp-1", "", key)).To(saying(loop))
+	})
+
+	It("forgets no key in UTF-16 without its mark", func(ctx SpecContext) {
+		path := savedAs("known_hosts", strings.Join(strings.Split(fill("cp-0 OTHER"), ""), "\x00")+"\x00")
+		Expect(sshtarget.KnownHostsFile(path).Check(ctx, "cp-0", "", key)).To(MatchError(sshtarget.ErrHostKeyMismatch))
+	})
 
 	DescribeTable("agrees with ssh about a server on another port", Label("real"),
 		func(ctx SpecContext, lines string, trusted bool) {

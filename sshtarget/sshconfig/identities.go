@@ -1,7 +1,6 @@
 package sshconfig
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +13,10 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/gardenboot/gardenboot/internal/keyfile"
 	"github.com/gardenboot/gardenboot/internal/textfile"
 	"github.com/gardenboot/gardenboot/sshtarget"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
 // keyring gathers the keys for one host.
@@ -54,19 +55,25 @@ func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error)
 	_, named := s.first("identityfile")
 	var locked []string
 	for _, path := range files {
-		key, err := l.identity(ctx, &ring, path, named)
+		key, err := l.identity(&ring, path)
 		_, isLocked := errors.AsType[*ssh.PassphraseMissingError](err)
-		switch isMissing := errors.Is(err, fs.ErrNotExist); {
-		case err == nil:
-			ring.add(key, append(slices.Clip(certificates), strings.TrimSuffix(path, ".pub")+"-cert.pub"))
-		case named && !isLocked && !isMissing:
-			return nil, err
-		case named || !isMissing:
-			ring.skipped = append(ring.skipped, err)
-		}
-		if isLocked {
+		switch {
+		case isLocked && named && l.Passphrase != nil:
+			key, err = l.unlock(ctx, path)
+			if err != nil {
+				return nil, err
+			}
+		case isLocked:
 			locked = append(locked, path)
 		}
+		if err == nil {
+			ring.add(key, append(slices.Clip(certificates), strings.TrimSuffix(path, ".pub")+"-cert.pub"))
+		} else if named || !errors.Is(err, fs.ErrNotExist) {
+			ring.skipped = append(ring.skipped, err)
+		}
+	}
+	for _, key := range l.Signers {
+		ring.add(key, certificates)
 	}
 	if isOneOf(only, "no", "false") {
 		for _, key := range ring.agent {
@@ -76,7 +83,7 @@ func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error)
 	// Ask for the passphrase of a key with a default name only if there is no other key.
 	if len(ring.signers) == 0 && l.Passphrase != nil {
 		for _, path := range locked {
-			key, err := l.identity(ctx, &ring, path, true)
+			key, err := l.unlock(ctx, path)
 			if err != nil {
 				return nil, err
 			}
@@ -111,42 +118,45 @@ func (s *settings) agentSocket() (path string, use bool, err error) {
 
 // identity returns the key that path stands for: the file's own if that is
 // usable as it is, or else the agent's copy. The file may be a public key.
-func (l *loader) identity(ctx context.Context, ring *keyring, path string, mayAsk bool) (ssh.Signer, error) {
+func (l *loader) identity(ring *keyring, path string) (ssh.Signer, error) {
 	if key, ok := l.unlocked[path]; ok {
 		return key, nil
 	}
-	pem, err := textfile.ReadRaw(path)
+	key, err := readKey(path, nil)
 	if err == nil {
-		var key ssh.Signer
-		key, err = sshtarget.ParseKey(pem, nil)
-		if err == nil {
-			return key, nil
-		}
-		err = fmt.Errorf("%s: %w", path, err)
+		return key, nil
 	}
-	publicKeys := []ssh.PublicKey{readPublicKey(path), readPublicKey(path + ".pub")}
-	locked, isLocked := errors.AsType[*ssh.PassphraseMissingError](err)
-	if isLocked {
-		publicKeys = append(publicKeys, locked.PublicKey)
+	public := keyfile.PublicKey(path)
+	if held := keyfile.Find(ring.agent, public); held != nil {
+		return held, nil
 	}
-	for _, key := range ring.agent {
-		if slices.ContainsFunc(publicKeys, func(public ssh.PublicKey) bool { return sameKey(public, key.PublicKey()) }) {
-			return key, nil
-		}
+	if keyfile.IsHardware(public) { // its passphrase would not help
+		return nil, fmt.Errorf("%s: a hardware key works only through ssh-agent; add it with ssh-add", path)
 	}
-	if !isLocked || !mayAsk || l.Passphrase == nil {
-		return nil, err
-	}
+	return nil, err
+}
 
+func (l *loader) unlock(ctx context.Context, path string) (ssh.Signer, error) {
 	passphrase, err := l.Passphrase(ctx, path)
 	if err != nil {
 		return nil, fmt.Errorf("ask for the passphrase of %s: %w", path, err)
+	}
+	key, err := readKey(path, passphrase)
+	if err == nil {
+		l.unlocked[path] = key
+	}
+	return key, err
+}
+
+func readKey(path string, passphrase []byte) (ssh.Signer, error) {
+	pem, err := textfile.ReadRaw(path)
+	if err != nil {
+		return nil, err
 	}
 	key, err := sshtarget.ParseKey(pem, passphrase)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	l.unlocked[path] = key
 	return key, nil
 }
 
@@ -168,7 +178,7 @@ func (r *keyring) add(key ssh.Signer, certificateFiles []string) {
 		r.addOnce(certified)
 	}
 	for _, held := range r.agent {
-		if cert, ok := held.PublicKey().(*ssh.Certificate); ok && sameKey(cert.Key, key.PublicKey()) {
+		if cert, ok := held.PublicKey().(*ssh.Certificate); ok && hostkey.Same(cert.Key, key.PublicKey()) {
 			r.addOnce(held)
 		}
 	}
@@ -176,18 +186,7 @@ func (r *keyring) add(key ssh.Signer, certificateFiles []string) {
 }
 
 func (r *keyring) addOnce(key ssh.Signer) {
-	if !slices.ContainsFunc(r.signers, func(old ssh.Signer) bool { return sameKey(old.PublicKey(), key.PublicKey()) }) {
+	if keyfile.Find(r.signers, key.PublicKey()) == nil {
 		r.signers = append(r.signers, key)
 	}
-}
-
-// readPublicKey returns nil unless path holds a public key.
-func readPublicKey(path string) ssh.PublicKey {
-	text, _ := textfile.Read(path)
-	key, _, _, _, _ := ssh.ParseAuthorizedKey(text)
-	return key
-}
-
-func sameKey(a, b ssh.PublicKey) bool {
-	return a != nil && b != nil && bytes.Equal(a.Marshal(), b.Marshal())
 }

@@ -93,6 +93,26 @@ var _ = Describe("The keys to offer", func() {
 			To(HaveExactElements(publicText(locked), publicText(public)))
 	})
 
+	It("pass over a hardware key that the agent lacks, and a damaged file, without a question", func(ctx SpecContext) {
+		public := ssh.Marshal(struct{ Type, Key, Application string }{ssh.KeyAlgoSKED25519, string(make([]byte, 32)), "ssh:"})
+		header := ssh.Marshal(struct {
+			Cipher, KDF, KDFOptions string
+			Keys                    uint32
+			Public, Private         []byte
+		}{"aes256-ctr", "bcrypt", "", 1, public, nil})
+		save("sk", string(pem.EncodeToMemory(&pem.Block{Type: "OPENSSH PRIVATE KEY", Bytes: append([]byte("openssh-key-v1\x00"), header...)})))
+		save("damaged", "?")
+		o := sshconfig.Options{
+			File:       save("config", "IdentityFile ~/.ssh/sk\nIdentityFile ~/.ssh/damaged\nIdentityFile ~/.ssh/good"),
+			Passphrase: func(context.Context, string) ([]byte, error) { return nil, os.ErrInvalid },
+		}
+		Expect(sshconfig.Load(ctx, "web", o)).Error().To(MatchError(ContainSubstring("sk: a hardware key works only through ssh-agent")))
+		good := saveKey("good", "")
+		_, c, err := sshconfig.Load(ctx, "web", o)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(c.Signers).To(HaveExactElements(signerOf(good)))
+	})
+
 	It("include the certificate beside a key", func(ctx SpecContext) {
 		key := saveKey("id_ed25519", "")
 		cert := &ssh.Certificate{Key: signerOf(key).PublicKey(), CertType: ssh.UserCert}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -28,18 +29,22 @@ type Options struct {
 	// agent does not hold: about one that IdentityFile names always, and about a
 	// default one only if there is no other key. Nil passes over such keys.
 	Passphrase func(ctx context.Context, keyFile string) ([]byte, error)
+	// Signers are offered to every host, after its identity files and before the
+	// agent's other keys. Nil means none.
+	Signers []ssh.Signer
 }
 
 // Load returns what [sshtarget.Dial] and [sshtarget.Wait] need to reach
 // destination, which is [user@]host[:port] or an ssh:// URL. It reads the keys
 // and asks the ssh-agent for its own, for each jump host too, and connects to
-// no host. An error about an option gives its file and line.
+// no host. A ProxyCommand becomes the Config's Via, and runs at the dial. An error
+// about an option gives its file and line.
 func Load(ctx context.Context, destination string, o Options) (sshtarget.Target, sshtarget.Config, error) {
 	hops, err := load(ctx, destination, o)
 	if err != nil {
 		return sshtarget.Target{}, sshtarget.Config{}, fmt.Errorf("read ssh_config: %w", err)
 	}
-	// Only the first hop is dialled from here, so only its AddressFamily counts.
+	// Only the first hop is dialled from here, so only its ProxyCommand and AddressFamily count.
 	via := hops[0].Config.Via
 	for i := range hops {
 		hops[i].Config.Via = nil
@@ -95,7 +100,7 @@ func (l *loader) route(ctx context.Context, destination string, ownRoute bool, b
 		return nil, err
 	}
 	var hops []sshtarget.Jump
-	if d, ok := s.first("proxyjump"); ok && !isOneOf(d.args[0], "none") {
+	if d, ok := s.first("proxyjump"); ok && d.keyword == "proxyjump" && !isOneOf(d.args[0], "none") {
 		jumps, err := s.expand(d, d.args[0])
 		if err != nil {
 			return nil, err
@@ -156,10 +161,7 @@ func (l *loader) hop(ctx context.Context, s *settings) (sshtarget.Jump, error) {
 		errs [7]error
 	)
 	hop.Target, errs[0] = s.target()
-	hop.Config.User = s.login
-	if d, ok := s.first("user"); ok {
-		hop.Config.User, errs[1] = s.expand(d, d.args[0])
-	}
+	hop.Config.User, errs[1] = s.remoteUser()
 	hop.Config.HostKeys, errs[2] = s.hostKeys()
 	hop.Config.Via, errs[3] = s.dialer()
 	hop.Config.DialTimeout, errs[4] = s.duration("connecttimeout")
@@ -168,6 +170,13 @@ func (l *loader) hop(ctx context.Context, s *settings) (sshtarget.Jump, error) {
 		hop.Config.Signers, errs[6] = l.signers(ctx, s)
 	}
 	return hop, errors.Join(errs[:]...)
+}
+
+func (s *settings) remoteUser() (string, error) {
+	if d, ok := s.first("user"); ok {
+		return s.expand(d, d.args[0])
+	}
+	return s.login, nil
 }
 
 func (s *settings) target() (sshtarget.Target, error) {
@@ -196,6 +205,9 @@ func (s *settings) hostKeys() (sshtarget.HostKeys, error) {
 }
 
 func (s *settings) dialer() (sshtarget.Dialer, error) {
+	if d, ok := s.first("proxyjump"); ok && d.keyword == "proxycommand" && !isOneOf(d.args[0], "none") {
+		return s.proxyCommand(d)
+	}
 	switch family, err := s.choice("addressfamily", "any", "inet", "inet6"); family {
 	case "inet":
 		return familyDialer("tcp4"), nil
@@ -204,6 +216,36 @@ func (s *settings) dialer() (sshtarget.Dialer, error) {
 	default:
 		return nil, err
 	}
+}
+
+var (
+	commandToken = regexp.MustCompile(`%.`)
+	// plainName means nothing to a shell, and is no option.
+	plainName = regexp.MustCompile(`^[\w:][\w.:@+-]*$`)
+)
+
+// proxyCommand fills in the tokens that the Dialer does not know.
+func (s *settings) proxyCommand(d directive) (sshtarget.Dialer, error) {
+	if isOneOf(s.value("proxyusefdpass"), "yes", "true") {
+		return nil, d.errorf("ProxyUseFdpass is not supported; use a command that relays the connection")
+	}
+	user, err := s.remoteUser()
+	names := map[string]string{"%n": s.alias, "%r": user, "%k": cmp.Or(strings.ToLower(s.value("hostkeyalias")), s.alias)}
+	command := commandToken.ReplaceAllStringFunc(d.raw, func(token string) string {
+		name, ok := names[token]
+		if ok && !plainName.MatchString(name) {
+			err = d.errorf("%s would be %q, which is not safe in a command", token, name)
+		}
+		return cmp.Or(name, token)
+	})
+	if err != nil {
+		return nil, err
+	}
+	dialer, err := sshtarget.ProxyCommand(command)
+	if err != nil {
+		return nil, d.errorf("%w", err)
+	}
+	return dialer, nil
 }
 
 // familyDialer dials directly, over the network that it names.

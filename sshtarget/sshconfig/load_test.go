@@ -3,6 +3,7 @@ package sshconfig_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -59,6 +60,11 @@ var _ = Describe("Load", func() {
 		Entry("Match final reads again", "Host web\n HostName h\nHost h\n Port 1\nMatch final all\n Compression no", "web", "me@h:1"),
 		Entry("Match exec for another host", "Match host db exec true\n Port 1", "web", "me@web:22"),
 		Entry("Match exec that changes nothing", "Match exec true\n Compression yes", "web", "me@web:22"),
+		Entry("Match tagged", "Host web\n Tag prod\nMatch tagged dev\n Port 1\nMatch tagged pr*\n Port 2", "web", "me@web:2"),
+		Entry("Match tagged without a tag", "Match tagged *\n Port 1\nMatch tagged \"\"\n Port 2", "web", "me@web:2"),
+		Entry("Match localnetwork", "Match localnetwork 203.0.113.0/24\n Port 1\nMatch localnetwork 127.0.0.0/8\n Port 2", "web", "me@web:2"),
+		Entry("IgnoreUnknown", "IgnoreUnknown Later*,other\nLaterOn yes", "web", "me@web:22"),
+		Entry("Include of a directory", "Include ${HOME}/.ssh/conf.d ${HOME}/[", "web", "me@web:22"),
 		Entry("Include with a wildcard, in order", "Include ${HOME}/.ssh/conf.d/*", "web", "first@included:22"),
 		Entry("a block goes on after Include", "Host web\n Include ${HOME}/.ssh/conf.d/1 ${HOME}/absent\n Port 1", "web", "first@web:1"),
 		Entry("Include in another host's block", "Host db\n Include ${HOME}/.ssh/conf.d/*", "web", "me@web:22"),
@@ -85,6 +91,29 @@ var _ = Describe("Load", func() {
 			}
 			Expect(got["user"] + "@" + net.JoinHostPort(got["hostname"], got["port"])).To(Equal(want))
 		}, lookUps)
+
+	DescribeTable("is not blocked by another host's line", func(ctx SpecContext, line string) {
+		config := "Host db\n" + line + fallback
+		Expect(routeTo(ctx, config, "web")).To(Equal("me@web:22"))
+		Expect(routeTo(ctx, config, "db")).Error().To(MatchError(ContainSubstring("config:2: ")))
+	},
+		Entry(nil, "ProxyJmp j"), Entry(nil, "Port"), Entry(nil, `User "me`), Entry(nil, "<<<<<<< HEAD"), Entry(nil, "= 1"), Entry(nil, "\x00\x00"),
+	)
+
+	It("runs a ProxyCommand with its tokens, and refuses a name that a shell would act on", func(ctx SpecContext) {
+		GinkgoT().Setenv("SHELL", "/bin/sh")
+		const config = "HostName h\nProxyCommand=echo '%n  %r' %h:%p %%n a#b"
+		target, c, err := load(ctx, config, "ops@web:7")
+		Expect(err).NotTo(HaveOccurred())
+		conn, err := c.Via.DialContext(ctx, "tcp", target.Addrs[0])
+		Expect(err).NotTo(HaveOccurred())
+		defer conn.Close()
+		Expect(io.ReadAll(conn)).To(BeEquivalentTo("web  ops h:7 %n a#b\n"))
+
+		for _, destination := range []string{"ops@$(id)", "ops@a';id'", "ops@%h", "`id`@web", "-oops@web"} {
+			Expect(load(ctx, config, destination)).Error().To(MatchError(ContainSubstring("not safe in a command")), destination)
+		}
+	})
 
 	DescribeTable("follows ProxyJump",
 		func(ctx SpecContext, config, want string) {
@@ -114,7 +143,12 @@ var _ = Describe("Load", func() {
 		func(ctx SpecContext, config, want string) {
 			Expect(routeTo(ctx, "# first line\n\nHost web # third\n"+config+fallback, "web")).Error().To(MatchError(ContainSubstring(want)))
 		},
-		Entry(nil, "ProxyCommand nc %h %p", "config:4: ProxyCommand: not supported; use ProxyJump"),
+		Entry(nil, "ProxyCommand nc %z", "config:4: ProxyCommand: the proxy command has a token other than"),
+		Entry(nil, "ProxyCommand nc -F %h %p\nProxyUseFdpass yes", "config:4: ProxyCommand: ProxyUseFdpass is not supported"),
+		Entry(nil, "ProxyJmp j", "config:4: ProxyJmp: OpenSSH has no such keyword"),
+		Entry(nil, "Later yes\nIgnoreUnknown Later", "config:4: Later: OpenSSH has no such keyword"),
+		Entry(nil, "Host \"db\nPort 1", "config:4: Host: a quote is not closed"),
+		Entry(nil, "Match host\nPort 1", "config:4: Match: host needs a value"),
 		Entry(nil, "BindInterface eth1", "config:4: BindInterface: not supported"),
 		Entry(nil, "CanonicalizeHostname yes", "config:4: CanonicalizeHostname: not supported"),
 		Entry(nil, "RevokedHostKeys /r", "config:4: RevokedHostKeys: not supported"),

@@ -5,59 +5,49 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"github.com/kevinburke/ssh_config"
 )
 
 // directive is one line of a file.
 type directive struct {
-	keyword string // in lower case
+	keyword string // in lower case; empty if the line has none
 	written string // the keyword as the file has it
+	raw     string // the rest of the line
 	args    []string
 	place   string // file:line
+	// fault is what is wrong with the line. It counts only for the hosts that the
+	// line applies to.
+	fault error
 }
 
 func (d directive) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %s: %w", d.place, d.written, fmt.Errorf(format, args...))
 }
 
-// The library would act on these three itself, and not as OpenSSH does: it
-// rejects Match, reads included files undecoded, and splits patterns at spaces
-// only. With a prefix, it hands them over like any other line.
-var structural = regexp.MustCompile(`(?im)^([ \t]*)(host|match|include)\b`)
-
-const marker = "\x00" // no keyword holds one
-
-func parse(path string, text []byte) ([]directive, error) {
-	text = structural.ReplaceAll(text, []byte("${1}"+marker+"${2}"))
-	parsed, err := ssh_config.DecodeBytes(append(text, '\n'))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
+func parse(path string, text []byte) []directive {
 	var directives []directive
-	for _, node := range parsed.Hosts[0].Nodes {
-		line, ok := node.(*ssh_config.KV)
-		if !ok {
+	for i, line := range strings.Split(string(text), "\n") {
+		line = strings.Trim(line, " \t\f")
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		written := strings.TrimPrefix(line.Key, marker)
-		d := directive{keyword: strings.ToLower(written), written: written, place: fmt.Sprintf("%s:%d", path, line.Pos().Line)}
-		if !keywordSyntax.MatchString(written) {
+		d := directive{place: fmt.Sprintf("%s:%d", path, i+1)}
+		if parts := lineSyntax.FindStringSubmatch(line); parts == nil {
 			// Not quoted: the wrong file may be a private key.
-			return nil, fmt.Errorf("%s: the line does not start with a keyword", d.place)
-		}
-		// The library ends a value at any #, and OpenSSH only at one that starts a word.
-		_, value, _ := strings.Cut(line.String(), line.Key)
-		d.args, err = splitWords(strings.TrimPrefix(value, " = "))
-		if err != nil && isRelevant(d.keyword) {
-			return nil, d.errorf("%w", err)
+			d.fault = fmt.Errorf("%s: the line does not start with a keyword", d.place)
+		} else {
+			var err error
+			d.keyword, d.written, d.raw = strings.ToLower(parts[1]), parts[1], parts[2]
+			d.args, err = splitWords(d.raw)
+			if err != nil {
+				d.fault = d.errorf("%w", err)
+			}
 		}
 		directives = append(directives, d)
 	}
-	return directives, nil
+	return directives
 }
 
-var keywordSyntax = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,40}$`)
+var lineSyntax = regexp.MustCompile(`^"?([A-Za-z][\w.-]{0,40})"?(?:[ \t]*=[ \t]*|[ \t]+|$)(.*)$`)
 
 // splitWords splits a value at blanks, with OpenSSH's quotes, escapes and
 // comments. A value without a word is an error.

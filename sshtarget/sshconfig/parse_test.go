@@ -14,13 +14,13 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		directives, _ := parse("config", text)
+		directives := parse("config", text)
 		s := settings{alias: "a", lines: map[string][]directive{}}
 		for _, d := range directives {
-			switch keywords()[d.keyword] {
-			case ignored:
-			case structure:
-				_, _ = s.match(d)
+			switch how := treatmentOf(d.keyword); {
+			case how == ignored, how == unknown, d.fault != nil:
+			case how == structure:
+				_ = s.match(d)
 			default:
 				if len(d.args) == 0 {
 					t.Fatalf("%s has no value", d.place)

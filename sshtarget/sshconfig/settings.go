@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/gardenboot/gardenboot/internal/textfile"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostpattern"
@@ -34,7 +35,7 @@ type settings struct {
 // scope says whether the lines of a block apply.
 type scope struct {
 	skipped   bool
-	undecided *directive // a Match that we cannot evaluate
+	undecided *directive // a Host or Match that we cannot evaluate
 }
 
 func (s *settings) first(keyword string) (directive, bool) {
@@ -84,18 +85,16 @@ func (s *settings) readAll(sources []source) error {
 
 func (s *settings) read(src source, outer scope, depth int) error {
 	text, err := textfile.Read(src.path)
-	if errors.Is(err, fs.ErrNotExist) && src.optional {
+	if src.optional && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ENOTDIR)) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	directives, err := parse(src.path, text)
-	if err != nil {
-		return err
-	}
 	current := outer
-	for _, d := range directives {
-		switch {
+	for _, d := range parse(src.path, text) {
+		switch how := treatmentOf(d.keyword); {
+		case d.fault != nil && (d.keyword == "host" || d.keyword == "match"):
+			current = scope{undecided: &d}
 		case d.keyword == "host":
 			name := s.alias
 			if s.final {
@@ -103,9 +102,15 @@ func (s *settings) read(src source, outer scope, depth int) error {
 			}
 			current = scope{skipped: !hostpattern.MatchList(d.args, name), undecided: outer.undecided}
 		case d.keyword == "match":
-			current, err = s.match(d)
+			current = s.match(d)
 			current.undecided = cmp.Or(current.undecided, outer.undecided)
-		case current.skipped, !isRelevant(d.keyword):
+		case current.skipped, how == ignored:
+		case how == unknown && d.keyword != "":
+			if !matchCommaList(strings.ToLower(s.value("ignoreunknown")), d.keyword) {
+				err = d.errorf("OpenSSH has no such keyword; correct it, or list it in an earlier IgnoreUnknown")
+			}
+		case d.fault != nil:
+			err = d.fault
 		case d.keyword == "include":
 			err = s.include(d, src.includeDir, current, depth)
 		default:
@@ -130,10 +135,7 @@ func (s *settings) include(d directive, dir string, current scope, depth int) er
 		if !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(dir, pattern)
 		}
-		paths, err := filepath.Glob(pattern)
-		if err != nil {
-			return d.errorf("%w", err)
-		}
+		paths, _ := filepath.Glob(strings.ReplaceAll(pattern, "[!", "[^")) // a malformed pattern matches nothing
 		for _, path := range paths {
 			// As in a shell, a wildcard passes over hidden files, such as an editor's.
 			if strings.HasPrefix(filepath.Base(path), ".") && !strings.HasPrefix(filepath.Base(pattern), ".") {
@@ -148,7 +150,7 @@ func (s *settings) include(d directive, dir string, current scope, depth int) er
 }
 
 func (s *settings) set(d directive, current scope) error {
-	how, slot := keywords()[d.keyword], d.keyword
+	how, slot := treatmentOf(d.keyword), d.keyword
 	if slot == "proxycommand" {
 		slot = "proxyjump" // whichever comes first counts
 	}
@@ -159,54 +161,14 @@ func (s *settings) set(d directive, current scope) error {
 	switch {
 	case isSet && how != repeated, slices.ContainsFunc(s.lines[slot], func(old directive) bool { return old.args[0] == d.args[0] }):
 		return nil
-	case current.undecided != nil:
-		return d.errorf("it depends on the Match at %s, which cannot be evaluated here; "+
-			"only all, final, canonical, host, originalhost, user and localuser can", current.undecided.place)
-	case how == unsupported && d.keyword == "proxycommand" && !isOneOf(d.args[0], "none"):
-		return d.errorf("not supported; use ProxyJump, or set the route in Config.Via")
+	case current.undecided != nil && current.undecided.fault != nil:
+		return current.undecided.fault
+	case current.undecided != nil && d.keyword != "ignoreunknown":
+		return d.errorf("it depends on the Match at %s, which cannot be evaluated here, as with exec and version; "+
+			"add a host criterion to it, or set this option earlier for %s", current.undecided.place, s.alias)
 	case how == unsupported && !isOneOf(d.args[0], "none", "no", "false"):
 		return d.errorf("not supported, and it changes the route or whom to trust; remove it for this host")
 	}
 	s.lines[slot] = append(s.lines[slot], d)
 	return nil
-}
-
-func (s *settings) match(d directive) (scope, error) {
-	var result scope
-	for args := d.args; len(args) > 0; {
-		criterion, patterns, inline := strings.Cut(args[0], "=")
-		criterion, negated := strings.CutPrefix(strings.ToLower(criterion), "!")
-		args = args[1:]
-		if !inline && !isOneOf(criterion, "all", "final", "canonical") {
-			if len(args) == 0 {
-				return result, d.errorf("%s needs a value", criterion)
-			}
-			patterns, args = args[0], args[1:]
-		}
-		var holds bool
-		switch criterion {
-		case "all":
-			holds = true
-		case "final", "canonical":
-			holds = s.final
-			s.wantsFinal = s.wantsFinal || criterion == "final" && !negated
-		case "host":
-			holds = matchCommaList(strings.ToLower(patterns), strings.ToLower(s.hostName()))
-		case "originalhost":
-			holds = matchCommaList(strings.ToLower(patterns), strings.ToLower(s.alias))
-		case "user":
-			holds = matchCommaList(patterns, s.userName())
-		case "localuser":
-			holds = matchCommaList(patterns, s.login)
-		default:
-			result.undecided = &d
-			continue
-		}
-		result.skipped = result.skipped || holds == negated
-	}
-	return result, nil
-}
-
-func matchCommaList(patterns, name string) bool {
-	return hostpattern.MatchList(strings.Split(patterns, ","), name)
 }

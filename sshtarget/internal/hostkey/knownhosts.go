@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
@@ -93,6 +94,8 @@ func (k KnownHosts) verify(target string, key ssh.PublicKey) (isNew bool, err er
 		return false, fmt.Errorf("%w: %w", ErrMismatch, certErr)
 	case hasOwnPort(target) && k.trusts(address.HostOf(target), key):
 		return false, nil
+	case known.unreadable != nil: // it may hold another key for target
+		return false, flow.Permanent(fmt.Errorf("known hosts: %w", known.unreadable))
 	case k.Strict:
 		return false, fmt.Errorf("%w: the server shows %s, and checking is strict; verify that key and add it for %s to %s",
 			ErrMismatch, Fingerprints(key), address.KnownHostsName(target), k.Files[0])
@@ -112,6 +115,8 @@ type knownHost struct {
 
 	file string // with line, where the first of keys stands
 	line int
+
+	unreadable error // of a file that was passed over
 }
 
 func (k KnownHosts) lookUp(target string) (knownHost, error) {
@@ -121,11 +126,8 @@ func (k KnownHosts) lookUp(target string) (knownHost, error) {
 	}
 	for _, path := range k.Files {
 		text, err := textfile.Read(path)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return known, flow.Permanent(fmt.Errorf("known hosts: %w", err))
-		}
-		if slices.Contains(text, 0) { // its lines would be skipped as broken, and their keys forgotten
-			return known, flow.Permanent(fmt.Errorf("known hosts: %s holds NUL bytes; save it as UTF-8 text", path))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EISDIR) && !errors.Is(err, syscall.ENOTDIR) {
+			known.unreadable = err
 		}
 		known.add(path, string(text), address.KnownHostsName(target))
 	}
@@ -135,6 +137,8 @@ func (k KnownHosts) lookUp(target string) (knownHost, error) {
 // add takes the lines of text that concern name. The parser of x/crypto would
 // reject the whole file for one broken line, and cannot list a host's keys.
 func (h *knownHost) add(path, text, name string) {
+	// A crash leaves runs of NUL bytes, and UTF-16 without its mark has single ones.
+	text = strings.NewReplacer("\x00\x00", " ", "\x00", "").Replace(text)
 	for i, line := range strings.Split(text, "\n") {
 		fields := strings.Fields(line)
 		marker := ""

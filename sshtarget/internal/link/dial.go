@@ -102,7 +102,7 @@ func (d *dial) next() (next *candidate, at time.Time) {
 		switch {
 		case c.running != nil:
 			underWay++
-			at = later(at, c.started.Add(c.headStart()))
+			at = later(at, later(c.started.Add(c.headStart()), c.running.timer.aloneUntil()))
 		case !c.finished && (next == nil || c.due.Before(next.due)):
 			next = c
 		}
@@ -131,10 +131,8 @@ func (d *dial) start(ctx context.Context, c *candidate, logins *goroutines, resu
 	if d.retry {
 		since = time.Now()
 	}
-	lg := &login{
-		addr: c.addr, config: d.config, goroutines: d.goroutines,
-		beforeAuth: func(ctx context.Context, key ssh.PublicKey) error { return d.gate.enter(ctx, c.addr, key, since) },
-	}
+	lg := &login{addr: c.addr, config: d.config, goroutines: d.goroutines}
+	lg.beforeAuth = func(ctx context.Context, key ssh.PublicKey) error { return d.gate.enter(ctx, lg, key, since) }
 	c.running, c.started = lg, time.Now()
 	logins.spawn(func() {
 		l, err := lg.run(ctx)

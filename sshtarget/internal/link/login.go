@@ -24,6 +24,7 @@ type login struct {
 	// beforeAuth is called once the host key is trusted, before our keys are offered.
 	beforeAuth func(context.Context, ssh.PublicKey) error
 	conn       watchedConn
+	timer      loginTimer
 
 	mu      sync.Mutex    // x/crypto calls back from its own goroutines
 	hostKey ssh.PublicKey // once trusted
@@ -33,13 +34,27 @@ type login struct {
 	// lateBanner says that the banner answered a key. That is how PAM explains
 	// that the account may not log in.
 	lateBanner bool
+
+	signErr     error          // of the last key that failed to sign
+	nextAuth    ssh.AuthMethod // the keys after it, until they are offered
+	askedPerson bool
 }
 
 func (lg *login) run(ctx context.Context) (*Link, error) {
 	timeout := fmt.Errorf("no login within %s: %w", lg.config.DialTimeout, context.DeadlineExceeded)
-	ctx, cancel := context.WithTimeoutCause(ctx, lg.config.DialTimeout, timeout)
+	ctx, cancel := lg.timer.start(ctx, lg.config.DialTimeout, timeout)
 	defer cancel()
+	l, err := lg.connect(ctx)
+	switch {
+	case !errors.Is(context.Cause(ctx), timeout) || !errors.Is(err, context.Canceled):
+		return l, err
+	case errors.Is(err, timeout): // it names the hop that was slow
+		return nil, timeoutError{err}
+	}
+	return nil, timeout
+}
 
+func (lg *login) connect(ctx context.Context) (*Link, error) {
 	knownTypes, err := lg.config.HostKeys.Algorithms(ctx, lg.config.Name)
 	if err != nil {
 		return nil, err
@@ -62,7 +77,11 @@ func (lg *login) run(ctx context.Context) (*Link, error) {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		return nil, lg.explain(ctx, err)
+		err = lg.explain(ctx, err)
+		if command, ok := conn.(interface{ ProxyStderr() string }); ok && command.ProxyStderr() != "" {
+			err = fmt.Errorf("%w; the proxy command said %q", err, command.ProxyStderr())
+		}
+		return nil, err
 	}
 
 	lg.conn.loggedIn.Store(true)
@@ -76,7 +95,7 @@ func (lg *login) clientConfig(ctx context.Context, knownTypes []string) *ssh.Cli
 	return &ssh.ClientConfig{
 		Config:            ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
 		User:              lg.config.User,
-		Auth:              []ssh.AuthMethod{ssh.PublicKeys(lg.config.Signers(ctx)...)},
+		Auth:              []ssh.AuthMethod{lg.offer(lg.config.Signers(ctx))},
 		HostKeyAlgorithms: hostkey.Algorithms(knownTypes),
 		HostKeyCallback:   func(_ string, _ net.Addr, key ssh.PublicKey) error { return lg.checkHostKey(ctx, key) },
 		BannerCallback: func(message string) error {
@@ -89,7 +108,9 @@ func (lg *login) clientConfig(ctx context.Context, knownTypes []string) *ssh.Cli
 			lg.mu.Lock()
 			defer lg.mu.Unlock()
 			lg.methods = auth.AllowedMethods
-			return nil, nil // go on with Auth
+			next := lg.nextAuth
+			lg.nextAuth = nil
+			return next, nil // nil: go on with Auth
 		},
 	}
 }
@@ -135,11 +156,13 @@ func (lg *login) explain(ctx context.Context, err error) error {
 	case disagreed:
 		err = fmt.Errorf("no %s algorithm in common: the server offers %q; let its sshd_config allow one of %s",
 			disagreement.What, clip(strings.Join(disagreement.RequestedAlgorithms, ",")), strings.Join(disagreement.SupportedAlgorithms, ","))
-	// x/crypto exports no types for the next two.
+	// x/crypto exports no types for the next three.
 	case strings.Contains(text, "too many authentication failures"):
 		err = fmt.Errorf("%w for user %q: the server hung up after too many wrong keys (MaxAuthTries), and we have %d; "+
 			"put the right key first in Config.Signers, or choose it with IdentityFile and IdentitiesOnly in ssh_config",
 			ErrAuth, lg.config.User, len(lg.config.Signers(ctx)))
+	case strings.Contains(text, "unable to authenticate") && lg.signErr != nil:
+		err = fmt.Errorf("%w for user %q: %w", ErrAuth, lg.config.User, lg.signErr)
 	case strings.Contains(text, "unable to authenticate"):
 		err = fmt.Errorf("%w for user %q: %s", ErrAuth, lg.config.User, lg.whyRefused(ctx))
 	case hungUp && lg.lateBanner:

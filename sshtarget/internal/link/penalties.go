@@ -73,6 +73,7 @@ type loginGate struct {
 // authentication is the part of a login that follows the key exchange.
 type authentication struct {
 	hostKey ssh.PublicKey
+	timer   *loginTimer
 	// blocksUntil is when others stop waiting for it, so that a route which has
 	// stalled holds up no other. It is zero once it has ended.
 	blocksUntil time.Time
@@ -80,11 +81,11 @@ type authentication struct {
 	refusedAt   time.Time
 }
 
-// enter waits until the login at addr may offer its keys. It fails if the server
+// enter waits until lg may offer its keys. It fails if the server
 // has refused them at another address after since.
-func (g *loginGate) enter(ctx context.Context, addr string, hostKey ssh.PublicKey, since time.Time) error {
+func (g *loginGate) enter(ctx context.Context, lg *login, hostKey ssh.PublicKey, since time.Time) error {
 	for {
-		ended, until, err := g.tryEnter(addr, hostKey, since)
+		ended, until, err := g.tryEnter(lg, hostKey, since)
 		if ended == nil {
 			return err
 		}
@@ -98,24 +99,25 @@ func (g *loginGate) enter(ctx context.Context, addr string, hostKey ssh.PublicKe
 }
 
 // tryEnter returns a channel and a time if another authentication is in the way.
-func (g *loginGate) tryEnter(addr string, hostKey ssh.PublicKey, since time.Time) (ended <-chan struct{}, until time.Time, err error) {
+func (g *loginGate) tryEnter(lg *login, hostKey ssh.PublicKey, since time.Time) (ended <-chan struct{}, until time.Time, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
 	for otherAddr, other := range g.latest {
+		blocksUntil := later(other.blocksUntil, other.timer.aloneUntil())
 		switch {
-		case otherAddr == addr || !hostkey.Same(other.hostKey, hostKey):
+		case otherAddr == lg.addr || !hostkey.Same(other.hostKey, hostKey):
 		case other.refusedAt.After(since):
 			return nil, now, fmt.Errorf("%w as %s", errSameServer, otherAddr)
-		case now.Before(other.blocksUntil):
-			ended, until = other.ended, other.blocksUntil
+		case !other.blocksUntil.IsZero() && now.Before(blocksUntil):
+			ended, until = other.ended, blocksUntil
 		}
 	}
 	if g.latest == nil {
 		g.latest = map[string]*authentication{}
 	}
 	if ended == nil {
-		g.latest[addr] = &authentication{hostKey: hostKey, blocksUntil: now.Add(answeredHeadStart), ended: make(chan struct{})}
+		g.latest[lg.addr] = &authentication{hostKey: hostKey, timer: &lg.timer, blocksUntil: now.Add(answeredHeadStart), ended: make(chan struct{})}
 	}
 	return ended, until, nil
 }

@@ -1,0 +1,23 @@
+//go:build unix
+
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// shellCommand runs line as ssh does, but in a session of its own. That way all
+// its processes can be ended, and Ctrl-C does not cut the link that the clean-up needs.
+func shellCommand(ctx context.Context, line string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", "exec "+line)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd
+}
+
+func signalAll(leader *os.Process, signal syscall.Signal) error {
+	return syscall.Kill(-leader.Pid, signal)
+}
