@@ -51,6 +51,10 @@ type Config struct {
 	// addresses are tried.
 	Internal bool
 
+	// ViaOutside says that SSH.Via, such as a company's proxy, ends outside the
+	// machines' network, and so does not imply Internal.
+	ViaOutside bool
+
 	// SSH says how to log in to the machines. An empty User is "gardener".
 	//
 	// With nil HostKeys, the first key that a machine shows is kept in the Secret

@@ -166,6 +166,18 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		Expect(run.connector().Connect(w.ctx, "outside")).NotTo(BeNil())
 	})
 
+	It("dials no internal address of a machine that is reached directly", suite.RealClock, func() {
+		w := newWorld()
+		s := w.boot("")
+		w.config = bootstrap.Config{SSH: sshtarget.Config{Signers: w.config.SSH.Signers, Via: w}, Static: []bootstrap.Machine{
+			{Name: "metal", Addresses: loopback(corev1.NodeInternalIP), Port: s.port(), HostKey: s.hostKey.PublicKey(), Via: new(net.Dialer)},
+		}}
+		Expect(w.run().failure()).To(MatchError(ContainSubstring("has no ExternalIP")))
+		Expect(s.logins.Load()).To(BeZero())
+		w.config.Internal = true
+		Expect(w.run().connector()).NotTo(BeNil())
+	})
+
 	It("reaches a self-managed machine through a jump host", suite.RealClock, func() {
 		w := newWorld()
 		jump, metal, keys := w.boot(""), w.boot("metal:22"), w.config.SSH.Signers

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -45,6 +46,7 @@ type Machine struct {
 	// Via is the way to this machine: a jump host, or a *net.Dialer for none.
 	// Nil: the same way as to all others. A cloud's Bastion reaches only the
 	// Worker's network, so a self-managed machine beside one usually needs this.
+	// A *net.Dialer gets only the external addresses, unless Config.Internal is set.
 	Via sshtarget.Dialer
 }
 
@@ -94,10 +96,17 @@ func (c Config) identity(m Machine) string {
 // target returns the addresses of m that can be reached.
 func (c Config) target(m Machine) (sshtarget.Target, error) {
 	target, err := sshtarget.FromAddresses(c.identity(m), m.Addresses, sshtarget.ViaBastion)
-	internal := c.Internal || c.Bastion != nil || c.SSH.Via != nil || len(c.SSH.Jumps) > 0 || m.Via != nil
+	internal := c.Internal || c.Bastion != nil || c.SSH.Via != nil && !c.ViaOutside || len(c.SSH.Jumps) > 0
+	if m.Via != nil {
+		// From here, an internal address may be that of another machine.
+		_, direct := m.Via.(*net.Dialer)
+		internal = c.Internal || !direct
+	}
 	if err == nil && !internal {
 		target, err = sshtarget.FromAddresses(c.identity(m), m.Addresses, sshtarget.Direct)
-		if err != nil {
+		if err != nil && m.Via != nil {
+			err = fmt.Errorf("machine %s is dialled directly, and has no ExternalIP or ExternalDNS: list the address that can be reached from here as one", m.Name)
+		} else if err != nil {
 			err = fmt.Errorf("%w (%w)", err, ErrNeedsBastion)
 		}
 	}

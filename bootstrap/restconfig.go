@@ -1,14 +1,10 @@
 package bootstrap
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -25,9 +21,11 @@ import (
 const adminTokenFile = "/etc/kubernetes/admin-token"
 
 // RESTConfig returns a client configuration for the API server that runs on the
-// machine. Its connections go through SSH to the machine's own loopback, on the
-// port of the kubeconfig's server. They verify the kubeconfig's host name, use
-// no proxy, and work until the Connector hangs up; ctx bounds only this call.
+// machine. Its connections go through SSH to the machine's loopback, or else to
+// one of its own addresses, on the port of the kubeconfig's server. They verify
+// the kubeconfig's host name, use no outside proxy, and work until the Connector
+// hangs up; ctx bounds only this call. Exec, attach and port-forward take the same
+// way, through a short-lived listener on this machine's loopback.
 //
 // The kubeconfig is not trusted, as it came from a remote machine. Only the
 // current context's server and inline credentials are taken. Exec plugins, auth
@@ -53,25 +51,15 @@ func (c *Connector) RESTConfig(ctx context.Context, machine string, kubeconfig [
 		}
 		config.BearerToken, config.BearerTokenFile = strings.TrimSpace(string(token)), ""
 	}
-	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
-	config.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialLoopback(ctx, conn, server) }
-	return config, nil
-}
-
-func dialLoopback(ctx context.Context, machine sshtarget.Dialer, server *url.URL) (net.Conn, error) {
-	hosts := []string{"127.0.0.1", "::1"}
-	if ip, err := netip.ParseAddr(server.Hostname()); err == nil && ip.IsLoopback() {
-		hosts = []string{ip.String()}
-	}
-	var first error
-	for _, host := range hosts {
-		conn, err := machine.DialContext(ctx, "tcp", net.JoinHostPort(host, cmp.Or(server.Port(), "443")))
-		if err == nil {
-			return conn, nil
+	tunnel := &apiTunnel{machine: conn, server: server}
+	for _, m := range c.Machines() {
+		if m.Name == machine {
+			own, _ := sshtarget.FromAddresses(m.Name, m.Addresses, sshtarget.ViaBastion) // the login has checked them
+			tunnel.ownHosts = own.Addrs
 		}
-		first = cmp.Or(first, err)
 	}
-	return nil, first
+	config.Proxy, config.Dial = tunnel.proxy, tunnel.dial
+	return config, nil
 }
 
 func parseKubeconfig(data []byte) (*rest.Config, *url.URL, error) {

@@ -64,8 +64,35 @@ var _ = Describe("RESTConfig", func() {
 		Entry("on the server's port", "example.com:6443", "127.0.0.1:6443", Succeed()),
 		Entry("on 443 by default", "example.com", "127.0.0.1:443", Succeed()),
 		Entry("over IPv6 if need be", "example.com", "[::1]:443", Succeed()),
+		Entry("or else the machine's own address", "example.com", "vm-m:443", Succeed()),
 		Entry("and verifies the host name", "other.invalid", "127.0.0.1:443", MatchError(ContainSubstring("not other.invalid"))),
 	)
+
+	DescribeTable("carries an upgraded connection, as for kubectl exec", func(useDial bool) {
+		api := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			stream, _, _ := http.NewResponseController(w).Hijack()
+			defer stream.Close()
+			fmt.Fprint(stream, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+			_, _ = io.CopyN(stream, stream, 4)
+		}))
+		defer api.Close()
+		machine.local.Store("127.0.0.1:1", api.Listener.Addr().String())
+		config, err := conn.RESTConfig(w.ctx, "m", kubeconfig(`server: "https://127.0.0.1:1"`, ""))
+		Expect(err).NotTo(HaveOccurred())
+		transport := api.Client().Transport.(*http.Transport)
+		transport.Proxy = config.Proxy
+		if useDial {
+			transport.DialContext = config.Dial
+		}
+		request, err := http.NewRequestWithContext(w.ctx, http.MethodGet, config.Host, nil)
+		Expect(err).NotTo(HaveOccurred())
+		request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
+		response, err := transport.RoundTrip(request)
+		Expect(err).NotTo(HaveOccurred())
+		defer response.Body.Close()
+		Expect(io.WriteString(response.Body.(io.Writer), "ping")).To(Equal(4))
+		Expect(io.ReadAll(response.Body)).To(BeEquivalentTo("ping"))
+	}, Entry("for a client that ignores Dial, as those for SPDY and WebSocket do", false), Entry("for one that does not", true))
 
 	const server = `server: "https://example.com"`
 	DescribeTable("refuses, without quoting it, a kubeconfig with",

@@ -44,10 +44,15 @@ type sshHost struct {
 	alias, host, port, user, jump string
 	keys                          []string
 	hostKey                       ssh.PublicKey
+	proxyCommand                  string // in place of a jump
 }
 
 func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error {
 	dir, err := makeKeyDir(dir)
+	if err != nil {
+		return err
+	}
+	route, err := t.login.route.sshCommand(t.login.keys)
 	if err != nil {
 		return err
 	}
@@ -67,6 +72,7 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error
 		if err != nil {
 			return err
 		}
+		jump.proxyCommand, route = route, ""
 		hosts = append(hosts, jump)
 	}
 	for _, m := range s.Machines() {
@@ -80,7 +86,7 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error
 			return err
 		}
 		if m.Via == nil {
-			h.jump = jump.alias
+			h.jump, h.proxyCommand = jump.alias, route
 		}
 		hosts = append(hosts, h)
 	}
@@ -144,8 +150,12 @@ func renderSSHConfig(hosts []sshHost, knownHostsFile string, onlyTheseKeys bool)
 		return quote(filepath.ToSlash(absolute))
 	}
 	for _, h := range hosts {
+		route := "ProxyJump " + cmp.Or(h.jump, "none")
+		if h.proxyCommand != "" {
+			route = "ProxyCommand " + h.proxyCommand
+		}
 		lines := []string{
-			"Host " + h.alias, "HostName " + quote(h.host), "Port " + h.port, "User " + quote(h.user), "ProxyJump " + cmp.Or(h.jump, "none"),
+			"Host " + h.alias, "HostName " + quote(h.host), "Port " + h.port, "User " + quote(h.user), route,
 			"HostKeyAlias " + h.alias, "UserKnownHostsFile " + quotePath(knownHostsFile), "StrictHostKeyChecking yes", "UpdateHostKeys no",
 			"ForwardAgent no", "ServerAliveInterval 10",
 		}

@@ -145,7 +145,7 @@ func loginArguments(flags *pflag.FlagSet, namespace string) string {
 	words := []string{"-n", namespace}
 	for _, name := range []string{
 		"kubeconfig", "context", "allow-managed", "bastion-ingress-cidr", "public-ip-url", "no-bastion", "internal",
-		"ssh-key", "ssh-agent", "ssh-user", "known-hosts",
+		"ssh-key", "ssh-agent", "ssh-user", "known-hosts", "jump", "proxy", "proxy-command",
 	} {
 		if !flags.Changed(name) {
 			continue
@@ -154,6 +154,8 @@ func loginArguments(flags *pflag.FlagSet, namespace string) string {
 		values := []string{value.String()}
 		if list, ok := value.(pflag.SliceValue); ok {
 			values = list.GetSlice()
+		} else if name == "proxy" {
+			values[0] = withoutPassword(values[0])
 		}
 		for _, text := range values {
 			if value.Type() != "bool" {

@@ -15,6 +15,7 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
+	"github.com/gardenboot/gardenboot/internal/keyfile"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -25,6 +26,7 @@ type loginFlags struct {
 	keepBastion, noBastion      bool
 	internal, agent             bool
 	allowManaged, sudo          bool
+	route                       routeFlags
 }
 
 func (t *tool) addLoginFlags(cmd *cobra.Command) {
@@ -41,6 +43,7 @@ func (t *tool) addLoginFlags(cmd *cobra.Command) {
 	flags.StringVar(&f.user, "ssh-user", "gardener", "login on the machines")
 	flags.StringVar(&f.knownHosts, "known-hosts", "", "file that remembers host keys (default: a Secret beside the Worker)")
 	flags.BoolVar(&f.allowManaged, "allow-managed", false, "accept a bootstrap cluster that runs gardenlet or gardener-operator")
+	f.route.register(cmd)
 	for _, other := range []string{"no-bastion", "internal"} {
 		cmd.MarkFlagsMutuallyExclusive("bastion-ingress-cidr", other)
 	}
@@ -77,7 +80,7 @@ func (t *tool) applyLogin(ctx context.Context, c *bootstrap.Config) (err error) 
 		c.SSH.HostKeys = sshtarget.KnownHostsFile(f.knownHosts)
 	}
 	for _, path := range f.keys {
-		signer, err := t.readKey(path)
+		signer, err := t.readKey(ctx, path)
 		if err != nil {
 			return fmt.Errorf("--ssh-key %s: %w", path, err)
 		}
@@ -90,41 +93,66 @@ func (t *tool) applyLogin(ctx context.Context, c *bootstrap.Config) (err error) 
 		}
 		c.SSH.Signers = append(c.SSH.Signers, signers...)
 	}
+	route, err := t.openRoute(ctx, c.SSH.Signers)
+	if err != nil {
+		return err
+	}
+	if route != nil {
+		c.SSH.Via, c.ViaOutside = route, f.route.proxy != "" && len(f.route.jumps) == 0
+	}
 	if c.Worker != nil && f.wantsBastion() {
-		c.Bastion, err = t.bastionOptions(ctx)
+		c.Bastion, err = t.bastionOptions(ctx, route)
 	}
 	return err
 }
 
-func (t *tool) bastionOptions(ctx context.Context) (o *bastion.Options, err error) {
+func (t *tool) bastionOptions(ctx context.Context, route sshtarget.Dialer) (o *bastion.Options, err error) {
 	o = &bastion.Options{Keep: t.login.keepBastion}
 	o.Ingress, err = parsePrefixes("--bastion-ingress-cidr", t.login.ingress)
 	if len(t.login.ingress) == 0 {
-		o.DetectedIngress, err = publicAddresses(ctx, t.lookupURLs)
+		o.DetectedIngress, err = publicAddresses(ctx, route, t.lookupURLs)
 	}
 	return o, err
 }
 
-func (t *tool) readKey(path string) (ssh.Signer, error) {
+// readKey returns the key in a file or, as ssh does, the agent's copy of one
+// that is encrypted, public or a hardware key's.
+func (t *tool) readKey(ctx context.Context, path string) (ssh.Signer, error) {
 	pem, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	signer, err := sshtarget.ParseKey(pem, nil)
-	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); !locked {
-		return signer, err
+	if err == nil {
+		return signer, nil
 	}
-	keyboard, ok := t.keyboard()
-	if !ok {
+	public := keyfile.PublicKey(path)
+	held, _ := sshtarget.Agent(ctx, "") // there may be none
+	if signer := keyfile.Find(held, public); signer != nil {
+		return signer, nil
+	}
+	if keyfile.IsHardware(public) {
+		return nil, errors.New("a hardware key works only through ssh-agent; add it with ssh-add")
+	}
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); !locked {
+		return nil, err
+	}
+	if _, ok := t.keyboard(); !ok {
 		return nil, fmt.Errorf("%w; without a terminal to ask on, use --ssh-agent", err)
 	}
-	fmt.Fprintf(t.stderr, "Passphrase for %s: ", path)
-	passphrase, err := term.ReadPassword(int(keyboard.Fd()))
-	fmt.Fprintln(t.stderr)
+	passphrase, err := t.askPassphrase(ctx, path)
 	if err != nil {
 		return nil, err
 	}
 	return sshtarget.ParseKey(pem, passphrase)
+}
+
+// askPassphrase needs a terminal.
+func (t *tool) askPassphrase(_ context.Context, path string) ([]byte, error) {
+	keyboard, _ := t.keyboard()
+	fmt.Fprintf(t.stderr, "Passphrase for %s: ", path)
+	defer fmt.Fprintln(t.stderr)
+	return term.ReadPassword(int(keyboard.Fd()))
 }
 
 func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {

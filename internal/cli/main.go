@@ -19,7 +19,11 @@ func Main(loadShoot ShootLoader) int {
 	ctrllog.SetLogger(logr.Discard())
 
 	// The first signal starts the clean-up, and the second ends the process.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // else we run under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, func() {
 		stop()
 		signal.Ignore(syscall.SIGHUP) // a terminal that closes sends two

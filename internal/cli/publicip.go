@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 const lookupTimeout = 10 * time.Second
@@ -18,15 +20,15 @@ const lookupTimeout = 10 * time.Second
 func ipify() []string { return []string{"https://api4.ipify.org/", "https://api6.ipify.org/"} }
 
 // publicAddresses asks each service. One answer is enough, since a client often
-// has only one address family.
-func publicAddresses(ctx context.Context, urls []string) ([]netip.Addr, error) {
+// has only one address family. route is the way that SSH takes; nil is direct.
+func publicAddresses(ctx context.Context, route sshtarget.Dialer, urls []string) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	addresses, errs := make([]netip.Addr, len(urls)), make([]error, len(urls))
 	var lookups sync.WaitGroup
 	for i, url := range urls {
 		lookups.Go(func() {
-			addresses[i], errs[i] = publicAddress(ctx, url)
+			addresses[i], errs[i] = publicAddress(ctx, route, url)
 			if errs[i] != nil {
 				errs[i] = fmt.Errorf("%s: %w", url, errs[i])
 			}
@@ -41,14 +43,18 @@ func publicAddresses(ctx context.Context, urls []string) ([]netip.Addr, error) {
 	return nil, errors.Join(append([]error{failure}, errs...)...)
 }
 
-func publicAddress(ctx context.Context, url string) (netip.Addr, error) {
+func publicAddress(ctx context.Context, route sshtarget.Dialer, url string) (netip.Addr, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	// Through a proxy, the answer would be its address and not that of our SSH.
-	direct := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := direct.Do(request)
+	// On any other way than that of our SSH, the answer could be another address.
+	transport := &http.Transport{DisableKeepAlives: true}
+	defer transport.CloseIdleConnections() // which also ends a dial that is under way
+	if route != nil {
+		transport.DialContext = route.DialContext
+	}
+	response, err := (&http.Client{Transport: transport}).Do(request)
 	if err != nil {
 		return netip.Addr{}, err
 	}

@@ -57,6 +57,7 @@ type remoteExitError int
 func (e remoteExitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 func (t *tool) execute(ctx context.Context, args []string) int {
+	defer t.login.route.close()
 	root := t.rootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)

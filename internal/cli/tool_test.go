@@ -252,6 +252,14 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 		Expect(run(ctx, "--version")).To(succeedWith(MatchRegexp(`^gardenboot version \S+\n$`)))
 	})
 
+	It("looks its address up by the way that SSH takes, and hides the proxy's password", func(ctx context.Context) {
+		Expect(up(ctx, "--proxy", "http://me:sesame@127.0.0.1:1")).To(And(failWith(1, "HTTP proxy 127.0.0.1:1"), failWith(1, "set --bastion-ingress-cidr"),
+			Not(failWith(1, "sesame"))))
+		cmd := (&tool{}).upCommand()
+		Expect(cmd.ParseFlags([]string{"--proxy", "http://me:sesame@p", "--jump", "a"})).To(Succeed())
+		Expect(loginArguments(cmd.Flags(), "n")).To(Equal("-n n --jump a --proxy http://me:xxxxx@p"))
+	})
+
 	It("plans without a cluster or a look-up", func(ctx context.Context) {
 		answer = "" // a look-up would fail
 		Expect(run(ctx, "plan", "-d", manifests, "--skip-migration", "--", "my-init")).To(succeedWith(And(

@@ -110,7 +110,7 @@ var _ = Describe("The keys to offer", func() {
 		good := saveKey("good", "")
 		_, c, err := sshconfig.Load(ctx, "web", o)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(c.Signers).To(HaveExactElements(signerOf(good)))
+		Expect(c.Signers).To(HaveExactElements(HaveField("PublicKey()", signerOf(good).PublicKey())))
 	})
 
 	It("include the certificate beside a key", func(ctx SpecContext) {

@@ -13,6 +13,7 @@ import (
 )
 
 // generateConfig returns blocks that OpenSSH accepts. The hosts j1 and j2 are for jumps.
+// It leaves out "ProxyJump none", which cancels a later ProxyCommand in OpenSSH 9.2 and not in 10.5.
 func generateConfig(random *rand.Rand, include string) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	var text string
@@ -26,7 +27,7 @@ func generateConfig(random *rand.Rand, include string) string {
 			"Match "+criterion(), "Match "+criterion()+" "+criterion()) + "\n"
 		for range 3 {
 			keyword, value, _ := strings.Cut(pick("Port 1", "Port 2", "User ops", `User "root"`, "HostName h1", "HostName %h.example", "Tag a", "Tag b",
-				"ProxyJump j1", "ProxyJump j2", "ProxyJump none", "ProxyCommand echo a#b", "ProxyCommand none", "Protocol 2", `SetEnv A="b c"`,
+				"ProxyJump j1", "ProxyJump j2", "ProxyCommand echo a#b", "ProxyCommand none", "Protocol 2", `SetEnv A="b c"`,
 				"Later on", "UseKeychain yes", "ControlPath ~/%C", "# it's a comment", "Include "+include), " ")
 			text += pick("", " ", "\t") + pick(keyword, strings.ToUpper(keyword)) + pick(" ", "=", " = ", "\t") + value + pick("\n", " \n", "\r\n\n")
 		}
