@@ -220,8 +220,6 @@ func (c *Conn) ExtraLink(ctx context.Context) (*Link, error) {
 		case <-ctx.Done():
 			return nil, ContextError(ctx)
 		}
-	} else if main.askedPerson { // a faster upload is not worth asking again
-		return nil, fmt.Errorf("connect to %s once more: its key needs a confirmation each time", c.Name())
 	}
 	d := dial{config: c.config, goroutines: &c.goroutines, penalties: &penalties{}}
 	d.config.HostKeys = hostkey.Pinned(main.HostKey)

@@ -21,6 +21,8 @@ type Link struct {
 	HostKey ssh.PublicKey
 	// Done is closed when the link has dropped or was closed.
 	Done chan struct{}
+	// AskedPerson says that the login waited for a confirmation or a touch.
+	AskedPerson bool
 
 	client     *ssh.Client
 	conn       *watchedConn
@@ -28,13 +30,11 @@ type Link struct {
 	sessions   sessionPool
 	cause      atomic.Pointer[error]
 	ended      sync.Once
-	// askedPerson says that the login waited for a confirmation or a touch.
-	askedPerson bool
 }
 
 func newLink(client *ssh.Client, lg *login) *Link {
 	l := &Link{Addr: lg.addr, HostKey: lg.trustedKey(), Done: make(chan struct{}), client: client, conn: &lg.conn, goroutines: lg.goroutines}
-	l.askedPerson = lg.askedPerson
+	l.AskedPerson = lg.askedPerson
 	l.sessions.freed, l.sessions.prober = make(chan struct{}, 64), make(chan struct{}, 1)
 	if oneSessionServer.Match(client.ServerVersion()) {
 		l.sessions.sole, l.sessions.logins = true, make(chan struct{}, maxDropbearLogins)

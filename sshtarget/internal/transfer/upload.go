@@ -146,6 +146,9 @@ func (u *uploader) admitExtras() {
 // runExtra carries chunks over a login of its own. One that does not come up only
 // makes the upload slower.
 func (u *uploader) runExtra() {
+	if u.client.Latest().AskedPerson { // speed is not worth asking again
+		return
+	}
 	l, err := u.client.ExtraLink(u.dialling)
 	if err != nil {
 		return
