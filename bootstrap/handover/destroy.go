@@ -109,7 +109,7 @@ func (t *teardown) survey(ctx context.Context) (names []string, err error) {
 	} else if !gone(err) {
 		return nil, err
 	}
-	t.stored = append(secrets, configMaps...)
+	t.stored = slices.Concat(secrets, configMaps)
 
 	for _, obj := range slices.Concat(t.bastions, t.records, t.workers, t.infrastructures) {
 		names = append(names, await.Name(obj))

@@ -155,7 +155,9 @@ func (p *preparation) deployNetworkPolicies(ctx context.Context) error {
 		return err
 	}
 	for _, namespace := range namespaces.Items {
-		if _, err := policies.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&namespace)}); err != nil {
+		_, err := policies.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&namespace)})
+		// After a tear-down, a namespace of the provider's may be on its way out.
+		if client.IgnoreNotFound(err) != nil && namespace.DeletionTimestamp == nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,8 +23,10 @@ func Check(ctx context.Context, c client.Reader, refusal error) error {
 		switch err := await.Get(ctx, c, deployment); {
 		case err == nil:
 			return fmt.Errorf("the cluster runs %s, so Gardener manages it: check the kubeconfig, or %w", await.Name(deployment), refusal)
-		case !await.Absent(err):
+		case apierrors.IsForbidden(err):
 			return fmt.Errorf("check that Gardener does not manage the cluster (%w): %w", refusal, err)
+		case !await.Absent(err):
+			return fmt.Errorf("check that Gardener does not manage the cluster: %w", err)
 		}
 	}
 	return nil
