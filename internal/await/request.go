@@ -63,7 +63,7 @@ func (e *RequestError) Error() string {
 		hint = " (check the client's credentials)"
 	}
 	// The error of a broken link has the URL, but an answer does not say who gave it.
-	if e.server != "" && (denied(e) || overloaded(e)) {
+	if e.server != "" && (denied(e) || overloaded(e.Err)) {
 		hint += "; the API server is " + e.server
 	}
 	return fmt.Sprintf("%s %s: %s%s", e.Verb, e.Object, hideKeys(e.Err.Error()), hint)

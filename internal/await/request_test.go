@@ -50,6 +50,22 @@ var _ = Describe("With the API server down", suite.FakeClock, func() {
 	})
 })
 
+// clientFor returns a real client that needs no discovery.
+func clientFor(config *rest.Config) client.Client {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Secret"), meta.RESTScopeNamespace)
+	c, err := client.New(config, client.Options{Mapper: mapper})
+	Expect(err).NotTo(HaveOccurred())
+	return c
+}
+
+var _ = It("A request that was sent and never answered names the server", func(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { cancel(); <-r.Context().Done() }))
+	defer server.Close()
+	Expect(await.Get(ctx, clientFor(&rest.Config{Host: server.URL}), secret("s"))).To(MatchError(ContainSubstring(server.URL)))
+})
+
 var _ = DescribeTable("A final refusal is not retried, and names the server",
 	func(ctx context.Context, code int, arrange func(*httptest.Server, *rest.Config), want string) {
 		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }))
@@ -58,10 +74,7 @@ var _ = DescribeTable("A final refusal is not retried, and names the server",
 		address := server.Listener.Addr().String()
 		config := &rest.Config{Host: "https://" + address, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
 		arrange(server, config)
-		mapper := meta.NewDefaultRESTMapper(nil)
-		mapper.Add(corev1.SchemeGroupVersion.WithKind("Secret"), meta.RESTScopeNamespace)
-		c, err := client.New(config, client.Options{Mapper: mapper})
-		Expect(err).NotTo(HaveOccurred())
+		c := clientFor(config)
 
 		requests := 0
 		get := func(ctx context.Context) error { requests++; return await.Get(ctx, c, secret("s")) }
