@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
-  build-tags: [upstream]
+  build-tags: [upstream, vm]
   allow-serial-runners: true
 
 linters:
