@@ -31,9 +31,9 @@ type Guest struct {
 	PrivateIP string
 
 	name, dir, installed string
-	number               int // 1 or 2: the end of PrivateIP and of the MAC addresses that the image knows
-	cable, peerCable     int // UDP ports on loopback, which carry the private network
-	qemu                 *exec.Cmd
+	number               int    // 1 or 2: the end of PrivateIP and of the MAC addresses that the image knows
+	cable, peerCable     int    // UDP ports on loopback, which carry the private network
+	powerOff             func() // nil while it is off
 }
 
 // NewPair returns two guests that are off, with their files in dir.
@@ -103,18 +103,38 @@ func (g *Guest) Create(ctx context.Context, userData []byte) error {
 
 // PowerOn starts the guest, and does not wait for its boot.
 func (g *Guest) PowerOn() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	qemu, err := g.startQEMU(ctx)
+	if err != nil {
+		cancel()
+		return err
+	}
+	off := make(chan struct{})
+	g.powerOff = func() { cancel(); <-off }
+	go func() {
+		defer close(off)
+		// A reboot gets a new QEMU, since an emulated guest has hung after a reset in the old one.
+		for err := error(nil); err == nil && qemu.Wait() == nil; {
+			qemu, err = g.startQEMU(ctx)
+		}
+	}()
+	return nil
+}
+
+func (g *Guest) startQEMU(ctx context.Context) (*exec.Cmd, error) {
 	console, err := os.OpenFile(g.dir+"/console", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer console.Close()
 	firmware := g.installed + "/programs/usr/share/"
-	qemu := g.command(context.Background(), "qemu-system-x86_64",
-		"-accel", Accelerator(), "-M", "q35", "-m", "768", "-nodefaults", "-display", "none", "-serial", "stdio",
+	qemu := g.command(ctx, "qemu-system-x86_64",
+		"-accel", Accelerator(), "-M", "q35", "-m", "768", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-L", firmware+"qemu", "-L", firmware+"seabios",
 		"-kernel", g.installed+"/image/kernel",
-		// On a busy host the timer check would fail, and the self-tests take long.
-		"-append", "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet systemd.show_status=yes no_timer_check cryptomgr.notests mitigations=off",
+		// On a busy host the timer check would fail, and the self-tests take long. Random
+		// addresses would make the emulator translate each library anew for each process.
+		"-append", "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet systemd.show_status=yes no_timer_check cryptomgr.notests mitigations=off norandmaps",
 		"-drive", "if=none,id=root,file=disk.qcow2", "-device", "nvme,drive=root,serial=root",
 		"-drive", "if=virtio,readonly=on,format=raw,file.driver=vvfat,file.dir=seed,file.label=CIDATA",
 		"-device", "virtio-rng-pci",
@@ -126,19 +146,17 @@ func (g *Guest) PowerOn() error {
 	qemu.Stdout, qemu.Stderr = console, console
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := qemu.Start(); err != nil {
-		return fmt.Errorf("start %s: %w", g.name, err)
+		return nil, fmt.Errorf("start %s: %w", g.name, err)
 	}
-	g.qemu = qemu
-	return nil
+	return qemu, nil
 }
 
 // PowerOff cuts the power: what the guest has not flushed is lost. It does
 // nothing to a guest that is off.
 func (g *Guest) PowerOff() {
-	if g.qemu != nil {
-		_ = g.qemu.Process.Kill()
-		_ = g.qemu.Wait()
-		g.qemu = nil
+	if g.powerOff != nil {
+		g.powerOff()
+		g.powerOff = nil
 	}
 }
 
