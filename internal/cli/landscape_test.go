@@ -137,6 +137,13 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		Expect(finish(begin("exec", "1", "--", "cat", "source"))).To(succeedWith(Equal("content")))
 	})
 
+	It("reaches the Bastion through a proxy", func() {
+		asked := gbytes.NewBuffer()
+		proxy := startProxy(func(addr string) string { fmt.Fprintln(asked, addr); return addr })
+		Expect(finish(begin("exec", "--proxy", proxy, "--", "echo", "in"))).To(succeedWith(Equal("in\n")))
+		Expect(asked).To(gbytes.Say(":22\n"))
+	})
+
 	It("names the flag for machines without an external one", func() {
 		Expect(finish(start(os.Args[0], "ssh", "--no-bastion", "-k", shoot.Kubeconfig, "-n", shoot.Namespace))).To(failWith(255, "add --internal"))
 	})

@@ -28,6 +28,25 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// startProxy returns the URL of an HTTP proxy that connects to resolve(address).
+func startProxy(resolve func(string) string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		far, err := net.Dial("tcp", resolve(r.Host))
+		if err != nil {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		defer far.Close()
+		near, _, _ := http.NewResponseController(w).Hijack()
+		defer near.Close()
+		fmt.Fprint(near, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(near, far) }()
+		_, _ = io.Copy(far, near)
+	}))
+	DeferCleanup(server.Close)
+	return server.URL
+}
+
 var _ = Describe("With an inventory, the tool", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {
 	var (
 		jump, machine *sandbox.Host
@@ -52,18 +71,7 @@ var _ = Describe("With an inventory, the tool", Label("real", "namespaces"), Ord
 			machine.Addresses[0].IPv4, ssh.MarshalAuthorizedKey(machine.HostKeys[0])))
 		login = []string{"--inventory", inventory, "--ssh-key", writeFile(home+"/key", string(machine.PrivateKey))}
 
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			defer GinkgoRecover()
-			far := must(net.Dial("tcp", jump.Addr()))
-			defer far.Close()
-			near, _, _ := http.NewResponseController(w).Hijack()
-			defer near.Close()
-			fmt.Fprint(near, "HTTP/1.1 200 OK\r\n\r\n")
-			go func() { _, _ = io.Copy(near, far) }()
-			_, _ = io.Copy(far, near)
-		}))
-		DeferCleanup(server.Close)
-		proxy = server.URL
+		proxy = startProxy(func(string) string { return jump.Addr() })
 	})
 	BeforeEach(func() {
 		GinkgoT().Setenv("HOME", home)
