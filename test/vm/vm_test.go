@@ -113,8 +113,8 @@ var _ = Describe("A bastion and a machine that boot from our user data", Ordered
 			root, version := connect(ctx).Sudo(), strings.Repeat(fmt.Sprintln("round", round), 10000)
 			names := []string{"replaced", fmt.Sprintf("dir-%d/new", round)}
 			if call == "Sync" {
-				file := &fstest.MapFile{Data: []byte(version), Mode: 0o644}
-				Expect(root.Sync(ctx, fstest.MapFS{names[0]: file, names[1]: file}, "/srv", sshtarget.SyncOptions{})).Error().NotTo(HaveOccurred())
+				file := &fstest.MapFile{Data: []byte(version)}
+				Expect(root.Sync(ctx, fstest.MapFS{names[0]: file, names[1]: file}, "/srv", sshtarget.SyncOptions{Mode: 0o644, DirMode: 0o755})).Error().NotTo(HaveOccurred())
 			} else {
 				// They take turns to be last, since a later flush covers for an earlier write.
 				for i := range names {
