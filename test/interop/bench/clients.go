@@ -89,11 +89,14 @@ func (c *ourClient) leave(context.Context) error {
 func (c *ourClient) copy(p *payload, dir string) step {
 	return func(ctx context.Context) error {
 		root := c.conns[0].Sudo()
+		// No peer waits for the disk.
 		if len(p.names) > 1 {
-			_, err := root.Sync(ctx, os.DirFS(p.dir), dir, sshtarget.SyncOptions{})
+			_, err := root.Sync(ctx, os.DirFS(p.dir), dir, sshtarget.SyncOptions{NoFlush: true})
 			return err
 		}
-		return withFile(p, p.names[0], func(file *os.File) error { return root.WriteFile(ctx, path.Join(dir, p.names[0]), file, 0o600) })
+		return withFile(p, p.names[0], func(file *os.File) error {
+			return root.Upload(ctx, path.Join(dir, p.names[0]), file, sshtarget.UploadOptions{NoFlush: true})
+		})
 	}
 }
 
