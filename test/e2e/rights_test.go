@@ -54,7 +54,9 @@ var _ = Describe("The service account of examples/rbac/bootstrap.yaml", onLandsc
 		Expect(first.Disconnect()).To(Succeed())
 
 		By("running again, and then with one more machine")
-		expectRootShells(ctx, s.run(ctx), 1)
+		second := s.run(ctx)
+		expectRootShells(ctx, second, 1)
+		Expect(second.Disconnect()).To(Succeed()) // or it would rightly keep the Bastion
 		s.config.Update, s.config.Worker = true, s.Worker(landscape.Pool{Name: "cp", Machines: 2})
 		conn := s.run(ctx)
 

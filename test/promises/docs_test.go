@@ -43,7 +43,7 @@ func sources(tests bool) string {
 			return err
 		case d.IsDir() && name != "." && (d.Name()[0] == '.' || d.Name() == "testdata"):
 			return fs.SkipDir
-		case path.Ext(name) == ".go" && (tests || !strings.HasSuffix(name, "_test.go")):
+		case (path.Ext(name) == ".go" || path.Ext(name) == ".sh") && (tests || !strings.HasSuffix(name, "_test.go")):
 			all.WriteString(read(name))
 		}
 		return nil
