@@ -37,8 +37,6 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 	return fields, len(fields) > 0 || Errored(have), nil
 }
 
-// specFields returns obj's spec as JSON values. A Worker's pools are keyed by
-// name, so that their order makes no difference.
 // CheckUpdate refuses an update of an object that is migrated, which nobody would carry out.
 func CheckUpdate(have, want Object) error {
 	fields, err := differingFields(have, want)
@@ -58,6 +56,8 @@ func differingFields(have, want Object) ([]string, error) {
 	return differences("", haveFields, wantFields), nil
 }
 
+// specFields returns obj's spec as JSON values. A Worker's pools are keyed by
+// name, so that their order makes no difference.
 func specFields(obj Object) (map[string]any, error) {
 	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj.GetExtensionSpec())
 	fields := map[string]any{"spec": spec}

@@ -123,7 +123,7 @@ var _ = Describe("A bastion and a machine that boot from our user data", Ordered
 			}
 			powerCycle(machine)
 			got := run(ctx, connect(ctx), "cd /srv && cat "+strings.Join(names, " "))
-			Expect(got == version+version).To(BeTrue(), "got %d bytes that start with %.20q", len(got), got)
+			Expect(got).To(Equal(version+version), "got %d bytes that start with %.20q", len(got), got)
 		})
 	}
 
