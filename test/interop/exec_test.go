@@ -20,7 +20,7 @@ var _ = It("takes client-go's SPDY and WebSocket clients through the tunnel of R
 	env := bootstraptest.New(GinkgoT(), bootstraptest.Options{})
 	connector, err := bootstrap.Run(ctx, env.Config)
 	Expect(err).NotTo(HaveOccurred())
-	defer connector.Disconnect()
+	DeferCleanup(connector.Disconnect)
 	machine, upgrades := env.Machines()[0], make(chan string, 2)
 	config, err := connector.RESTConfig(ctx, machine.Name, machine.ServeAPI(6443, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		upgrades <- r.Header.Get("Upgrade")
@@ -41,6 +41,6 @@ var _ = It("takes client-go's SPDY and WebSocket clients through the tunnel of R
 
 	overWebSocket, _, err := websocket.RoundTripperFor(config)
 	Expect(err).NotTo(HaveOccurred())
-	Expect((&http.Client{Transport: overWebSocket}).Get(url.String())).Error().To(MatchError(ContainSubstring("no such pod"))) //nolint:bodyclose // there is none
+	Expect((&http.Client{Transport: overWebSocket}).Get(url.String())).Error().To(MatchError(ContainSubstring("no such pod")))
 	Expect(upgrades).To(Receive(Equal("websocket")))
 })

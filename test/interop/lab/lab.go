@@ -115,7 +115,7 @@ func (l *Lab) startAPIServer(context.Context) (err error) {
 	}
 	l.onClose(output.Close)
 	server := &envtest.APIServer{Path: l.programs[1], Out: output, Err: output}
-	server.SecureServing.Address, server.SecureServing.Port = l.address(), "6443"
+	server.Address, server.Port = l.address(), "6443"
 	server.Configure().
 		Set("advertise-address", l.address()).
 		Set("service-cluster-ip-range", "10.96.0.0/16").
