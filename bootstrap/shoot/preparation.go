@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -122,6 +123,9 @@ func (p *preparation) deployInfrastructure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := p.waitForOldNamespaces(ctx); err != nil {
+		return err
+	}
 	if err := steps.DeployInfrastructure(ctx); err != nil {
 		return err
 	}
@@ -143,6 +147,24 @@ func (p *preparation) deployInfrastructure(ctx context.Context) error {
 		}
 		shoot.Status.Networking = networks
 		return extensions.SyncClusterResourceToSeed(ctx, p.client, p.namespace(), shoot, nil, nil)
+	})
+}
+
+// waitForOldNamespaces lets the end of a tear-down pass. provider-local does not
+// wait for its machines' namespace to go, and would take the dying one for its own.
+func (p *preparation) waitForOldNamespaces(ctx context.Context) error {
+	wait := await.Wait{Object: "the namespaces of an earlier Infrastructure", Watch: []await.Source{{List: &corev1.NamespaceList{}}}}
+	return await.Until(ctx, p.client, wait, func(ctx context.Context) (await.State, error) {
+		var namespaces corev1.NamespaceList
+		if err := await.List(ctx, p.client, &namespaces); err != nil {
+			return await.State{}, err
+		}
+		for _, namespace := range namespaces.Items {
+			if namespace.DeletionTimestamp != nil && strings.HasSuffix(namespace.Name, p.namespace()) {
+				return await.State{Phase: "the namespace " + namespace.Name + " is still being deleted"}, nil
+			}
+		}
+		return await.State{Done: true}, nil
 	})
 }
 
