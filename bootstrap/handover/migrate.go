@@ -3,13 +3,12 @@ package handover
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -95,17 +94,9 @@ func (s *Steps) Migrate(ctx context.Context) error {
 // listExtensions returns the objects of these kinds that are not being deleted.
 func (s *Steps) listExtensions(ctx context.Context, lists ...client.ObjectList) (objects []extension.Object, err error) {
 	for _, list := range lists {
-		if err := s.list(ctx, list); err != nil {
-			return nil, err
-		}
-		if err := meta.EachListItem(list, func(item runtime.Object) error {
-			if obj := item.(extension.Object); obj.GetDeletionTimestamp() == nil {
-				objects = append(objects, obj)
-			}
-			return nil
-		}); err != nil {
+		if err := listInto(ctx, s, list, &objects); err != nil {
 			return nil, err
 		}
 	}
-	return objects, nil
+	return slices.DeleteFunc(objects, func(obj extension.Object) bool { return obj.GetDeletionTimestamp() != nil }), nil
 }
