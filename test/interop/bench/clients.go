@@ -53,6 +53,7 @@ func visit(c sshClient, n, atOnce int) step {
 // ourClient has the defaults, pinned host keys, and sudo.
 type ourClient struct {
 	*site
+	flush bool // off in a race, since no peer waits for the disk
 	jump  *sshtarget.Conn
 	conns []*sshtarget.Conn
 }
@@ -89,13 +90,12 @@ func (c *ourClient) leave(context.Context) error {
 func (c *ourClient) copy(p *payload, dir string) step {
 	return func(ctx context.Context) error {
 		root := c.conns[0].Sudo()
-		// No peer waits for the disk.
 		if len(p.names) > 1 {
-			_, err := root.Sync(ctx, os.DirFS(p.dir), dir, sshtarget.SyncOptions{NoFlush: true})
+			_, err := root.Sync(ctx, os.DirFS(p.dir), dir, sshtarget.SyncOptions{NoFlush: !c.flush})
 			return err
 		}
 		return withFile(p, p.names[0], func(file *os.File) error {
-			return root.Upload(ctx, path.Join(dir, p.names[0]), file, sshtarget.UploadOptions{NoFlush: true})
+			return root.Upload(ctx, path.Join(dir, p.names[0]), file, sshtarget.UploadOptions{NoFlush: !c.flush})
 		})
 	}
 }

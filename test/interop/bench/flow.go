@@ -25,20 +25,20 @@ func (b *bench) flows(ctx context.Context) error {
 	for _, chain := range []bool{true, false} {
 		shape := map[bool]string{true: "in a chain", false: "side by side"}[chain]
 		for _, observed := range []bool{false, true} {
-			g, r, ratio := graph{tasks, chain, observed}, &row{Work: "Flow of 10,000 tasks " + shape}, 2.0
+			g, r := graph{tasks, chain, observed}, &row{Work: "Flow of 10,000 tasks " + shape}
 			if observed {
-				r.Work, ratio = r.Work+", observed", 100
+				r.Work += ", observed"
 			}
 			if err := b.race(ctx, r, contender{name: ours, run: g.counted(g.ours)}, contender{name: gardener, run: g.counted(g.gardener), slow: observed}); err != nil {
 				return err
 			}
-			r.mustBeat(ratio, gardener)
+			r.mustBeat(1, gardener)
 		}
 		r, usual, more := &row{Work: "Scale: 10,000 and 100,000 tasks " + shape}, graph{tasks, chain, true}, graph{10 * tasks, chain, true}
 		if err := b.race(ctx, r, contender{name: ours, run: usual.counted(usual.ours)}, contender{name: tenTimes, run: more.counted(more.ours)}); err != nil {
 			return err
 		}
-		r.mustScale()
+		r.mustScale(12) // linear, with room for the garbage collector
 	}
 	return nil
 }

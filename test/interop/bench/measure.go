@@ -25,7 +25,10 @@ type row struct {
 	Work      string    `json:"work"`
 	RoundTrip *float64  `json:"roundTripSeconds,omitempty"`
 	Results   []result  `json:"results"`
+	Notes     []string  `json:"notes,omitempty"`
 	Verdicts  []verdict `json:"targets"`
+
+	repeats int // of the work in one run, which reports their mean; zero: one
 }
 
 type result struct {
@@ -90,7 +93,7 @@ func (b *bench) race(ctx context.Context, r *row, contenders ...contender) error
 			if err != nil {
 				return fmt.Errorf("%s: %s: %w", r.title(), contenders[i].name, err)
 			}
-			times[i] = append(times[i], took)
+			times[i] = append(times[i], took/time.Duration(max(1, r.repeats)))
 		}
 	}
 	for i, c := range contenders {

@@ -7,38 +7,19 @@ import (
 	"strings"
 )
 
-// judge adds a verdict for each of the named peers that has run.
-func (r *row) judge(verdictOn func(us, peer result) verdict, peers ...string) {
+// mustBeat adds a verdict for each of the named peers that has run.
+func (r *row) mustBeat(ratio float64, peers ...string) {
 	for _, peer := range r.Results {
 		if slices.Contains(peers, peer.Name) {
-			r.Verdicts = append(r.Verdicts, verdictOn(r.Results[0], peer))
+			r.Verdicts = append(r.Verdicts, verdict{fmt.Sprintf("%gx %s", ratio, peer.Name), peer.Ratio >= ratio})
 		}
 	}
 }
 
-func (r *row) mustBeat(ratio float64, peers ...string) {
-	r.judge(func(_, peer result) verdict {
-		return verdict{fmt.Sprintf("%gx %s", ratio, peer.Name), peer.Ratio >= ratio}
-	}, peers...)
-}
-
-func (r *row) mustBeWithin(percent float64, peers ...string) {
-	r.judge(func(us, peer result) verdict {
-		return verdict{fmt.Sprintf("within %g %% of %s", percent, peer.Name), us.Typical <= peer.Typical*(1+percent/100)}
-	}, peers...)
-}
-
-// mustKeepUp allows the spread of the run, or 5 ms.
-func (r *row) mustKeepUp(peers ...string) {
-	r.judge(func(us, peer result) verdict {
-		return verdict{"no slower than " + peer.Name, us.Typical <= peer.Typical+max(us.Spread, peer.Spread, 0.005)}
-	}, peers...)
-}
-
-func (r *row) mustScale() {
-	r.judge(func(_, tenfold result) verdict {
-		return verdict{"at most 12x as long", tenfold.Ratio <= 12}
-	}, tenTimes)
+func (r *row) mustScale(atMost float64) {
+	if len(r.Results) > 1 {
+		r.Verdicts = append(r.Verdicts, verdict{fmt.Sprintf("at most %gx as long", atMost), r.Results[1].Ratio <= atMost})
+	}
 }
 
 func printTable(w io.Writer, rows []*row) {
@@ -46,12 +27,16 @@ func printTable(w io.Writer, rows []*row) {
 	for _, r := range rows {
 		var others, targets []string
 		for _, peer := range r.Results[1:] {
-			others = append(others, fmt.Sprintf("%s %s, **%.2fx**", peer.Name, peer, peer.Ratio))
+			text := fmt.Sprintf("%s %s, **%.2fx**", peer.Name, peer, peer.Ratio)
+			if peer.Ratio < 1 && slices.Contains([]string{gardener, serialGardener, openSSH, rsync, tar, scp}, peer.Name) {
+				text += " (a loss)"
+			}
+			others = append(others, text)
 		}
 		for _, v := range r.Verdicts {
 			targets = append(targets, map[bool]string{true: "met: ", false: "**MISSED**: "}[v.Met]+v.Target)
 		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s |\n", r.title(), r.Results[0], strings.Join(others, "; "), strings.Join(targets, "; "))
+		fmt.Fprintf(w, "| %s | %s | %s | %s |\n", r.title(), r.Results[0], strings.Join(append(others, r.Notes...), "; "), strings.Join(targets, "; "))
 	}
 }
 

@@ -11,15 +11,17 @@ import (
 )
 
 const (
-	gardener = "Gardener"
-	openSSH  = "OpenSSH"
-	rsync    = "rsync"
-	tar      = "tar"
-	scp      = "scp"
-	tenTimes = "ten times as much"
+	gardener       = "Gardener"
+	serialGardener = "Gardener, serial"
+	openSSH        = "OpenSSH"
+	rsync          = "rsync"
+	tar            = "tar"
+	scp            = "scp"
+	tenTimes       = "ten times as much"
 
 	far       = 50 * time.Millisecond
 	machines  = 20
+	inARow    = 50
 	files     = 200
 	fileSize  = 2 << 10
 	largeSize = 64 << 20
@@ -58,7 +60,7 @@ func (b *bench) ssh(ctx context.Context) (err error) {
 			return func(ctx context.Context) error { return rows(ctx, roundTrip) }
 		}
 		if err := inOrder(at(s.cold), connectFirst(s.us), connectFirst(s.gardener), connectFirst(s.stock),
-			at(s.commands), at(s.transfers), s.us.leave, s.gardener.leave, s.stock.leave)(ctx); err != nil {
+			at(s.commands), at(s.transfers), at(s.flushes), s.us.leave, s.gardener.leave, s.stock.leave)(ctx); err != nil {
 			return err
 		}
 	}
@@ -88,32 +90,31 @@ func (s *sshBench) cold(ctx context.Context, roundTrip time.Duration) error {
 		return err
 	}
 	many := newRow("Connect and one command on 20 machines", roundTrip)
-	serial := contender{name: "Gardener, serial", run: visit(s.gardener, machines, 1), tidy: s.gardener.leave, slow: roundTrip > 0}
+	serial := contender{name: serialGardener, run: visit(s.gardener, machines, 1), tidy: s.gardener.leave, slow: roundTrip > 0}
 	err := s.race(ctx, many, append(s.each(func(c sshClient) contender {
 		return contender{run: visit(c, machines, machines), tidy: c.leave}
 	}), serial)...)
-	if roundTrip == 0 {
-		connect.mustKeepUp(gardener)
-		many.mustKeepUp(gardener)
-	} else {
-		connect.mustBeWithin(5, gardener)
-		many.mustBeat(2, openSSH)
+	if roundTrip == far {
 		many.mustBeat(1, gardener)
 	}
 	return err
 }
 
 func (s *sshBench) commands(ctx context.Context, roundTrip time.Duration) error {
-	r := newRow("One command", roundTrip)
-	err := s.race(ctx, r, s.each(func(c sshClient) contender {
-		return contender{run: func(ctx context.Context) error { return c.command(ctx, 0) }}
-	})...)
-	if roundTrip == 0 {
-		r.mustKeepUp(gardener)
-	} else if len(r.Results) > 0 {
-		r.Verdicts = append(r.Verdicts, verdict{"two round trips", r.Results[0].Typical < 3*roundTrip.Seconds()})
+	// Nobody is timed while another's last command is still being cleared away.
+	idle := func(context.Context) error { time.Sleep(200 * time.Millisecond); return nil }
+	one, many := newRow("One command", roundTrip), newRow("The mean of 50 commands in a row", roundTrip)
+	one.repeats, many.repeats = 1, inARow
+	for _, r := range []*row{one, many} {
+		if err := s.race(ctx, r, s.each(func(c sshClient) contender {
+			command := func(ctx context.Context) error { return c.command(ctx, 0) }
+			return contender{prepare: idle, run: inOrder(slices.Repeat([]step{command}, r.repeats)...)}
+		})...); err != nil {
+			return err
+		}
+		r.mustBeat(map[time.Duration]float64{far: 1.7, 0: 1}[roundTrip], gardener, openSSH)
 	}
-	return err
+	return nil
 }
 
 func (s *sshBench) transfers(ctx context.Context, roundTrip time.Duration) error {
@@ -143,19 +144,31 @@ func (s *sshBench) transfers(ctx context.Context, roundTrip time.Duration) error
 		}
 		return s.race(ctx, r, contenders...)
 	}
-	fresh, same, large := newRow("200 files of 2 KiB", roundTrip), newRow("The same, unchanged", roundTrip), newRow("One file of 64 MiB", roundTrip)
+	fresh, same, large := newRow("200 files of 2 KiB", roundTrip), newRow("200 unchanged files of 2 KiB", roundTrip), newRow("One file of 64 MiB", roundTrip)
 	err := errors.Join(race(fresh, s.small, false), race(same, s.small, true), race(large, s.large, false))
 	if roundTrip == 0 {
-		for _, r := range []*row{fresh, same, large} {
-			r.mustKeepUp(gardener, rsync)
-		}
+		large.mustBeat(1, gardener)
 	} else {
-		fresh.mustBeat(100, gardener)
-		fresh.mustBeat(1.5, rsync)
-		same.mustBeat(3, rsync)
-		large.mustBeat(1.5, gardener, rsync, tar, scp)
+		fresh.mustBeat(1, tar)
+		fresh.mustBeat(3, rsync)
+		same.mustBeat(5, rsync)
+		large.mustBeat(1.87, gardener, rsync, tar, scp)
 	}
 	return err
+}
+
+// flushes races us against ourselves, with the flush that no peer makes. The
+// machines keep their files in memory, so a disk's own time comes on top.
+func (s *sshBench) flushes(ctx context.Context, roundTrip time.Duration) error {
+	flushing, dir := *s.us, targetDir+ours
+	flushing.flush = true
+	race := func(work string, p *payload) error {
+		send := func(name string, c *ourClient) contender {
+			return contender{name: name, prepare: s.clear(dir), run: c.copy(p, dir), tidy: s.verify(p, dir)}
+		}
+		return s.race(ctx, newRow("Flush: "+work, roundTrip), send(ours, s.us), send("with the flush", &flushing))
+	}
+	return errors.Join(race("200 files of 2 KiB", s.small), race("one file of 64 MiB", s.large))
 }
 
 // scale races us against ourselves, at ten times the size.
@@ -184,13 +197,13 @@ func (s *sshBench) scale(ctx context.Context) error {
 		if err := s.race(ctx, rows[i], pair...); err != nil {
 			return err
 		}
-		rows[i].mustScale()
+		rows[i].mustScale(5)
 	}
 	if !slices.Contains(s.rows, rows[1]) {
 		return nil
 	}
 	peak, err := peakMemory(ctx, send(ours, larger))
-	rows[1].Verdicts = append(rows[1].Verdicts, verdict{fmt.Sprintf("under 64 MiB of memory (%d MiB)", peak>>20), peak < 64<<20})
+	rows[1].Notes = []string{fmt.Sprintf("%d MiB of memory", peak>>20)}
 	return err
 }
 

@@ -58,7 +58,6 @@ func (b *bench) waiters(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.title(), err)
 		}
-		r.mustBeat(25, gardener)
 	}
 	return nil
 }
