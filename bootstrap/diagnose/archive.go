@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"archive/tar"
-	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -23,6 +22,7 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/ctxerr"
 	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/tail"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -94,10 +94,10 @@ func (r Report) String() string {
 //
 // User data, files of an OperatingSystemConfig, extensions' state and Pods'
 // environment are left out. Wherever they are quoted, the values of the
-// namespace's Secrets and of those synced to a machine are hidden, if they have
-// at least six bytes, and so is whatever looks like a key, a token or a password.
-// If the Secrets may not be read, only the summary is written. Names and
-// addresses stay.
+// namespace's Secrets, of the cloud's credentials and of the Secrets synced to a
+// machine are hidden, if they have at least six bytes, and so is whatever looks
+// like a key, a token or a password. If the Secrets may not be read, only the
+// summary is written, and only looks tell a secret in it. Names and addresses stay.
 func Archive(ctx context.Context, w io.Writer, o Options) (Report, error) {
 	if o.Namespace == "" && o.Bootstrap.Worker != nil {
 		o.Namespace = o.Bootstrap.Worker.Namespace
@@ -182,9 +182,9 @@ func (c *collector) keep(name, content string) {
 func (c *collector) keepLog(ctx context.Context, name string, read func(context.Context, io.Writer) error) {
 	ctx, cancel := context.WithTimeout(ctx, itemTimeout)
 	defer cancel()
-	var log tail
-	c.miss(name, read(ctx, &log))
-	c.keep(name, log.String())
+	log := newLog()
+	c.miss(name, read(ctx, log))
+	c.keep(name, wholeLines(log))
 }
 
 func (c *collector) hideSecrets() {
@@ -280,27 +280,15 @@ func (c *collector) write(w io.Writer, r Report) error {
 	return errors.Join(archive.Close(), compressed.Close())
 }
 
-// tail keeps the last maxLog bytes. It locks, since a Write can outlast a cancelled command.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
+// newLog keeps one byte more than maxLog, which shows that it has dropped some.
+func newLog() *tail.Buffer { return &tail.Buffer{Limit: maxLog + 1} }
 
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, p...)
-	t.data = t.data[max(0, len(t.data)-maxLog-1):]
-	return len(p), nil
-}
-
-// String drops a line that was cut, in which the rest of a secret would not be recognised.
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.data) <= maxLog {
-		return string(t.data)
+// wholeLines drops a line that was cut, in which the rest of a secret would not be recognised.
+func wholeLines(log *tail.Buffer) string {
+	text := string(log.Bytes())
+	if len(text) <= maxLog {
+		return text
 	}
-	_, rest, _ := bytes.Cut(t.data, []byte("\n"))
-	return "[earlier lines are left out]\n" + string(rest)
+	_, rest, _ := strings.Cut(text, "\n")
+	return "[earlier lines are left out]\n" + rest
 }

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -30,14 +31,44 @@ func (c *collector) list(ctx context.Context, list client.ObjectList, namespace 
 
 func (c *collector) learnClusterSecrets(ctx context.Context) error {
 	var list corev1.SecretList
-	err := c.list(ctx, &list, c.Namespace)
-	for _, secret := range list.Items {
+	listErr := c.list(ctx, &list, c.Namespace)
+	elsewhere, err := c.credentialsElsewhere(ctx)
+	for _, secret := range append(list.Items, elsewhere...) {
 		for _, value := range secret.Data {
 			c.secrets.add(string(value))
 		}
 		c.secrets.addWithin(secret.Annotations[corev1.LastAppliedConfigAnnotation]) // earlier values
 	}
-	return err
+	return cmp.Or(listErr, err)
+}
+
+// credentialsElsewhere returns the cloud's credentials that are not in the namespace.
+func (c *collector) credentialsElsewhere(ctx context.Context) (found []corev1.Secret, err error) {
+	var refs []corev1.SecretReference
+	workers, infrastructures, records := &extensionsv1alpha1.WorkerList{}, &extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.DNSRecordList{}
+	for _, list := range []client.ObjectList{workers, infrastructures, records} {
+		_ = c.list(ctx, list, c.Namespace) // gatherObjects lists the failure
+	}
+	for _, worker := range workers.Items {
+		refs = append(refs, worker.Spec.SecretRef)
+	}
+	for _, infrastructure := range infrastructures.Items {
+		refs = append(refs, infrastructure.Spec.SecretRef)
+	}
+	for _, record := range records.Items {
+		refs = append(refs, record.Spec.SecretRef)
+	}
+	for _, ref := range refs {
+		if ref.Name == "" || cmp.Or(ref.Namespace, c.Namespace) == c.Namespace {
+			continue
+		}
+		secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
+		if _, err := await.Find(ctx, c.Bootstrap.Client, &secret); err != nil {
+			return found, err
+		}
+		found = append(found, secret)
+	}
+	return found, nil
 }
 
 func (c *collector) gatherObjects(ctx context.Context) {

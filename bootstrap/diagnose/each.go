@@ -45,7 +45,7 @@ func Each(ctx context.Context, c bootstrap.Config, limit int, fn func(context.Co
 		var b *bastion.Bastion
 		b, bastionErr = bastion.Open(ctx, c.Client, guestOptions(c))
 		if bastionErr == nil {
-			c.SSH.Via = b
+			c.SSH.Via, c.ViaOutside = b, false
 			defer func() { err = errors.Join(err, b.Close(context.WithoutCancel(ctx))) }()
 		}
 	}
@@ -96,8 +96,7 @@ func survey(ctx context.Context, c bootstrap.Config) (prepared bootstrap.Config,
 		return c, nil, err
 	}
 	if prepared.Worker != nil { // the caller need not know its type, which the Bastion takes
-		err = await.Get(ctx, prepared.Client, prepared.Worker)
-		return prepared, machines, err
+		return prepared, machines, await.Get(ctx, prepared.Client, prepared.Worker)
 	}
 	return prepared, machines, nil
 }

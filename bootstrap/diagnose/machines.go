@@ -121,6 +121,14 @@ func explainMissing(err error, program string) error {
 	return err
 }
 
+// storedObject is a Secret, a List, or as much of another kind as fits.
+type storedObject struct {
+	Kind       string
+	Data       map[string][]byte
+	StringData map[string]string
+	Items      []storedObject
+}
+
 func (c *collector) learnMachineSecrets(ctx context.Context, root *sshtarget.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, itemTimeout)
 	defer cancel()
@@ -131,21 +139,20 @@ func (c *collector) learnMachineSecrets(ctx context.Context, root *sshtarget.Con
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for document := range strings.SplitSeq(string(output), "\n---") {
-		var object struct {
-			Kind       string
-			Data       map[string][]byte
-			StringData map[string]string
-		}
+		var object storedObject
 		// What cannot be decoded may still hold secrets. Other kinds hold none, but megabytes of charts.
 		err := yaml.Unmarshal([]byte(document), &object)
 		if err != nil && object.Kind != "ConfigMap" || cmp.Or(object.Kind, "Config") == "Config" || object.Kind == "ShootState" {
 			c.secrets.addWithin(document)
 		}
-		if object.Kind == "Secret" {
-			for _, value := range object.Data {
+		for _, item := range append(object.Items, object) {
+			if item.Kind != "Secret" && object.Kind != "SecretList" {
+				continue
+			}
+			for _, value := range item.Data {
 				c.secrets.add(string(value))
 			}
-			for _, value := range object.StringData {
+			for _, value := range item.StringData {
 				c.secrets.add(value)
 			}
 		}
@@ -165,11 +172,11 @@ func (c *collector) gatherInit(ctx context.Context, machine string, root *sshtar
 		ctx, cancel = context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 	}
-	var stdout, stderr tail
-	job.Stdout, job.Stderr = &stdout, &stderr
+	stdout, stderr := newLog(), newLog()
+	job.Stdout, job.Stderr = stdout, stderr
 	err = job.Wait(ctx)
-	c.keep("init/"+machine+".stdout", stdout.String())
-	c.keep("init/"+machine+".stderr", stderr.String())
+	c.keep("init/"+machine+".stdout", wholeLines(stdout))
+	c.keep("init/"+machine+".stderr", wholeLines(stderr))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inits[machine] = status

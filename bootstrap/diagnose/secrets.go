@@ -3,6 +3,7 @@ package diagnose
 import (
 	"encoding/base64"
 	"encoding/json"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,7 +35,7 @@ var secretShapes = []*regexp.Regexp{
 
 var (
 	namedValue = regexp.MustCompile(`(?i)(?:passw(?:or)?d|token|(?:client|credential)[_-]?secret|(?:access|api|client|private|secret)[_-]?key(?:-data)?)` +
-		`\\?["']?(=|: *)(\\?["'])?([^\s"'\\,]+)`)
+		`\\?["']?(=|: *)(?:\\?["']([^\s"'\\,][^"'\\\n]*)|([^\s"'\\,]+))`)
 	base64Word = regexp.MustCompile(`[A-Za-z0-9+/]{8,}={0,2}`)
 	plainWord  = regexp.MustCompile(`^[A-Za-z][a-z]*[.:;)]?$`)
 )
@@ -84,9 +85,10 @@ func (s *secrets) recognise(text string) {
 		}
 	}
 	for _, match := range namedValue.FindAllStringSubmatch(text, -1) {
-		separator, quote, value := match[1], match[2], match[3]
-		if separator == "=" || quote != "" || !plainWord.MatchString(value) { // not "read the token: permission denied"
-			s.addExactly(value)
+		separator, quoted, bare := match[1], match[2], match[3]
+		s.addExactly(quoted)
+		if separator == "=" || !plainWord.MatchString(bare) { // not "read the token: permission denied"
+			s.addExactly(bare)
 		}
 	}
 	// User data and keys travel in base64, also those of objects that are gone by now.
@@ -105,7 +107,8 @@ func (s *secrets) addExactly(value string) {
 	// A log quotes as Go or as JSON does, and the JSON of an object quotes such a line again.
 	asJSON, _ := json.Marshal(value) // a string never fails
 	goForm, jsonForm := escape(value), string(asJSON[1:len(asJSON)-1])
-	for _, form := range append(redact.Secrets{value}.Forms(), goForm, jsonForm, escape(goForm), escape(jsonForm)) {
+	forms := append(redact.Secrets{value}.Forms(), goForm, jsonForm, escape(goForm), escape(jsonForm), url.QueryEscape(value))
+	for _, form := range append(forms, printable.Text(value)) { // logs are made printable before they are searched
 		if len(form) >= shortestValue && !s.seen[form] {
 			s.seen[form] = true
 			s.byStart[form[:shortestValue]] = append(s.byStart[form[:shortestValue]], form)
