@@ -2,63 +2,89 @@
 # Uses the last commit as its users will: from a module outside the checkout,
 # with no replace directive, taken first from a git URL and then from a module
 # zip. Each time it unit-tests and runs an installer, and installs and runs the
-# command line tool, on the landscape. Then it cross-compiles the module.
+# command line tool, on the landscape. From the git URL it also builds and runs
+# a program on bootstrap/shoot. Then it cross-compiles the module.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 checkout=$PWD
 module=$(go list -m)
-version=v0.0.1-check
+commit=$(git rev-parse HEAD)
+cache=$(go env GOMODCACHE)
 work=$(mktemp -d)
-trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
 
 say() { printf '\ncheck-release: %s\n' "$*" >&2; }
 
-go mod download
-go build -o "$work/landscape" ./test/rig/landscape/cmd/landscape
-git init --quiet --bare "$work/origin.git"
-git push --quiet "$work/origin.git" "HEAD:refs/tags/$version"
-
-# The made-up version stays out of your module cache, which serves the dependencies.
-dependencies=file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)
-modules=$work/modules
-
-# use NAME VARIABLE=VALUE... runs it all, with go fetching the module as the variables say.
-use() {
-  local dir=$work/$1
-  local go=(env GOMODCACHE="$modules" GOWORK=off GOBIN="$dir/bin" GONOSUMDB="$module" "${@:2}" go)
-  mkdir -p "$dir/unit"
-  for file in main.go install.go join.go; do
-    git show "HEAD:examples/installer/$file" >"$dir/$file"
+# It works in your module cache, since in another Go would compile every dependency
+# anew. forget takes this commit, and Go's clone of the repository, out of it again.
+forget() {
+  local path
+  for path in "$cache/$module"{,/bootstrap/shoot}@*-"${commit:0:12}" \
+    "$cache/cache/download/$module"{,/bootstrap/shoot}/@v/*-"${commit:0:12}".*; do
+    [ ! -e "$path" ] || { chmod -R u+w "$path" && rm -rf "$path"; }
   done
-  git show HEAD:bootstrap/bootstraptest/example_test.go >"$dir/unit/example_test.go"
-  (
-    cd "$dir"
-    "${go[@]}" mod init example.com/installer
-    "${go[@]}" get "$module@$version"
-    "${go[@]}" mod tidy
-    "${go[@]}" test ./unit
-    "${go[@]}" install .
-    cd /
-    "${go[@]}" install "$module/examples/gardenboot@$version"
-  )
-  "$work/landscape" -- "$dir/bin/installer" --kubeconfig '{kubeconfig}' --worker '{worker}' --ssh-key '{ssh-key}' \
-    --ingress '{ingress}' --manifests "$checkout/examples/installer/manifests"
-  "$work/landscape" -- "$dir/bin/gardenboot" up -d '{manifests}' --bastion-ingress-cidr '{ingress}' --kubeconfig-output "$dir/admin.conf"
-  grep -q client-certificate-data "$dir/admin.conf"
+  for path in "$cache"/cache/vcs/*.info; do
+    if grep -qs "https://$module\$" "$path"; then rm -rf "${path%.info}"{,.info,.lock}; fi
+  done
+}
+trap 'forget; rm -rf "$work"' EXIT
+forget
+
+go build -o "$work/landscape" ./test/rig/landscape/cmd/landscape
+git init --quiet --bare --initial-branch=main "$work/origin.git"
+git push --quiet "$work/origin.git" "$commit:refs/heads/main"
+export GOWORK=off GONOSUMDB=$module
+
+# outside DIRECTORY PATH... changes to a new module that holds these paths of the commit.
+outside() {
+  mkdir "$1" && cd "$1"
+  git -C "$checkout" archive "$commit" "${@:2}" | tar -x
+  go mod init example.com/outside
 }
 
-say "from a git URL"
-use git GOPROXY="$dependencies" GONOPROXY="$module" \
-  GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$work/origin.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
+# use_library NAME VERSION
+use_library() (
+  export GOBIN=$work/$1/bin
+  outside "$work/$1" examples/installer examples/tutorial
+  rm examples/installer/*_test.go # they use the repository's test rig
+  go get "$module@$2"
+  go mod tidy
+  go test -count=1 ./examples/tutorial
+  go install ./examples/installer
+  go install "$module/examples/gardenboot@$2"
 
-say "from a module zip"
-# What go made of the tag becomes a proxy, and every other trace of the module goes.
-mkdir -p "$work/proxy/$module"
-mv "$modules/cache/download/$module/@v" "$work/proxy/$module/"
-chmod -R u+w "$modules/$module@$version"
-rm -rf "$modules/$module@$version" "$modules/cache/vcs" "$work/origin.git"
-use zip GOPROXY="file://$work/proxy,$dependencies" GONOPROXY=none
+  cd "$checkout"
+  "$work/landscape" -- "$GOBIN/installer" --kubeconfig '{kubeconfig}' --worker '{worker}' --ssh-key '{ssh-key}' \
+    --ingress '{ingress}' --manifests "$work/$1/examples/installer/manifests"
+  "$work/landscape" -- "$GOBIN/gardenboot" up -d '{manifests}' --bastion-ingress-cidr '{ingress}' --kubeconfig-output "$work/$1/admin.conf"
+  grep -q client-certificate-data "$work/$1/admin.conf"
+)
+
+# The commands are those of docs/shoot.md.
+use_shoot() (
+  outside "$work/shoot" examples/shoot bootstrap/shoot/example_test.go
+  go get "$module@$commit" "$module/bootstrap/shoot@$commit"
+  go mod tidy
+  go test -count=1 -vet=off -v ./bootstrap/shoot
+)
+
+say "the library, from a git URL"
+export GONOPROXY=$module GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$work/origin.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
+use_library git "$commit"
+version=$(go list -C "$work/git" -m -f '{{.Version}}' "$module")
+
+say "bootstrap/shoot, from a git URL"
+use_shoot
+
+say "the library, from a module zip"
+# What go made of the commit becomes a proxy, and every other trace of it goes.
+mkdir -p "$work/proxy/$module/@v"
+cp "$cache/cache/download/$module/@v/$version".{info,mod,zip} "$work/proxy/$module/@v/"
+echo "$version" >"$work/proxy/$module/@v/list"
+cp "$work/proxy/$module/@v/$version.info" "$work/proxy/$module/@latest"
+forget
+rm -rf "$work/origin.git"
+GOPROXY="file://$work/proxy,$(go env GOPROXY)" GONOPROXY=none use_library zip "$version"
 
 for target in darwin/arm64 windows/amd64; do
   say "cross-compiling for $target"
