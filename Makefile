@@ -14,6 +14,9 @@ export GARDENBOOT_TOOLS := $(TOOLS_DIR)
 # another checkout would escape the path rules in .golangci.yml.
 export GOLANGCI_LINT_CACHE := $(TOOLS_DIR)/cache/golangci-lint$(CURDIR)
 
+build_landscape = echo "Building the landscape and $1, which takes some minutes the first time" && \
+	hack/quietly.sh go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape $2
+
 .DEFAULT_GOAL := help
 .PHONY: help install demo demo-shoot landscape test test-upstream test-vm soak bench bench-quick lint api check-release tools
 
@@ -26,7 +29,7 @@ install: ## Install the gardenboot tool, as go install does
 
 demo: ## Run the example installer against real components on this machine
 	@hack/install-tools.sh kubernetes ssh sudo
-	go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape ./examples/installer
+	@$(call build_landscape,the example installer,./examples/installer)
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed -- "$(TOOLS_DIR)/bin/installer" \
 		--kubeconfig {kubeconfig} --worker {worker} --ssh-key {ssh-key} --ingress {ingress} \
 		--manifests examples/installer/manifests --inventory {inventory}
@@ -37,7 +40,7 @@ demo-shoot: ## Boot examples/shoot on Gardener's own controllers, on this machin
 
 landscape: ## Keep the demo's landscape up, to try commands against it
 	@hack/install-tools.sh kubernetes ssh sudo
-	go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape ./examples/gardenboot
+	@$(call build_landscape,the gardenboot tool,./examples/gardenboot)
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
 test: ## Run the library's tests; go test -short ./... runs the quick ones that need no program

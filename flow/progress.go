@@ -16,7 +16,8 @@ import (
 // If w is a terminal, each ended task gets a line, and below those the running
 // tasks are redrawn with their time and status, cut to the window's size. Colour
 // is left out when NO_COLOR is set. Elsewhere, and when TERM is "dumb", each
-// event is one plain line.
+// event is one plain line. An error shows with its first line, which for an
+// attempt that is retried is cut to 160 columns.
 //
 // Control characters in names, statuses and errors are replaced. Write errors
 // are ignored. Nothing is written, and nothing keeps running, once the flow has
@@ -68,7 +69,11 @@ func describe(e Event) string {
 	if what == "" {
 		return ""
 	}
-	if e.Err != nil && e.Kind != FlowEnded && (e.Kind != TaskEnded || e.State == Failed) {
+	switch {
+	case e.Err == nil:
+	case e.Kind == TaskRetrying:
+		what += ": " + fit(firstLine(e.Err), retryColumns)
+	case e.Kind == UndoEnded, e.Kind == TaskEnded && e.State == Failed:
 		what += ": " + firstLine(e.Err)
 	}
 	if e.Task == "" {

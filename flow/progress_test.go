@@ -40,6 +40,16 @@ var _ = Describe("Progress", suite.FakeClock, func() {
 `))
 	})
 
+	It("cuts a retry's long error short, and keeps the final one whole", func(ctx SpecContext) {
+		g, long := flow.New("install"), strings.Repeat("[+]ping ok ", 200)+"[-]etcd failed"
+		g.Add(flow.Task{Name: "ask", Retry: flow.Retry{Attempts: 2}, Run: func(context.Context) error { return errors.New(long) }})
+		var out bytes.Buffer
+		_, err := g.Run(ctx, flow.Options{Observer: flow.Progress(&out)})
+		Expect(err).To(MatchError(HaveSuffix(long)))
+		Expect(out.String()).To(ContainSubstring("\n[0/1] ask: attempt 1 failed, retrying: " + long[:159] + "…\n"))
+		Expect(out.String()).To(ContainSubstring("after 2 attempts: " + long + "\n"))
+	})
+
 	It("fits its frames to the terminal, and falls silent when the flow ends", func(ctx SpecContext) {
 		g, out, release := flow.New("install"), gbytes.NewBuffer(), make(chan struct{})
 		for i := range 9 {

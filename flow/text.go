@@ -14,6 +14,10 @@ func firstLine(err error) string {
 	return printable.Line(line)
 }
 
+// retryColumns bounds the error of an attempt, which may come many times over and
+// quote a server's whole answer. If the task fails, Run's error has the last in full.
+const retryColumns = 160
+
 // fit cuts s to the given number of terminal columns.
 func fit(s string, columns int) string {
 	used, cut := 0, 0

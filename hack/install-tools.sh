@@ -128,7 +128,7 @@ install_dropbear() {
 install_upstream() {
   local dir=$tools/upstream module
   [ -d "$dir" ] || say "building Gardener's programs to $dir, which takes some minutes the first time"
-  go build -C "$checkout/test/interop" -ldflags='-s -w' -o "$dir/bin/" tool
+  "$checkout/hack/quietly.sh" go build -C "$checkout/test/interop" -ldflags='-s -w' -o "$dir/bin/" tool
   module=$(go list -C "$checkout/test/interop" -m -f '{{.Dir}}' github.com/gardener/gardener)
   rm -rf "$dir/charts"
   mkdir "$dir/charts"

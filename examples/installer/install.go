@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
+	"regexp"
 	"sync"
 	"time"
 
@@ -143,7 +145,7 @@ func (in *installer) askVersion(ctx context.Context) error {
 	}
 	// The server tells its version before it has made what the next steps need.
 	for _, path := range []string{"/readyz", "/api/v1/namespaces/kube-system"} {
-		if err := api.RESTClient().Get().AbsPath(path).Do(ctx).Error(); err != nil {
+		if err := get(ctx, api.RESTClient(), path); err != nil {
 			return fmt.Errorf("get %s: %w", path, err)
 		}
 	}
@@ -153,6 +155,25 @@ func (in *installer) askVersion(ctx context.Context) error {
 	}
 	in.version = info.GitVersion
 	return nil
+}
+
+// failedCheck finds the first of the checks in /readyz that has not passed.
+var failedCheck = regexp.MustCompile(`\[-\](\S+)`)
+
+// get gives a short error. client-go's own quotes the URL or all of the answer.
+func get(ctx context.Context, api rest.Interface, path string) error {
+	var code int
+	body, err := api.Get().AbsPath(path).Do(ctx).StatusCode(&code).Raw()
+	if unanswered, ok := errors.AsType[*url.Error](err); ok {
+		return unanswered.Err
+	}
+	if err == nil || code == 0 {
+		return err
+	}
+	if check := failedCheck.FindSubmatch(body); check != nil {
+		return fmt.Errorf("%s is not ready", check[1])
+	}
+	return fmt.Errorf("status %d", code)
 }
 
 // restConfig reaches the new cluster as its administrator.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
@@ -24,7 +25,7 @@ func TestInstaller(t *testing.T) { suite.Run(t, "installer") }
 var _ = Describe("install", suite.FakeClock, func() {
 	var (
 		env     *bootstraptest.Env
-		lacking sync.Map // the paths that the API server fails once, as while it starts
+		lacking sync.Map // the paths that the API server fails once, as while it starts, and its answers
 	)
 	manifests := os.DirFS("manifests")
 
@@ -32,8 +33,10 @@ var _ = Describe("install", suite.FakeClock, func() {
 		// Three machines, on each of which a fake API server stands ready.
 		env = bootstraptest.New(GinkgoT(), bootstraptest.Options{Machines: 3, Boot: func(m *bootstraptest.Machine) {
 			kubeconfig := m.ServeAPI(6443, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if _, ok := lacking.LoadAndDelete(r.URL.Path); ok {
+				if answer, ok := lacking.LoadAndDelete(r.URL.Path); ok {
 					w.WriteHeader(http.StatusNotFound)
+					_, _ = io.WriteString(w, answer.(string))
+					return
 				}
 				_, _ = io.WriteString(w, `{"gitVersion": "v1.99.0"}`)
 			}))
@@ -76,11 +79,11 @@ var _ = Describe("install", suite.FakeClock, func() {
 	})
 
 	It("waits until the server is ready and has made kube-system", func(ctx SpecContext) {
-		lacking.Store("/readyz", true)
-		lacking.Store("/api/v1/namespaces/kube-system", true)
+		lacking.Store("/readyz", strings.Repeat("[+]ping ok\n", 200)+"[-]informer-sync failed: reason withheld\n")
+		lacking.Store("/api/v1/namespaces/kube-system", "not found")
 		out := gbytes.NewBuffer()
 		Expect(install(ctx, env.Config, manifests, out)).To(Succeed())
-		Expect(out).To(gbytes.Say(`(?s)retrying: get /readyz.*retrying: get /api/v1/namespaces/kube-system`))
+		Expect(out).To(gbytes.Say(`(?s)retrying: get /readyz: informer-sync is not ready\n.*retrying: get /api/v1/namespaces/kube-system: status 404\n`))
 	})
 
 	It("says why a server has stopped", func(ctx SpecContext) {

@@ -10,7 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-var _ = Describe("What a checkout keeps between runs", Label("real"), func() {
+var _ = Describe("A checkout", Label("real"), func() {
 	var dir string
 	BeforeEach(func() { dir = GinkgoT().TempDir() })
 
@@ -43,6 +43,18 @@ var _ = Describe("What a checkout keeps between runs", Label("real"), func() {
 		first := cacheOf("first")
 		Expect(cacheOf("second")).NotTo(Equal(first))
 		Expect(cacheOf("first")).To(Equal(first))
+	})
+
+	It("says what the demo builds, and shows Go's own output only if that fails", func(ctx context.Context) {
+		write("clone/Makefile", read("Makefile"))
+		write("clone/hack/quietly.sh", read("hack/quietly.sh"))
+		standIn("clone/hack/install-tools.sh", "")
+		standIn("clone/.tools/bin/landscape", "echo the result")
+		standIn("bin/go", "echo go: downloading example.com/module >&2")
+		Expect(run(ctx, "clone", "make", "demo")).To(MatchRegexp(`^Building the landscape and the example installer.*\nthe result\n$`))
+
+		standIn("bin/go", "echo no such package >&2; exit 1")
+		Expect(run(ctx, "clone", "sh", "-c", "! make demo")).To(And(ContainSubstring("no such package"), Not(ContainSubstring("the result"))))
 	})
 
 	It("has its programs installed once, and again after a move", func(ctx context.Context) {

@@ -87,6 +87,13 @@ var _ = Describe("The command", Label("real", "namespaces"), func() {
 		Expect(session).To(gbytes.Say(`Node metal-1 of machine metal-1: set addresses .* removed the uninitialized taint\n`))
 		Expect(session).To(gbytes.Say(`is approved: client certificate .*\n.* is approved: serving certificate for node metal-1`))
 		Expect(session.Err).To(gbytes.Say(`(?s)logged in as system:node:metal-1 .* got a serving certificate for \[metal-1\]`))
+		Expect(string(session.Out.Contents())).NotTo(MatchRegexp(`retrying: .*(\[\+\]|…)`), "a retry's error must be short at its source")
+	})
+
+	It("runs the tutorial's installer", func() {
+		session := start("-machines=1", "--", "env", "WORKER={worker}", "SSH_KEY={ssh-key}", "INGRESS={ingress}", "go", "run", "../../../../../examples/tutorial")
+		Eventually(session).Should(gexec.Exit(0))
+		Expect(session).To(gbytes.Say(`^\[\S+\] Welcome to control-plane\n$`))
 	})
 
 	It("leaves nothing after Ctrl-C while it starts", func() {
