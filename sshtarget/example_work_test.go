@@ -12,6 +12,30 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
+// The usual work of an installer. Each call is safe to repeat.
+func ExampleConn() {
+	var conn *sshtarget.Conn // from Dial or Wait
+	found := func(ctx context.Context) ([]byte, error) {
+		root := conn.Sudo()
+		if _, err := root.Sync(ctx, os.DirFS("manifests"), "/etc/installer", sshtarget.SyncOptions{Delete: true}); err != nil {
+			return nil, err
+		}
+		cmd := root.Command("kubeadm", "init", "--config", "/etc/installer/kubeadm.yaml") // arguments stay text
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		job, err := cmd.Detach(ctx, "init") // outlives the link, and runs once; cmd.Run is the plain way
+		if err != nil {
+			return nil, err
+		}
+		if err := job.Wait(ctx); err != nil {
+			return nil, err
+		}
+		return root.ReadFile(ctx, "/etc/kubernetes/admin.conf")
+	}
+	if _, err := found(context.Background()); err != nil {
+		log.Print(err)
+	}
+}
+
 func ExampleConn_Command() {
 	var conn *sshtarget.Conn // from Dial or Wait
 	ctx := context.Background()

@@ -3,7 +3,6 @@ package csr_test
 import (
 	"context"
 	"fmt"
-	"net/netip"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/csr"
+	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 	"github.com/gardenboot/gardenboot/bootstrap/node"
 	"github.com/gardenboot/gardenboot/flow"
 )
@@ -37,9 +37,13 @@ func ExampleTask() {
 		cluster func(context.Context) (client.Client, error) // reaches the new cluster
 	)
 	g := flow.New("install")
+	config.Prepare = func(_ context.Context, c *bootstrap.Config) (err error) {
+		c.Static, err = inventory.Read("machines.yaml")
+		return err
+	}
 	conn, connected := bootstrap.AddTo(g, config)
 	for _, task := range []flow.Task{
-		csr.Task(cluster, csr.Options{Connector: conn, NodeNetworks: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}}),
+		csr.Task(cluster, csr.Options{Connector: conn}),
 		node.Task(cluster, conn.Machines),
 	} {
 		task.After = []flow.ID{connected}

@@ -27,7 +27,7 @@ import (
 	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
 )
 
-// The next three functions are shown in docs/gardenadm.md.
+// docs/gardenadm.md shows the next function, and refers to the two after it.
 
 func loginWith(sshKeypair *corev1.Secret) (sshtarget.Config, error) {
 	key, err := sshtarget.ParseKey(sshKeypair.Data[secretsutils.DataKeyRSAPrivateKey], nil)
