@@ -28,12 +28,8 @@ func ParseKey(pem, passphrase []byte) (ssh.Signer, error) {
 }
 
 func parsePrivateKey(data, passphrase []byte) (ssh.Signer, error) {
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, err
-	}
 	var pem []byte
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(textfile.Decode(data)) {
 		if trimmed := bytes.TrimSpace(line); len(trimmed) > 0 {
 			pem = append(append(pem, trimmed...), '\n')
 		}
@@ -90,11 +86,7 @@ func diagnoseKey(pem []byte) error {
 // WithCertificate returns a signer that logs in with a user certificate for
 // key. The certificate is the text of a file such as id_ed25519-cert.pub.
 func WithCertificate(key ssh.Signer, certificate []byte) (ssh.Signer, error) {
-	text, err := textfile.Decode(certificate)
-	if err != nil {
-		return nil, fmt.Errorf("read certificate: %w", err)
-	}
-	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text)
+	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(textfile.Decode(certificate))
 	cert, ok := parsed.(*ssh.Certificate)
 	switch {
 	case key == nil:

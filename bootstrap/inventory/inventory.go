@@ -49,10 +49,7 @@ func Parse(data []byte) ([]bootstrap.Machine, error) {
 	if len(data) > maxSize {
 		return nil, fmt.Errorf("%w: larger than %d MiB (is it the right file?)", ErrInvalid, maxSize>>20)
 	}
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
+	text := textfile.Decode(data)
 	if json.Valid(text) { // some encoders write \/, which the YAML library does not know
 		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
 	}

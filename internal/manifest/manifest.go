@@ -123,11 +123,7 @@ type parser struct {
 }
 
 func (p *parser) file(name string, data []byte) {
-	text, err := textfile.Decode(data)
-	if err != nil {
-		p.faults = append(p.faults, fmt.Errorf("%s: %w", name, err))
-	}
-	for i, doc := range documents(text, strings.EqualFold(path.Ext(name), ".json")) {
+	for i, doc := range documents(textfile.Decode(data), strings.EqualFold(path.Ext(name), ".json")) {
 		p.document(Source{File: name, Document: i + 1, Line: doc.line}, doc)
 	}
 }

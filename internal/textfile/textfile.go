@@ -27,11 +27,7 @@ func Read(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	return text, nil
+	return Decode(data), nil
 }
 
 // ReadRaw returns the bytes of the file at path, or an error if there are
@@ -51,8 +47,8 @@ func ReadRaw(path string) ([]byte, error) {
 
 // Decode returns data as UTF-8 with LF line ends and no byte order mark. UTF-16
 // needs its mark. Bytes that are not UTF-8 are kept, since only the parser knows
-// whether they matter. Lines keep their numbers. Errors never quote data.
-func Decode(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return lineEnd.ReplaceAll(bytes.TrimLeft(text, "\uFEFF"), []byte("\n")), err
+// whether they matter. Lines keep their numbers.
+func Decode(data []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // broken UTF-16 becomes U+FFFD
+	return lineEnd.ReplaceAll(bytes.TrimLeft(text, "\uFEFF"), []byte("\n"))
 }

@@ -42,7 +42,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\uFEFFa\r\nb"))
 	f.Add([]byte("\xff\xfea\x00\r\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if text, err := textfile.Decode(data); err == nil && (bytes.ContainsRune(text, '\r') || bytes.HasPrefix(text, []byte("\uFEFF"))) {
+		if text := textfile.Decode(data); bytes.ContainsRune(text, '\r') || bytes.HasPrefix(text, []byte("\uFEFF")) {
 			t.Fatalf("Decode(%q) = %q", data, text)
 		}
 	})

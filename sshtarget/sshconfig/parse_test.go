@@ -10,11 +10,7 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte("Host a \"b c\" # d\n\tPort=2\nMatch !host=x exec 'y'\nInclude ~/z\\ w\n=\nUser"))
 	f.Add([]byte("Match host\nIdentityFile %h${X}%\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		text, err := textfile.Decode(data)
-		if err != nil {
-			return
-		}
-		directives := parse("config", text)
+		directives := parse("config", textfile.Decode(data))
 		s := settings{alias: "a", lines: map[string][]directive{}}
 		for _, d := range directives {
 			switch how := treatmentOf(d.keyword); {

@@ -206,14 +206,14 @@ func appendLine(path, line string) error {
 // nextLine returns the bytes that add line to a file that holds existing. Windows
 // PowerShell saves files as UTF-16, and a line in UTF-8 would be lost in one.
 func nextLine(existing []byte, line string) ([]byte, error) {
-	text, err := textfile.Decode(existing)
+	text := textfile.Decode(existing)
 	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
 		line = "\n" + line
 	}
 	order, isUTF16 := map[string]unicode.Endianness{"\xff\xfe": unicode.LittleEndian, "\xfe\xff": unicode.BigEndian}[string(existing[:min(2, len(existing))])]
 	switch {
-	case err != nil || !isUTF16:
-		return []byte(line + "\n"), err
+	case !isUTF16:
+		return []byte(line + "\n"), nil
 	case len(existing)%2 != 0:
 		return nil, errors.New("it ends in the middle of a UTF-16 character; save it as UTF-8")
 	}
