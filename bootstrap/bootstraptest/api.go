@@ -4,7 +4,6 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
 )
 
 const apiServerName = "api.cluster.test"
@@ -31,7 +31,8 @@ func (m *Machine) ServeAPI(port int, h http.Handler) (kubeconfig []byte) {
 }
 
 func (m *Machine) serveAPI(port int, h http.Handler) ([]byte, error) {
-	certificate, err := selfSigned()
+	_, key, _ := ed25519.GenerateKey(nil) // the default source never fails
+	certificate, err := cert.NewSelfSignedCACert(cert.Config{CommonName: apiServerName, NotBefore: time.Now().Add(-time.Hour)}, key)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func (m *Machine) serveAPI(port int, h http.Handler) ([]byte, error) {
 	}
 	token := rand.Text()
 	server := &http.Server{
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}},
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate.Raw}, PrivateKey: key}}},
 		ErrorLog:  log.New(io.Discard, "", 0),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Authorization") != "Bearer "+token {
@@ -63,17 +64,7 @@ func (m *Machine) serveAPI(port int, h http.Handler) ([]byte, error) {
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
 		Clusters: map[string]*clientcmdapi.Cluster{name: {
 			Server:                   fmt.Sprintf("https://%s:%d", apiServerName, port),
-			CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}),
+			CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}),
 		}},
 	})
-}
-
-func selfSigned() (tls.Certificate, error) {
-	public, private, err := ed25519.GenerateKey(rand.Reader)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	template := &x509.Certificate{DNSNames: []string{apiServerName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0)}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, err
 }

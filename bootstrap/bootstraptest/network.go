@@ -42,10 +42,7 @@ func (n internet) DialContext(ctx context.Context, _, addr string) (net.Conn, er
 }
 
 func (n internet) route(addr string) (*sshserver.Server, error) {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil {
-		return nil, err
-	}
+	host, port, _ := net.SplitHostPort(addr)
 	if port != strconv.Itoa(sshPort) {
 		return nil, errors.New("the fake network has only port 22")
 	}

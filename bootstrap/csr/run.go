@@ -140,13 +140,10 @@ func (a *approver) served(ctx context.Context, id identity.Identity, requests []
 	}
 	for _, name := range id.NodeNames {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		if err := await.Get(ctx, a.client, node); await.Absent(err) {
-			continue
-		} else if err != nil {
-			return false, err
+		if found, err := await.Find(ctx, a.client, node); found || err != nil {
+			created := node.CreationTimestamp
+			return !created.IsZero() && time.Since(created.Time) > forgottenAfter && !slices.ContainsFunc(node.Spec.Taints, identity.Uninitialized), err
 		}
-		created := node.CreationTimestamp
-		return !created.IsZero() && time.Since(created.Time) > forgottenAfter && !slices.ContainsFunc(node.Spec.Taints, identity.Uninitialized), nil
 	}
 	return false, nil
 }

@@ -15,7 +15,9 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,29 +46,21 @@ func (c *collector) learnClusterSecrets(ctx context.Context) error {
 
 // credentialsElsewhere returns the cloud's credentials that are not in the namespace.
 func (c *collector) credentialsElsewhere(ctx context.Context) (found []corev1.Secret, err error) {
-	var refs []corev1.SecretReference
-	workers, infrastructures, records := &extensionsv1alpha1.WorkerList{}, &extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.DNSRecordList{}
-	for _, list := range []client.ObjectList{workers, infrastructures, records} {
+	for _, list := range []client.ObjectList{&extensionsv1alpha1.WorkerList{}, &extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.DNSRecordList{}} {
 		_ = c.list(ctx, list, c.Namespace) // gatherObjects lists the failure
-	}
-	for _, worker := range workers.Items {
-		refs = append(refs, worker.Spec.SecretRef)
-	}
-	for _, infrastructure := range infrastructures.Items {
-		refs = append(refs, infrastructure.Spec.SecretRef)
-	}
-	for _, record := range records.Items {
-		refs = append(refs, record.Spec.SecretRef)
-	}
-	for _, ref := range refs {
-		if ref.Name == "" || cmp.Or(ref.Namespace, c.Namespace) == c.Namespace {
-			continue
+		items, _ := meta.ExtractList(list)
+		for _, item := range items {
+			fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(item)
+			ref, _, _ := unstructured.NestedStringMap(fields, "spec", "secretRef")
+			if ref["name"] == "" || cmp.Or(ref["namespace"], c.Namespace) == c.Namespace {
+				continue
+			}
+			secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ref["namespace"], Name: ref["name"]}}
+			if _, err := await.Find(ctx, c.Bootstrap.Client, &secret); err != nil {
+				return found, err
+			}
+			found = append(found, secret)
 		}
-		secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
-		if _, err := await.Find(ctx, c.Bootstrap.Client, &secret); err != nil {
-			return found, err
-		}
-		found = append(found, secret)
 	}
 	return found, nil
 }

@@ -280,14 +280,12 @@ func (s *Status) clean(known *secrets) {
 	for i := range s.Bastions {
 		texts = append(texts, &s.Bastions[i].Phase, &s.Bastions[i].Host, &s.Bastions[i].Holder)
 	}
-	for _, m := range slices.Concat(s.Machines, s.UnusableMachines) {
-		for i := range m.Addresses {
-			texts = append(texts, &m.Addresses[i].Address)
-		}
-	}
 	for _, list := range [][]Machine{s.Machines, s.UnusableMachines} {
-		for i := range list {
+		for i, m := range list {
 			texts = append(texts, &list[i].Phase, &list[i].LastError, &list[i].ProviderID, &list[i].Zone)
+			for j := range m.Addresses {
+				texts = append(texts, &m.Addresses[j].Address)
+			}
 		}
 	}
 	for _, text := range texts {

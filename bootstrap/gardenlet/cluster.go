@@ -106,7 +106,7 @@ func quiet(ctx context.Context) context.Context { return logr.NewContext(ctx, lo
 // find reads obj, once. A kind that the cluster lacks has no objects.
 func find(ctx context.Context, c client.Reader, obj client.Object) (exists bool, err error) {
 	err = await.Get(ctx, c, obj)
-	if await.Absent(err) || await.KindMissing(err) {
+	if await.Gone(err) {
 		return false, nil
 	}
 	return err == nil, err

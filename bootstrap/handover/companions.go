@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,10 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/keyfile"
 )
 
 const (
@@ -71,7 +72,7 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 		userData = append(userData, s.loginUserData(signers))
 	}
 	for _, secret := range userData {
-		if err := s.applyUserData(ctx, secret, authorizedKey(signers[0].PublicKey())); err != nil {
+		if err := s.applyUserData(ctx, secret, []byte(keyfile.Line(signers[0].PublicKey()))); err != nil {
 			return err
 		}
 	}
@@ -94,7 +95,7 @@ func (s *Steps) applyUserData(ctx context.Context, secret *corev1.Secret, key []
 		if err == nil && !hasKey(current) {
 			flow.Status(ctx, await.Name(current)+" keeps its SSH key; an update would change it")
 			return nil
-		} else if err != nil && !gone(err) {
+		} else if err != nil && !await.Gone(err) {
 			return err
 		}
 	}
@@ -113,19 +114,11 @@ func generatesUserData(worker *extensionsv1alpha1.Worker) bool {
 func (s *Steps) loginUserData(signers []ssh.Signer) *corev1.Secret {
 	var keys string
 	for _, signer := range signers {
-		keys += fmt.Sprintf(" '%s'", authorizedKey(signer.PublicKey()))
+		keys += fmt.Sprintf(" '%s'", keyfile.Line(signer.PublicKey()))
 	}
 	script := fmt.Sprintf("#!/bin/sh\nuser='%s'\nset --%s\n\n%s", s.config.Bootstrap.SSH.User, keys,
 		strings.ReplaceAll(loginScript, "\r\n", "\n")) // a checkout on Windows may have changed them
 	return &corev1.Secret{ObjectMeta: stamped(s.meta(userDataName)), Data: map[string][]byte{userDataKey: []byte(script)}}
-}
-
-// authorizedKey returns the type and the base64 of key, or of a certificate's key.
-func authorizedKey(key ssh.PublicKey) []byte {
-	if certificate, ok := key.(*ssh.Certificate); ok {
-		key = certificate.Key
-	}
-	return bytes.TrimSpace(ssh.MarshalAuthorizedKey(key))
 }
 
 func secretData(secret *corev1.Secret) map[string][]byte {
@@ -140,9 +133,7 @@ func secretData(secret *corev1.Secret) map[string][]byte {
 // apply creates a companion, or updates it if it differs.
 func (s *Steps) apply(ctx context.Context, wanted client.Object) error {
 	return await.Retry(ctx, func(ctx context.Context) error {
-		current := reflect.New(reflect.TypeOf(wanted).Elem()).Interface().(client.Object)
-		current.SetNamespace(wanted.GetNamespace())
-		current.SetName(wanted.GetName())
+		current := await.Blank(wanted)
 		err := await.Get(ctx, s.client, current)
 		if err != nil && !await.Absent(err) {
 			return err
@@ -165,15 +156,8 @@ func (s *Steps) apply(ctx context.Context, wanted client.Object) error {
 }
 
 func copyMetadata(to, from client.Object) {
-	merged := func(have, want map[string]string) map[string]string {
-		if have == nil {
-			return maps.Clone(want)
-		}
-		maps.Copy(have, want)
-		return have
-	}
-	to.SetLabels(merged(to.GetLabels(), from.GetLabels()))
-	to.SetAnnotations(merged(to.GetAnnotations(), from.GetAnnotations()))
+	to.SetLabels(labels.Merge(to.GetLabels(), from.GetLabels()))
+	to.SetAnnotations(labels.Merge(to.GetAnnotations(), from.GetAnnotations()))
 }
 
 func copyContents(to, from client.Object) error {

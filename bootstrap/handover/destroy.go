@@ -88,25 +88,21 @@ func (t *teardown) survey(ctx context.Context) (names []string, err error) {
 	defer cancel()
 	var machines, secrets, configMaps []client.Object
 	ours := client.MatchingLabels{stamp.Label: stamp.Owner}
-	for _, list := range []func() error{
-		func() error { return listInto(ctx, t.Steps, &extensionsv1alpha1.BastionList{}, &t.bastions) },
-		func() error { return listInto(ctx, t.Steps, &extensionsv1alpha1.DNSRecordList{}, &t.records) },
-		func() error { return listInto(ctx, t.Steps, &extensionsv1alpha1.WorkerList{}, &t.workers) },
-		func() error {
-			return listInto(ctx, t.Steps, &extensionsv1alpha1.InfrastructureList{}, &t.infrastructures)
-		},
-		func() error { return listInto(ctx, t.Steps, &machinev1alpha1.MachineList{}, &machines) },
-		func() error { return listInto(ctx, t.Steps, &corev1.SecretList{}, &secrets, ours) },
-		func() error { return listInto(ctx, t.Steps, &corev1.ConfigMapList{}, &configMaps, ours) },
-	} {
-		if err := list(); err != nil {
-			return nil, err
-		}
+	if err := cmp.Or(
+		listInto(ctx, t.Steps, &extensionsv1alpha1.BastionList{}, &t.bastions),
+		listInto(ctx, t.Steps, &extensionsv1alpha1.DNSRecordList{}, &t.records),
+		listInto(ctx, t.Steps, &extensionsv1alpha1.WorkerList{}, &t.workers),
+		listInto(ctx, t.Steps, &extensionsv1alpha1.InfrastructureList{}, &t.infrastructures),
+		listInto(ctx, t.Steps, &machinev1alpha1.MachineList{}, &machines),
+		listInto(ctx, t.Steps, &corev1.SecretList{}, &secrets, ours),
+		listInto(ctx, t.Steps, &corev1.ConfigMapList{}, &configMaps, ours),
+	); err != nil {
+		return nil, err
 	}
 	kubeconfig := &corev1.Secret{ObjectMeta: t.meta(kubeconfigName)}
 	if err := t.get(ctx, kubeconfig); err == nil {
 		secrets = append(secrets, kubeconfig)
-	} else if !gone(err) {
+	} else if !await.Gone(err) {
 		return nil, err
 	}
 	t.stored = slices.Concat(secrets, configMaps)

@@ -1,7 +1,6 @@
 package handover
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,13 +11,16 @@ import (
 	"runtime"
 	"slices"
 
-	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/keyfile"
 )
 
 // Export writes to dir what would be lost with the bootstrap cluster, and returns
@@ -91,17 +93,13 @@ func describeLogins(ctx context.Context, c bootstrap.Config, conn *bootstrap.Con
 		if err != nil {
 			return nil, nil, err
 		}
-		key := login.HostKey()
-		if certificate, ok := key.(*ssh.Certificate); ok {
-			key = certificate.Key
-		}
-		hostKey := ssh.MarshalAuthorizedKey(key)
-		knownHosts = fmt.Appendf(knownHosts, "%s %s", m.Name, hostKey)
+		hostKey := keyfile.Line(login.HostKey())
+		knownHosts = fmt.Appendf(knownHosts, "%s %s\n", m.Name, hostKey)
 		_, direct := m.Via.(*net.Dialer)
 		file.Machines = append(file.Machines, inventoryEntry{
 			Name: m.Name, Addresses: slices.DeleteFunc(m.Addresses, func(a corev1.NodeAddress) bool { return a.Address == "" }),
 			ProviderID: m.ProviderID, Region: m.Region, Zone: m.Zone, InstanceType: m.InstanceType,
-			User: cmp.Or(m.User, c.SSH.User), Port: cmp.Or(m.Port, c.SSH.Port), HostKey: string(bytes.TrimSpace(hostKey)), Direct: direct,
+			User: cmp.Or(m.User, c.SSH.User), Port: cmp.Or(m.Port, c.SSH.Port), HostKey: hostKey, Direct: direct,
 		})
 	}
 	machines, err = yaml.Marshal(file)
@@ -128,4 +126,51 @@ func makePrivateDir(dir string) error {
 		return errors.Join(err, fmt.Errorf("others can enter %s, and it is not empty: export to a new directory", dir))
 	}
 	return os.Chmod(dir, 0o700)
+}
+
+// kubeconfigName is the name of the Secret and of its key, as with gardenadm.
+const kubeconfigName = "kubeconfig"
+
+// FetchKubeconfig reads the kubeconfig from the chosen machine and stores it,
+// unchanged, in the Secret "kubeconfig" beside the Worker and then in
+// [Config.KubeconfigFile]. One that [bootstrap.Connector.RESTConfig] refuses is
+// stored nowhere.
+func (s *Steps) FetchKubeconfig(ctx context.Context, conn *bootstrap.Connector) ([]byte, error) {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	root, record, err := s.connect(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	kubeconfig, err := root.ReadFile(ctx, s.config.Init.Kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("fetch the kubeconfig (init: %s): %w", record.Init, err)
+	}
+	if _, err := conn.RESTConfig(ctx, record.Machine, kubeconfig); err != nil {
+		return nil, err
+	}
+	if err := s.apply(ctx, &corev1.Secret{ObjectMeta: s.meta(kubeconfigName), Data: map[string][]byte{kubeconfigName: kubeconfig}}); err != nil {
+		return nil, err
+	}
+	if file := s.config.KubeconfigFile; file != "" {
+		if err := atomicfile.Write(file, kubeconfig); err != nil {
+			return nil, fmt.Errorf("%w; the kubeconfig is in the Secret %s/%s", err, s.namespace, kubeconfigName)
+		}
+	}
+	return kubeconfig, nil
+}
+
+// Kubeconfig returns what [Steps.FetchKubeconfig], or gardenadm, has stored in
+// namespace, or [ErrNotFound]. It needs no machine. The server that it names may
+// be reachable only through [bootstrap.Connector.RESTConfig].
+func Kubeconfig(ctx context.Context, c client.Reader, namespace string) ([]byte, error) {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: kubeconfigName}}
+	if err := await.Retry(ctx, func(ctx context.Context) error { return await.Get(ctx, c, secret) }); err != nil && !await.Absent(err) {
+		return nil, err
+	}
+	if len(secret.Data[kubeconfigName]) == 0 {
+		return nil, fmt.Errorf("the kubeconfig in the Secret %s/%s: %w; it is stored when init has succeeded", namespace, kubeconfigName, ErrNotFound)
+	}
+	return secret.Data[kubeconfigName], nil
 }

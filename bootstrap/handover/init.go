@@ -88,15 +88,13 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 		return &initError{machine: machine, how: "it was started, but the machine no longer knows how it ended"}
 	case due:
 		flow.Status(ctx, "running on "+machine)
+		if err := s.recordStarting(ctx); err != nil {
+			return err
+		}
 	default:
 		flow.Status(ctx, "following the init that an earlier run started on "+machine)
 	}
 
-	if due {
-		if err := s.recordStarting(ctx); err != nil {
-			return err
-		}
-	}
 	job, err := s.start(ctx, a, due)
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/keyfile"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -128,9 +129,15 @@ func (s *Steps) generateSigner(ctx context.Context) (ssh.Signer, error) {
 			return nil, err
 		}
 	}
-	secret, err := s.newKeyPair()
+	key, err := rsa.GenerateKey(rand.Reader, keyBits) // Gardener's are RSA
 	if err != nil {
 		return nil, fmt.Errorf("generate an SSH key: %w", err)
+	}
+	secret := &corev1.Secret{ObjectMeta: stamped(s.meta(keyPairName)), Immutable: new(true), Data: map[string][]byte{
+		keyPrivate: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
+	}}
+	if err := markAsShootKey(secret); err != nil {
+		return nil, err
 	}
 	// Of two runs at once, one creates the Secret and both read it.
 	if err := await.Retry(ctx, func(ctx context.Context) error {
@@ -144,7 +151,7 @@ func (s *Steps) generateSigner(ctx context.Context) (ssh.Signer, error) {
 // checkNoMachines refuses a new key for machines that were made with another.
 func (s *Steps) checkNoMachines(ctx context.Context) error {
 	worker := s.config.Bootstrap.Worker.DeepCopy()
-	if err := s.get(ctx, worker); gone(err) {
+	if err := s.get(ctx, worker); await.Gone(err) {
 		return nil
 	} else if err != nil {
 		return err
@@ -155,18 +162,6 @@ func (s *Steps) checkNoMachines(ctx context.Context) error {
 	return fmt.Errorf("%s exists, but the cluster holds no SSH key for its machines, and they would not accept a new one: pass the key that they were made with", await.Name(worker))
 }
 
-// newKeyPair returns a pair as Gardener makes them, which is RSA.
-func (s *Steps) newKeyPair() (*corev1.Secret, error) {
-	key, err := rsa.GenerateKey(rand.Reader, keyBits)
-	if err != nil {
-		return nil, err
-	}
-	secret := &corev1.Secret{ObjectMeta: stamped(s.meta(keyPairName)), Immutable: new(true), Data: map[string][]byte{
-		keyPrivate: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
-	}}
-	return secret, markAsShootKey(secret)
-}
-
 // markAsShootKey adds what makes Gardener's secrets manager adopt a private key
 // as the Shoot's, in the cluster that the ShootState is restored to.
 func markAsShootKey(secret *corev1.Secret) error {
@@ -174,7 +169,7 @@ func markAsShootKey(secret *corev1.Secret) error {
 	if err != nil {
 		return err
 	}
-	secret.Data[keyPublic] = authorizedKey(signer.PublicKey())
+	secret.Data[keyPublic] = []byte(keyfile.Line(signer.PublicKey()))
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, labelPersist, "true")
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, labelUseDataFor, constants.SecretNameSSHKeyPair)
 	return nil

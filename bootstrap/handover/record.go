@@ -67,9 +67,7 @@ func ReadRecord(ctx context.Context, c client.Reader, namespace string) (Record,
 // readRecord returns nil if there is none.
 func readRecord(ctx context.Context, c client.Reader, namespace string) (*corev1.ConfigMap, error) {
 	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: recordName}}
-	if err := await.Get(ctx, c, stored); await.Absent(err) {
-		return nil, nil
-	} else if err != nil {
+	if found, err := await.Find(ctx, c, stored); !found {
 		return nil, err
 	}
 	if err := format.Check(stored); err != nil {

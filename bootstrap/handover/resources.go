@@ -1,18 +1,22 @@
 package handover
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // ErrInfrastructureDiffers says that the cluster holds another spec under the
@@ -27,7 +31,7 @@ func (s *Steps) DeployInfrastructure(ctx context.Context) error {
 	if wanted == nil {
 		return nil
 	}
-	current := &extensionsv1alpha1.Infrastructure{ObjectMeta: s.meta(wanted.Name)}
+	current := await.Blank(wanted)
 	return s.deploy(ctx, current, wanted, func(differing []string) error {
 		if err := s.mayChange(current, differing, ErrInfrastructureDiffers); err != nil {
 			return err
@@ -47,7 +51,14 @@ func (s *Steps) mayChange(obj extension.Object, differing []string, refusal erro
 
 // checkChanges finds the refusals of later steps, before the companions are written.
 func (s *Steps) checkChanges(ctx context.Context) error {
-	check := func(current, wanted extension.Object, refusal error) error {
+	check := func(wanted extension.Object, refusal error) error {
+		current := await.Blank(wanted)
+		if found, err := await.Find(ctx, s.client, current); !found {
+			return err
+		}
+		if worker, ok := wanted.(*extensionsv1alpha1.Worker); ok && worker.Spec.InfrastructureProviderStatus == nil {
+			worker.Spec.InfrastructureProviderStatus = current.(*extensionsv1alpha1.Worker).Spec.InfrastructureProviderStatus
+		}
 		if err := extension.CheckUpdate(current, wanted); err != nil && s.config.Bootstrap.Update {
 			return err
 		}
@@ -55,22 +66,11 @@ func (s *Steps) checkChanges(ctx context.Context) error {
 		return errors.Join(err, s.mayChange(current, differing, refusal))
 	}
 	if wanted := s.config.Infrastructure; wanted != nil {
-		current := &extensionsv1alpha1.Infrastructure{ObjectMeta: s.meta(wanted.Name)}
-		found, err := await.Find(ctx, s.client, current)
-		if found {
-			err = check(current, wanted, ErrInfrastructureDiffers)
-		}
-		if err != nil {
+		if err := check(wanted, ErrInfrastructureDiffers); err != nil {
 			return err
 		}
 	}
-	wanted := s.config.Bootstrap.Worker.DeepCopy()
-	current := &extensionsv1alpha1.Worker{ObjectMeta: s.meta(wanted.Name)}
-	if found, err := await.Find(ctx, s.client, current); !found {
-		return err
-	}
-	wanted.Spec.InfrastructureProviderStatus = cmp.Or(wanted.Spec.InfrastructureProviderStatus, current.Spec.InfrastructureProviderStatus)
-	return check(current, wanted, bootstrap.ErrWorkerDiffers)
+	return check(s.config.Bootstrap.Worker.DeepCopy(), bootstrap.ErrWorkerDiffers)
 }
 
 // deploy reads into current, and calls setSpec if it is to be written.
@@ -95,4 +95,94 @@ func (s *Steps) deploy(ctx context.Context, current, wanted extension.Object, se
 		return nil
 	}
 	return extension.Wait(ctx, s.client, current, since, s.config.Timeout)
+}
+
+// DeployDNSRecord deploys [Config.DNSRecord], if set, and waits for it. One that
+// is migrated or migrating is left alone.
+//
+// Unless it has values, it gets the chosen machine's InternalIP, InternalDNS,
+// ExternalIP, ExternalDNS or Hostname, whichever that has first. Gardener takes
+// only fully qualified names, so a machine with no other, as on GCP and Azure, is
+// asked at which IP we reached it: "printenv SSH_CONNECTION".
+func (s *Steps) DeployDNSRecord(ctx context.Context, conn *bootstrap.Connector) error {
+	wanted := s.config.DNSRecord.DeepCopy()
+	if wanted == nil {
+		return nil
+	}
+	if len(wanted.Spec.Values) == 0 {
+		kind, value, err := s.recordValue(ctx, conn)
+		if err != nil {
+			return err
+		}
+		wanted.Spec.RecordType, wanted.Spec.Values = kind, []string{value}
+	}
+	current := await.Blank(wanted)
+	return s.deploy(ctx, current, wanted, func([]string) error {
+		current.Spec = *wanted.Spec.DeepCopy()
+		return nil
+	})
+}
+
+func (s *Steps) recordValue(ctx context.Context, conn *bootstrap.Connector) (extensionsv1alpha1.DNSRecordType, string, error) {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	machine, _, err := s.chosen(ctx, conn)
+	if err != nil {
+		return "", "", err
+	}
+	if kind, value := recordFor(machine); value != "" {
+		return kind, value, nil
+	}
+	ip, err := reachedAt(ctx, conn, machine.Name)
+	if err != nil {
+		return "", "", fmt.Errorf("machine %s reports no IP or fully qualified name for the DNSRecord, and did not tell its IP: %w; give the DNSRecord values", machine.Name, err)
+	}
+	kind, value := ipRecord(ip)
+	return kind, value, nil
+}
+
+// recordFor returns the best address that a DNSRecord can hold, or none.
+func recordFor(machine bootstrap.Machine) (extensionsv1alpha1.DNSRecordType, string) {
+	// A host name is the last resort: it may resolve nowhere but on the machine.
+	others := slices.DeleteFunc(slices.Clone(machine.Addresses), func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeHostName })
+	for _, addresses := range [][]corev1.NodeAddress{others, machine.Addresses} {
+		target, _ := sshtarget.FromAddresses(machine.Name, addresses, sshtarget.ViaBastion)
+		for _, address := range target.Addrs {
+			if ip, err := netip.ParseAddr(strings.Trim(address, "[]")); err == nil {
+				return ipRecord(ip)
+			}
+			if name := strings.ToLower(address); len(validation.IsFullyQualifiedDomainName(nil, name)) == 0 {
+				return extensionsv1alpha1.DNSRecordTypeCNAME, name
+			}
+		}
+	}
+	return "", ""
+}
+
+func ipRecord(ip netip.Addr) (extensionsv1alpha1.DNSRecordType, string) {
+	if ip = ip.Unmap(); ip.Is4() {
+		return extensionsv1alpha1.DNSRecordTypeA, ip.String()
+	}
+	return extensionsv1alpha1.DNSRecordTypeAAAA, ip.WithZone("").String()
+}
+
+// reachedAt returns the machine's own end of our login, which is what its name
+// resolved to. It asks as the login user, since sudo drops the variable.
+func reachedAt(ctx context.Context, conn *bootstrap.Connector, machine string) (netip.Addr, error) {
+	login, err := conn.Connect(ctx, machine)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer login.Close()
+	out, err := login.Command("printenv", "SSH_CONNECTION").Output(ctx)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	// Our address and port, then the machine's.
+	if fields := strings.Fields(string(out)); len(fields) == 4 {
+		if ip, err := netip.ParseAddr(fields[2]); err == nil && ip.IsGlobalUnicast() {
+			return ip, nil
+		}
+	}
+	return netip.Addr{}, fmt.Errorf("SSH_CONNECTION is %.100q, which has no IP that other machines can reach", strings.TrimSpace(string(out)))
 }

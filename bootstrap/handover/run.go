@@ -3,7 +3,7 @@ package handover
 import (
 	"context"
 	"fmt"
-	"time"
+	"math"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/flow"
@@ -26,9 +26,8 @@ type Result struct {
 func Run(ctx context.Context, c Config) (*Result, error) {
 	g := flow.New("handover")
 	result, _ := AddTo(g, c)
-	// The one Undo is bounded by Bootstrap.Timeouts.Cleanup.
-	const noLimit = 1000 * time.Hour
-	if _, err := g.Run(ctx, flow.Options{Observer: c.Bootstrap.Observer, UndoTimeout: noLimit}); err != nil {
+	// The one Undo is bounded by Bootstrap.Timeouts.Cleanup, so the flow sets no limit.
+	if _, err := g.Run(ctx, flow.Options{Observer: c.Bootstrap.Observer, UndoTimeout: math.MaxInt64}); err != nil {
 		return nil, err
 	}
 	return result, nil

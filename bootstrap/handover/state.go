@@ -31,7 +31,7 @@ import (
 func (s *Steps) ShootState(ctx context.Context) (*gardencorev1beta1.ShootState, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
-	state := &gardencorev1beta1.ShootState{TypeMeta: gardenKind("ShootState")}
+	state := &gardencorev1beta1.ShootState{TypeMeta: metav1.TypeMeta{APIVersion: gardencorev1beta1.SchemeGroupVersion.String(), Kind: "ShootState"}}
 	for _, collect := range []func(context.Context, *gardencorev1beta1.ShootState) error{
 		s.collectName, s.collectSecrets, s.collectMachines, s.collectExtensions,
 	} {
@@ -40,10 +40,6 @@ func (s *Steps) ShootState(ctx context.Context) (*gardencorev1beta1.ShootState, 
 		}
 	}
 	return state, nil
-}
-
-func gardenKind(kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: gardencorev1beta1.SchemeGroupVersion.String(), Kind: kind}
 }
 
 func (s *Steps) collectName(ctx context.Context, state *gardencorev1beta1.ShootState) error {
@@ -103,10 +99,8 @@ func (s *Steps) collectMachines(ctx context.Context, state *gardencorev1beta1.Sh
 		sets        machinev1alpha1.MachineSetList
 		machines    machinev1alpha1.MachineList
 	)
-	for _, list := range []client.ObjectList{&deployments, &sets, &machines} {
-		if err := s.list(ctx, list); err != nil {
-			return err
-		}
+	if err := cmp.Or(s.list(ctx, &deployments), s.list(ctx, &sets), s.list(ctx, &machines)); err != nil {
+		return err
 	}
 	kept := map[string]deploymentState{}
 	for _, deployment := range deployments.Items {

@@ -59,10 +59,7 @@ func (s *Steps) Preflight(ctx context.Context) error {
 	machines := s.config.Bootstrap
 	if len(machines.SSH.Signers) == 0 {
 		// The real key may not exist yet, and this one is never used.
-		standIn, err := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
-		if err != nil {
-			return err
-		}
+		standIn, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))) // it knows this type
 		machines.SSH.Signers = []ssh.Signer{standIn}
 	}
 	local := s.config.checkFiles()
@@ -162,7 +159,7 @@ func (s *Steps) BootstrapConfig(ctx context.Context) (bootstrap.Config, error) {
 	if s.config.Infrastructure != nil {
 		infrastructure.Name = s.config.Infrastructure.Name
 	}
-	if err := s.get(ctx, infrastructure); err != nil && (s.config.Infrastructure != nil || !gone(err)) {
+	if err := s.get(ctx, infrastructure); err != nil && (s.config.Infrastructure != nil || !await.Gone(err)) {
 		return bootstrap.Config{}, err
 	}
 	c.Worker.Spec.InfrastructureProviderStatus = infrastructure.Status.ProviderStatus
@@ -191,5 +188,3 @@ func (s *Steps) list(ctx context.Context, list client.ObjectList, opts ...client
 	}
 	return err
 }
-
-func gone(err error) bool { return await.Absent(err) || await.KindMissing(err) }

@@ -147,6 +147,15 @@ func List(ctx context.Context, c client.Reader, list client.ObjectList, opts ...
 	return send(ctx, "list", object, func(ctx context.Context) error { return c.List(ctx, list, opts...) })
 }
 
+// Blank returns an object with nothing but obj's type, namespace and name. Read
+// into that: decoding into obj would keep what the cluster's object has lost.
+func Blank[T client.Object](obj T) T {
+	blank := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+	blank.SetNamespace(obj.GetNamespace())
+	blank.SetName(obj.GetName())
+	return blank
+}
+
 // Kind returns the kind of a typed object, or of the items of a typed list.
 func Kind(obj runtime.Object) string {
 	return strings.TrimSuffix(reflect.TypeOf(obj).Elem().Name(), "List")
@@ -172,6 +181,9 @@ func KindMissing(err error) bool {
 
 // Absent reports whether err says that the kind exists and the object does not.
 func Absent(err error) bool { return apierrors.IsNotFound(err) && !KindMissing(err) }
+
+// Gone reports whether err says that the object does not exist, or not even its kind.
+func Gone(err error) bool { return apierrors.IsNotFound(err) || KindMissing(err) }
 
 // Retry calls fn until it succeeds, fails for good or ctx ends. It repeats
 // after a conflict, an AlreadyExists, throttling, a 5xx and a broken link, so

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/flow"
 )
 
 // clusterFlags say which bootstrap cluster and Worker are meant.
@@ -98,14 +100,6 @@ func (i impatient) RoundTrip(r *http.Request) (*http.Response, error) {
 
 var discoveryPath = regexp.MustCompile(`/(api(/v1)?|apis(/[^/]+){0,2})$`)
 
-func (t *tool) bootstrapClient(ctx context.Context) (client.Client, error) {
-	config, err := t.bootstrapConfig(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return t.newClient(config)
-}
-
 // needsCluster is false if the self-managed machines are the only ones.
 func (t *tool) needsCluster() bool {
 	return t.login.inventory == "" || t.cluster.configDir != "" || t.cluster.namespace != ""
@@ -113,7 +107,11 @@ func (t *tool) needsCluster() bool {
 
 // locate returns the bootstrap cluster and the namespace in it.
 func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
-	c, err := t.bootstrapClient(ctx)
+	config, err := t.bootstrapConfig(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	c, err := t.newClient(config)
 	switch {
 	case err != nil:
 		return nil, "", err
@@ -162,18 +160,6 @@ func (t *tool) deployed(ctx context.Context) (bootstrap.Config, error) {
 	return bootstrap.Config{Client: c, Worker: worker}, err
 }
 
-// findRecord returns a zero Record if no handover has chosen a machine.
-func findRecord(ctx context.Context, c bootstrap.Config) (handover.Record, error) {
-	if c.Worker == nil {
-		return handover.Record{}, nil
-	}
-	record, err := handover.ReadRecord(ctx, c.Client, c.Worker.Namespace)
-	if errors.Is(err, handover.ErrNotFound) {
-		return handover.Record{}, nil
-	}
-	return record, err
-}
-
 // inNamespace returns the RunE of a command that needs only the bootstrap cluster.
 func (t *tool) inNamespace(run func(ctx context.Context, c client.Client, namespace string, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
@@ -183,4 +169,47 @@ func (t *tool) inNamespace(run func(ctx context.Context, c client.Client, namesp
 		}
 		return run(cmd.Context(), c, namespace, args)
 	}
+}
+
+// Directory is --config-dir, read. The flags are applied to a copy of Config,
+// which its functions then get.
+type Directory struct {
+	Config handover.Config
+	// AddTo adds the tasks that plan lists.
+	AddTo func(*flow.Graph, handover.Config)
+	// Run runs them against the bootstrap cluster.
+	Run func(context.Context, handover.Config, *rest.Config) (*handover.Result, error)
+}
+
+// ShootLoader reads a directory that has a Shoot and no Worker.
+type ShootLoader func(context.Context, fs.FS) (Directory, error)
+
+func (t *tool) loadDirectory(ctx context.Context) (Directory, error) {
+	name := t.cluster.configDir
+	if name == "" {
+		return Directory{}, errors.New("name the directory of manifests with --config-dir")
+	}
+	if _, err := os.Stat(name); err != nil { // through os.DirFS it would be called "."
+		return Directory{}, fmt.Errorf("--config-dir: %w", err)
+	}
+	config, err := handover.Load(os.DirFS(name))
+	dir := Directory{
+		Config: config,
+		AddTo:  func(g *flow.Graph, c handover.Config) { handover.AddTo(g, c) },
+		Run: func(ctx context.Context, c handover.Config, _ *rest.Config) (*handover.Result, error) {
+			return handover.Run(ctx, c)
+		},
+	}
+	if errors.Is(err, handover.ErrShootOnly) && t.loadShoot != nil {
+		dir, err = t.loadShoot(ctx, os.DirFS(name))
+	} else if errors.Is(err, handover.ErrShootOnly) {
+		err = fmt.Errorf("%w: that takes the full tool, bootstrap/shoot/cmd/gardenboot, which \"make install\" installs", handover.ErrShootOnly)
+	}
+	if err != nil {
+		return dir, fmt.Errorf("read %s: %w", name, err)
+	}
+	if have, want := dir.Config.Bootstrap.Worker.Namespace, t.cluster.namespace; want != "" && have != want {
+		return dir, fmt.Errorf("the Worker in %s has the namespace %q, not %q: leave --namespace out", name, have, want)
+	}
+	return dir, nil
 }

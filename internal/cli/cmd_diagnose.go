@@ -60,8 +60,7 @@ func (t *tool) diagnose(ctx context.Context, file string, timeout time.Duration)
 	}
 	// Without a key or our public address, there is still the cluster to look at.
 	o.Bootstrap.Prepare = func(ctx context.Context, c *bootstrap.Config) error {
-		s, err := t.newSession(ctx, *c)
-		*c = s.config
+		_, err := t.completeLogin(ctx, c)
 		return err
 	}
 	result := struct {

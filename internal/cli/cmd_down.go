@@ -37,15 +37,21 @@ the Worker and its machines, unless they were handed over. With --all, delete th
 machines, the Infrastructure and our keys and records, also after a migration, so that up starts
 afresh. Self-managed machines always stay.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		PreRunE: func(*cobra.Command, []string) error {
 			switch {
-			case all:
-				return t.destroy(cmd.Context(), options, confirmation)
-			case options.Force || options.AllowManaged:
+			case !all && (options.Force || options.AllowManaged):
 				return errors.New("--force-running-cluster and --allow-managed go with --all")
+			case !all && !deleteMachines && confirmation != "":
+				return errors.New("--confirm goes with --delete-machines or --all")
 			}
-			return t.down(cmd.Context(), deleteMachines, confirmation)
+			return nil
 		},
+		RunE: t.inNamespace(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
+			if all {
+				return t.destroy(ctx, c, namespace, options, confirmation)
+			}
+			return t.down(ctx, c, namespace, deleteMachines, confirmation)
+		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&deleteMachines, "delete-machines", false, "delete the Worker and its machines too; asks for confirmation")
@@ -57,11 +63,7 @@ afresh. Self-managed machines always stay.`,
 	return cmd
 }
 
-func (t *tool) destroy(ctx context.Context, options handover.DestroyOptions, confirmation string) error {
-	c, namespace, err := t.locate(ctx)
-	if err != nil {
-		return err
-	}
+func (t *tool) destroy(ctx context.Context, c client.Client, namespace string, options handover.DestroyOptions, confirmation string) error {
 	asked := false
 	options.Observer, options.Confirm = t.observer(), func(ctx context.Context, objects []string) error {
 		asked = true
@@ -69,21 +71,14 @@ func (t *tool) destroy(ctx context.Context, options handover.DestroyOptions, con
 		fmt.Fprintln(t.stderr, "What init itself has made in the cloud, such as a load balancer or a backup bucket, stays.")
 		return t.confirm(ctx, "This deletes them, and the machines' disks.", "the namespace", namespace, confirmation)
 	}
-	err = handover.Destroy(ctx, c, namespace, options)
+	err := handover.Destroy(ctx, c, namespace, options)
 	if err == nil && !asked {
 		fmt.Fprintf(t.stderr, "Namespace %q holds nothing to delete.\n", namespace)
 	}
 	return err
 }
 
-func (t *tool) down(ctx context.Context, deleteMachines bool, confirmation string) error {
-	if confirmation != "" && !deleteMachines {
-		return errors.New("--confirm goes with --delete-machines or --all")
-	}
-	c, namespace, err := t.locate(ctx)
-	if err != nil {
-		return err
-	}
+func (t *tool) down(ctx context.Context, c client.Client, namespace string, deleteMachines bool, confirmation string) error {
 	bastions, err := bastion.List(ctx, c, namespace)
 	if err != nil {
 		return err
@@ -153,16 +148,11 @@ func deleteWorker(ctx context.Context, c client.Client, confirmed *extensionsv1a
 func (t *tool) confirm(ctx context.Context, warning, what, want, answer string) error {
 	if _, canAsk := t.keyboard(); answer == "" && canAsk {
 		fmt.Fprintf(t.stderr, "%s Type %q to go on: ", warning, want)
-		typed := make(chan string, 1)
-		go func() {
-			line, _ := bufio.NewReader(t.stdin).ReadString('\n') // no line is no confirmation
-			typed <- strings.TrimSpace(line)
-		}()
-		select {
-		case answer = <-typed:
-		case <-ctx.Done():
-			return ctx.Err()
+		line, err := typed(ctx, func() ([]byte, error) { return bufio.NewReader(t.stdin).ReadBytes('\n') })
+		if err != nil {
+			return err
 		}
+		answer = strings.TrimSpace(string(line))
 	}
 	if answer != want {
 		return fmt.Errorf("nothing was deleted: confirm with %s, as in --confirm %s", what, want)

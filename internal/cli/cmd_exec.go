@@ -106,7 +106,7 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 		return passExit(cmd.Run(ctx))
 	})
 	if _, exited := errors.AsType[remoteExitError](err); exited && f.all { // else it is printed as our own failure
-		fmt.Fprintln(textWriter{t.stderr}, err)
+		fmt.Fprintln(asText(t.stderr), err)
 	}
 	return err
 }
@@ -114,7 +114,7 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 // textIfTerminal keeps one machine from painting over the lines of another. A pipe gets the bytes.
 func textIfTerminal(w io.Writer) io.Writer {
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		return textWriter{w}
+		return asText(w)
 	}
 	return w
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/internal/keyfile"
 )
 
 func (t *tool) sshConfigCommand() *cobra.Command {
@@ -166,10 +167,7 @@ func renderSSHConfig(hosts []sshHost, knownHostsFile string, onlyTheseKeys bool)
 			lines = append(lines, "IdentitiesOnly yes")
 		}
 		config += strings.Join(lines, "\n  ") + "\n\n"
-		if certificate, ok := h.hostKey.(*ssh.Certificate); ok {
-			h.hostKey = certificate.Key
-		}
-		knownHosts += h.alias + " " + string(ssh.MarshalAuthorizedKey(h.hostKey))
+		knownHosts += h.alias + " " + keyfile.Line(h.hostKey) + "\n"
 	}
 	if err := errors.Join(errs...); err != nil {
 		return "", "", err

@@ -19,21 +19,13 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 )
 
+// machineInfo is a machine of an inventory, which has no pool.
 type machineInfo struct {
 	Name        string               `json:"name"`
-	Pool        string               `json:"pool,omitempty"`
 	Zone        string               `json:"zone,omitempty"`
 	ProviderID  string               `json:"providerID,omitempty"`
 	SelfManaged bool                 `json:"selfManaged,omitempty"`
 	Addresses   []corev1.NodeAddress `json:"addresses"`
-}
-
-func describeMachines(machines []bootstrap.Machine) []machineInfo {
-	infos := []machineInfo{}
-	for _, m := range machines {
-		infos = append(infos, machineInfo{m.Name, m.Pool, m.Zone, m.ProviderID, m.SelfManaged, m.Addresses})
-	}
-	return infos
 }
 
 func printMachines(w io.Writer, machines []machineInfo) {
@@ -45,7 +37,7 @@ func printMachines(w io.Writer, machines []machineInfo) {
 				addresses = append(addresses, a.Address)
 			}
 		}
-		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", i, m.Name, cmp.Or(m.Pool, "-"), cmp.Or(m.Zone, "-"), strings.Join(addresses, ", "))
+		fmt.Fprintf(w, "%d\t%s\t-\t%s\t%s\n", i, m.Name, cmp.Or(m.Zone, "-"), strings.Join(addresses, ", "))
 	}
 }
 
@@ -85,7 +77,7 @@ func (t *tool) watchStatus(ctx context.Context, c client.Client, s diagnose.Stat
 		case state == shown:
 		case err != nil:
 			shown = state
-			fmt.Fprintf(textWriter{t.stderr}, "%v; trying again\n", err)
+			fmt.Fprintf(asText(t.stderr), "%v; trying again\n", err)
 		default:
 			shown = state
 			if err := showNext(t, s, func(w io.Writer) { fmt.Fprintf(w, "--- %s\n%s", time.Now().Format(time.TimeOnly), s) }); err != nil {
@@ -112,7 +104,10 @@ func (t *tool) inventoryCommand() *cobra.Command {
 				return err
 			}
 			slices.SortFunc(machines, func(a, b bootstrap.Machine) int { return strings.Compare(a.Name, b.Name) }) // as they are numbered
-			infos := describeMachines(machines)
+			infos := []machineInfo{}
+			for _, m := range machines {
+				infos = append(infos, machineInfo{m.Name, m.Zone, m.ProviderID, m.SelfManaged, m.Addresses})
+			}
 			return show(t, infos, func(w io.Writer) { printMachines(w, infos) })
 		},
 	}

@@ -52,7 +52,7 @@ func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (
 		return c, err
 	}
 	c.Bootstrap.Update, c.SkipMigration = f.update, f.skipMigration
-	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, textWriter{t.aboveProgress()}
+	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, asText(t.aboveProgress())
 	c.Init.Binary, c.Init.SkipChecks = f.initBinary, f.skipChecks
 	if f.kubeconfigOutput != "-" {
 		c.KubeconfigFile = f.kubeconfigOutput

@@ -9,9 +9,8 @@
 // cmd_*.go file of its subject, or in a new one, and list it in rootCommand and
 // in testdata/flags.txt. The other files hold what commands share:
 //
-//	main.go, root.go  the process, the command tree, exit codes
-//	cluster.go        finding the bootstrap cluster and its Worker
-//	directory.go      reading --config-dir
+//	main.go           the process, the command tree, exit codes
+//	cluster.go        finding the bootstrap cluster and its Worker, and reading --config-dir
 //	login.go          the flags for keys and the Bastion; publicip.go finds the address that it admits
 //	session.go        logging in to one machine, to all or to those that answer
 //	target.go         reaching the new cluster's API server

@@ -126,13 +126,9 @@ func (t *tool) readKey(ctx context.Context, path string) (ssh.Signer, error) {
 	if err == nil {
 		return signer, nil
 	}
-	public := keyfile.PublicKey(path)
-	held, _ := sshtarget.Agent(ctx, "") // there may be none
-	if signer := keyfile.Find(held, public); signer != nil {
-		return signer, nil
-	}
-	if keyfile.IsHardware(public) {
-		return nil, errors.New("a hardware key works only through ssh-agent; add it with ssh-add")
+	agent, _ := sshtarget.Agent(ctx, "") // there may be none
+	if held, err := keyfile.InAgent(agent, path); held != nil || err != nil {
+		return held, err
 	}
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); !locked {
 		return nil, err
@@ -148,11 +144,15 @@ func (t *tool) readKey(ctx context.Context, path string) (ssh.Signer, error) {
 }
 
 // askPassphrase needs a terminal.
-func (t *tool) askPassphrase(_ context.Context, path string) ([]byte, error) {
+func (t *tool) askPassphrase(ctx context.Context, path string) ([]byte, error) {
 	keyboard, _ := t.keyboard()
 	fmt.Fprintf(t.stderr, "Passphrase for %s: ", path)
 	defer fmt.Fprintln(t.stderr)
-	return term.ReadPassword(int(keyboard.Fd()))
+	fd := int(keyboard.Fd())
+	if state, err := term.GetState(fd); err == nil {
+		defer func() { _ = term.Restore(fd, state) }() // after Ctrl-C, the read would leave the echo off
+	}
+	return typed(ctx, func() ([]byte, error) { return term.ReadPassword(fd) })
 }
 
 func parsePrefixes(flag string, texts []string) ([]netip.Prefix, error) {

@@ -2,14 +2,197 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
+
+const (
+	exitFailure     = 1
+	exitInterrupted = 130
+	// exitNotRemote sets our own failure apart from a remote command's, as in ssh.
+	exitNotRemote = 255
+
+	// passesExitCode marks the commands that exit with the remote code.
+	passesExitCode = "passes-exit-code"
+)
+
+// tool is one run of the program. It holds what tests replace, and the flags
+// that several commands share.
+type tool struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	newClient      func(*rest.Config) (client.Client, error)
+	via            sshtarget.Dialer // nil: the network
+	lookupURLs     []string
+	loadShoot      ShootLoader // nil: this is not the full tool
+
+	cluster clusterFlags
+	login   loginFlags
+	output  string
+
+	logLevel, logFormat string
+	loginTimeout        time.Duration // zero: the library's
+
+	shown        bool   // standard output has a result, so a failure must not add a second
+	nextCommands string // lines to print after a failure
+}
+
+// remoteExitError is an exit code to pass on, whose cause has been shown.
+type remoteExitError int
+
+func (e remoteExitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+func (t *tool) execute(ctx context.Context, args []string) int {
+	defer t.login.route.close()
+	root := t.rootCommand()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if code, ok := errors.AsType[remoteExitError](err); ok {
+		return int(code)
+	} else if err == nil {
+		return 0
+	}
+	f := failure{Error: err.Error(), ExitCode: exitFailure}
+	switch {
+	case ctx.Err() != nil:
+		f.ExitCode = exitInterrupted
+	case cmd.Annotations[passesExitCode] != "":
+		f.ExitCode = exitNotRemote
+	}
+	if ctx.Err() == nil {
+		f.Advice = flagAdvice(err) + t.nextCommands
+	}
+	fmt.Fprintf(asText(t.stderr), "%s: %s\n%s", cmd.CommandPath(), f.Error, f.Advice)
+	if !cmd.Flags().Changed("output") {
+		t.output = outputIn(args)
+	}
+	if (t.output == "json" || t.output == "yaml") && !t.shown {
+		f.Advice = strings.TrimSpace(f.Advice)
+		_ = show(t, f, nil) // standard error has it too
+	}
+	return f.ExitCode
+}
+
+// failure is what --output prints in place of a result.
+type failure struct {
+	Error    string `json:"error"`
+	Advice   string `json:"advice,omitempty"`
+	ExitCode int    `json:"exitCode"`
+}
+
+// flagAdvice names the flag that cures err. The library can only name its own API.
+func flagAdvice(err error) string {
+	_, unreachable := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, handover.ErrInitFailed):
+		return "To start init again, add --retry-init\n"
+	case errors.Is(err, handover.ErrCheckFailed):
+		return "To leave a check out, add --skip-check NAME\n"
+	case errors.Is(err, handover.ErrClusterOwnsMachines):
+		return "Delete the machines through that cluster or, to pull them from under it, add --force-running-cluster\n"
+	case errors.Is(err, bootstrap.ErrWorkerDiffers), errors.Is(err, handover.ErrInfrastructureDiffers):
+		return "To change it, add --update\n"
+	case errors.Is(err, bootstrap.ErrManagedCluster) && !unreachable:
+		return "If this is the right cluster, add --allow-managed\n"
+	case errors.Is(err, bootstrap.ErrNeedsBastion):
+		return "Leave --no-bastion out or, if the internal addresses can be reached from here, add --internal\n"
+	case errors.Is(err, sshtarget.ErrRemotePermission):
+		return "To act as root, add --sudo\n"
+	default:
+		return ""
+	}
+}
+
+func (t *tool) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gardenboot",
+		Short: "Bring up control plane machines through Gardener's extensions, and reach them",
+		Long: `gardenboot brings up control plane machines through Gardener's extensions, and reaches them.
+
+The Worker is the one in --config-dir, or else the only one in the namespace. A MACHINE is a
+name or a number from "gardenboot status"; without one, it is the machine that init ran on,
+or else the first.`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+			cmd.SetContext(logr.NewContext(cmd.Context(), t.logger()))
+		},
+	}
+	root.SetIn(t.stdin)
+	root.SetOut(t.stdout)
+	root.SetErr(t.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if cmd.Annotations[passesExitCode] != "" {
+			err = fmt.Errorf("%w (a remote command and its flags follow --)", err)
+		}
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
+	t.cluster.register(root)
+	addChoice(root, root.PersistentFlags(), &t.logLevel, "log-level", "", "least severity to log", "error", "info", "debug")
+	addChoice(root, root.PersistentFlags(), &t.logFormat, "log-format", "", "format of logs and progress", "text", "json")
+
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Life cycle:", []*cobra.Command{t.upCommand(), t.planCommand(), t.statusCommand(), t.diagnoseCommand(), t.kubeconfigCommand(), t.exportCommand(), t.downCommand(), t.bastionsCommand()}},
+		{"On the machines:", []*cobra.Command{t.sshCommand(), t.execCommand(), t.copyCommand(), t.forwardCommand(), t.sshConfigCommand()}},
+		{"In the new cluster:", []*cobra.Command{t.inventoryCommand(), t.nodeCommand(), t.csrCommand(), t.gardenletCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	t.addFailureOutput(root)
+	return root
+}
+
+// parent returns a command that only holds others, and refuses an unknown one.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// exactly is cobra.ExactArgs with an error that says which are wanted.
+func exactly(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != n {
+			return fmt.Errorf("wrong number of arguments; usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
 
 // Main runs the tool on this process's arguments, streams and signals, and
 // returns its exit code. Without loadShoot it takes only a directory with a Worker.

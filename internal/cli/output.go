@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -76,7 +74,7 @@ func show[T any](t *tool, value T, text func(w io.Writer)) error {
 	switch t.output {
 	case "json":
 		encoded, err = json.MarshalIndent(value, "", "  ")
-		encoded = append(unprintable.ReplaceAllFunc(encoded, escapeJSON), '\n')
+		encoded = append(printable.JSON(encoded), '\n')
 	case "yaml":
 		encoded, err = yaml.Marshal(value)
 	default:
@@ -93,13 +91,6 @@ func show[T any](t *tool, value T, text func(w io.Writer)) error {
 	return err
 }
 
-// unprintable matches the control characters that encoding/json leaves as they are.
-var unprintable = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
-
-func escapeJSON(character []byte) []byte {
-	return fmt.Appendf(nil, `\u%04x`, bytes.Runes(character)[0])
-}
-
 // showNext is show for one of a stream of values.
 func showNext[T any](t *tool, value T, text func(w io.Writer)) error {
 	if t.output == "yaml" {
@@ -108,16 +99,22 @@ func showNext[T any](t *tool, value T, text func(w io.Writer)) error {
 	return show(t, value, text)
 }
 
-// textWriter keeps a machine's or a cluster's text from steering the terminal.
-// Each write must hold whole characters.
-type textWriter struct{ w io.Writer }
+// rewriter changes each write on its way to w.
+type rewriter struct {
+	w      io.Writer
+	change func(string) string
+}
 
-func (t textWriter) Write(p []byte) (int, error) {
-	if _, err := io.WriteString(t.w, printable.Text(string(p))); err != nil {
+func (r rewriter) Write(p []byte) (int, error) {
+	if _, err := io.WriteString(r.w, r.change(string(p))); err != nil {
 		return 0, err
 	}
 	return len(p), nil
 }
+
+// asText keeps a machine's or a cluster's text from steering the terminal. Each
+// write must hold whole characters.
+func asText(w io.Writer) io.Writer { return rewriter{w, printable.Text} }
 
 // showLines prints items that describe themselves.
 func showLines[T fmt.Stringer](t *tool, items []T) error {

@@ -26,6 +26,22 @@ func (t *tool) keyboard() (*os.File, bool) {
 	return file, ok && term.IsTerminal(int(file.Fd()))
 }
 
+// typed returns the line that read gets from the keyboard. When ctx ends first,
+// the read is left behind, since the process is about to end.
+func typed(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+	done := make(chan []byte, 1)
+	go func() {
+		line, _ := read() // no line is an empty answer
+		done <- line
+	}()
+	select {
+	case line := <-done:
+		return line, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
 // redraws tells whether progress is redrawn in place.
 func (t *tool) redraws() bool {
 	file, ok := t.stderr.(*os.File)
@@ -98,17 +114,7 @@ func (t *tool) aboveProgress() io.Writer {
 	if !t.redraws() {
 		return t.stderr
 	}
-	return progressEraser{t.stderr}
-}
-
-// progressEraser clears the screen below the cursor before each write.
-type progressEraser struct{ w io.Writer }
-
-func (e progressEraser) Write(p []byte) (int, error) {
-	if _, err := e.w.Write(append([]byte("\r \x1b[J\r"), p...)); err != nil {
-		return 0, err
-	}
-	return len(p), nil
+	return rewriter{t.stderr, func(lines string) string { return "\r \x1b[J\r" + lines }} // clears the screen below the cursor first
 }
 
 // bar draws the progress of a transfer on one line.

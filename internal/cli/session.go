@@ -86,11 +86,7 @@ func (t *tool) onChosen(ctx context.Context, f manyFlags, machine string, use fu
 	if !f.all {
 		return t.onOne(ctx, machine, func(_ *session, conn *sshtarget.Conn) error { return bounded(ctx, conn) })
 	}
-	config, err := t.knownMachines(ctx)
-	if err != nil {
-		return err
-	}
-	s, err := t.newSession(ctx, config)
+	s, err := t.newSession(ctx)
 	if err != nil {
 		return err
 	}
@@ -115,11 +111,7 @@ func (t *tool) asUser(conn *sshtarget.Conn) *sshtarget.Conn {
 }
 
 func (t *tool) inSession(ctx context.Context, attach func(context.Context, bootstrap.Config) (*bootstrap.Connector, error), use func(*session) error) error {
-	config, err := t.knownMachines(ctx)
-	if err != nil {
-		return err
-	}
-	s, err := t.newSession(ctx, config)
+	s, err := t.newSession(ctx)
 	if err != nil {
 		return err
 	}
@@ -138,39 +130,38 @@ func (t *tool) inSession(ctx context.Context, attach func(context.Context, boots
 	return errors.Join(err, closeErr)
 }
 
-// newSession completes config for a login. The session is never nil.
-func (t *tool) newSession(ctx context.Context, config bootstrap.Config) (*session, error) {
-	s := &session{config: config}
-	s.config.Timeouts.Login = t.loginTimeout
-	if err := t.applyLogin(ctx, &s.config); err != nil {
-		return s, err
+// newSession returns a session for the machines that exist, not yet logged in.
+func (t *tool) newSession(ctx context.Context) (*session, error) {
+	config, err := t.knownMachines(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return s, s.addClusterKey(ctx)
+	key, err := t.completeLogin(ctx, &config)
+	return &session{config: config, key: key}, err
 }
 
-// addClusterKey puts the key that up has stored before those of the flags. Both
-// are offered, since a self-managed machine seldom accepts the stored one.
-func (s *session) addClusterKey(ctx context.Context) error {
-	c := &s.config
-	named := len(c.SSH.Signers) > 0
-	if c.Worker == nil {
-		if !named {
-			return errors.New("self-managed machines have no key in a cluster: name a key with --ssh-key or --ssh-agent")
-		}
-		return nil
+// completeLogin applies the flags, and returns the key that up has stored, if any.
+// That is offered beside those of the flags, since a self-managed machine seldom accepts it.
+func (t *tool) completeLogin(ctx context.Context, c *bootstrap.Config) (key []byte, err error) {
+	c.Timeouts.Login = t.loginTimeout
+	if err := t.applyLogin(ctx, c); err != nil {
+		return nil, err
+	}
+	err = errors.New("self-managed machines have no key in a cluster")
+	if c.Worker != nil {
+		key, err = handover.SSHKey(ctx, c.Client, c.Worker.Namespace)
 	}
 	var signer ssh.Signer
-	key, err := handover.SSHKey(ctx, c.Client, c.Worker.Namespace)
 	if err == nil {
 		signer, err = sshtarget.ParseKey(key, nil)
 	}
-	if err != nil && named {
-		return nil // up stores no key if it is given one
+	if err != nil && len(c.SSH.Signers) > 0 {
+		return nil, nil // up stores no key if it is given one
 	} else if err != nil {
-		return fmt.Errorf("%w: name a key with --ssh-key or --ssh-agent", err)
+		return nil, fmt.Errorf("%w: name a key with --ssh-key or --ssh-agent", err)
 	}
-	s.key, c.SSH.Signers = key, append([]ssh.Signer{signer}, c.SSH.Signers...)
-	return nil
+	c.SSH.Signers = append([]ssh.Signer{signer}, c.SSH.Signers...)
+	return key, nil
 }
 
 // findMachine resolves a MACHINE argument, which may be empty.
@@ -178,12 +169,15 @@ func findMachine(ctx context.Context, c bootstrap.Config, machines []bootstrap.M
 	if len(machines) == 0 {
 		return bootstrap.Machine{}, errors.New("no machine has an address yet: see gardenboot status")
 	}
-	if arg == "" {
-		record, err := findRecord(ctx, c)
-		if err != nil || record.Machine == "" {
+	if arg == "" && c.Worker != nil {
+		record, err := handover.ReadRecord(ctx, c.Client, c.Worker.Namespace)
+		if err != nil && !errors.Is(err, handover.ErrNotFound) {
 			return machines[0], err
 		}
 		arg = record.Machine
+	}
+	if arg == "" {
+		return machines[0], nil
 	}
 	if i := slices.IndexFunc(machines, func(m bootstrap.Machine) bool { return m.Name == arg }); i >= 0 {
 		return machines[i], nil

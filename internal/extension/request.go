@@ -114,10 +114,7 @@ func writeAnnotated(ctx context.Context, c client.Client, obj, before Object, ke
 
 // read replaces obj with the cluster's object, or leaves it as it is.
 func read(ctx context.Context, c client.Reader, obj Object) error {
-	// Decoding into obj itself would keep what the cluster's object has lost.
-	current := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(Object)
-	current.SetNamespace(obj.GetNamespace())
-	current.SetName(obj.GetName())
+	current := await.Blank(obj)
 	if err := await.Get(ctx, c, current); err != nil {
 		return err
 	}
@@ -139,7 +136,7 @@ func readSame(ctx context.Context, c client.Reader, obj Object) (gone bool, err 
 }
 
 func ignoreGone(err error) error {
-	if await.Absent(err) || await.KindMissing(err) {
+	if await.Gone(err) {
 		return nil
 	}
 	return err

@@ -1,19 +1,35 @@
-// Package keyfile tells which key a file stands for when only ssh-agent can sign
-// with it: an encrypted key, a hardware key, or a public key.
+// Package keyfile writes public keys as OpenSSH's files hold them, and tells
+// which key a file stands for when only ssh-agent can sign with it: an encrypted
+// key, a hardware key, or a public key.
 package keyfile
 
 import (
 	"bytes"
 	"encoding/pem"
+	"errors"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/internal/textfile"
 )
 
-// PublicKey returns the public key in the file at path, or else in path.pub, or
+// InAgent returns the one of the agent's keys that the file at path stands for.
+// Without one it returns nil, and an error if no passphrase would help either.
+func InAgent(agent []ssh.Signer, path string) (ssh.Signer, error) {
+	public := publicKey(path)
+	if public == nil {
+		return nil, nil
+	}
+	held := Find(agent, public)
+	if held == nil && (public.Type() == ssh.KeyAlgoSKED25519 || public.Type() == ssh.KeyAlgoSKECDSA256) {
+		return nil, errors.New("a hardware key works only through ssh-agent; add it with ssh-add")
+	}
+	return held, nil
+}
+
+// publicKey returns the public key in the file at path, or else in path.pub, or
 // nil. A private key in OpenSSH's format holds its public one unencrypted.
-func PublicKey(path string) ssh.PublicKey {
+func publicKey(path string) ssh.PublicKey {
 	for _, path := range []string{path, path + ".pub"} {
 		text, _ := textfile.Read(path)
 		if key, _, _, _, err := ssh.ParseAuthorizedKey(text); err == nil {
@@ -39,14 +55,18 @@ func PublicKey(path string) ssh.PublicKey {
 // Find returns the signer whose key is public, or nil.
 func Find(signers []ssh.Signer, public ssh.PublicKey) ssh.Signer {
 	for _, signer := range signers {
-		if public != nil && bytes.Equal(signer.PublicKey().Marshal(), public.Marshal()) {
+		if bytes.Equal(signer.PublicKey().Marshal(), public.Marshal()) {
 			return signer
 		}
 	}
 	return nil
 }
 
-// IsHardware reports whether key, which may be nil, is that of a FIDO security key.
-func IsHardware(key ssh.PublicKey) bool {
-	return key != nil && (key.Type() == ssh.KeyAlgoSKED25519 || key.Type() == ssh.KeyAlgoSKECDSA256)
+// Line returns a key, or the key in a certificate, as its type and its base64:
+// the form that it has in a .pub file, in authorized_keys and in known_hosts.
+func Line(key ssh.PublicKey) string {
+	if certificate, ok := key.(*ssh.Certificate); ok {
+		key = certificate.Key
+	}
+	return string(bytes.TrimSpace(ssh.MarshalAuthorizedKey(key)))
 }

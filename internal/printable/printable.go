@@ -4,6 +4,7 @@
 package printable
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strings"
@@ -48,4 +49,13 @@ func Word(name string) string {
 		return name
 	}
 	return fmt.Sprintf("%.*q", longest, name)
+}
+
+// unescaped matches what encoding/json leaves as it is, though a terminal obeys
+// it or a YAML parser refuses it.
+var unescaped = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{fffe}\x{ffff}]`)
+
+// JSON returns the same JSON value with every control character escaped.
+func JSON(data []byte) []byte {
+	return unescaped.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
 }

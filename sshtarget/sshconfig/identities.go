@@ -126,12 +126,10 @@ func (l *loader) identity(ring *keyring, path string) (ssh.Signer, error) {
 	if err == nil {
 		return key, nil
 	}
-	public := keyfile.PublicKey(path)
-	if held := keyfile.Find(ring.agent, public); held != nil {
+	if held, heldErr := keyfile.InAgent(ring.agent, path); heldErr != nil {
+		return nil, fmt.Errorf("%s: %w", path, heldErr)
+	} else if held != nil {
 		return held, nil
-	}
-	if keyfile.IsHardware(public) { // its passphrase would not help
-		return nil, fmt.Errorf("%s: a hardware key works only through ssh-agent; add it with ssh-add", path)
 	}
 	return nil, err
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"strings"
 	"testing/fstest"
 
@@ -23,6 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/internal/manifest"
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // Read returns the objects in dir, which may be gardenadm's kinds and extension resources.
@@ -59,7 +59,7 @@ func appendObject(files fstest.MapFS, m manifest.Manifest) (err error) {
 		var indented bytes.Buffer
 		err = json.Indent(&indented, m.JSON, "", "  ")
 		text = append(indented.Bytes(), '\n')
-	} else if text, err = yaml.JSONToYAML(escapeControls(m.JSON)); err != nil {
+	} else if text, err = yaml.JSONToYAML(printable.JSON(m.JSON)); err != nil { // it parses the JSON as YAML
 		return fmt.Errorf("%s: it cannot be rewritten as YAML: save it in a .json file", m.Source) // the cause may quote it
 	}
 	file := files[name]
@@ -71,12 +71,4 @@ func appendObject(files fstest.MapFS, m manifest.Manifest) (err error) {
 	}
 	file.Data = append(file.Data, text...)
 	return err
-}
-
-// controls matches what JSON may hold as it is, and YAML refuses or folds.
-var controls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{fffe}\x{ffff}]`)
-
-// escapeControls prepares JSON for the converter, which parses it as YAML.
-func escapeControls(data []byte) []byte {
-	return controls.ReplaceAllFunc(data, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
 }
