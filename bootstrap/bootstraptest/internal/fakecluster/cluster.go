@@ -73,7 +73,7 @@ func (c *Cluster) write(ctx context.Context, request func() error) error {
 	}
 	for seen := int64(-1); seen != c.tracker.writes.Load(); {
 		seen = c.tracker.writes.Load()
-		c.controllers(context.WithoutCancel(ctx), c.store)
+		c.controllers(context.WithoutCancel(ctx), cachedClient{c.store, &c.tracker.reads})
 	}
 	return nil
 }

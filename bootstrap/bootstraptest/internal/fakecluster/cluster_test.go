@@ -18,14 +18,18 @@ import (
 )
 
 var _ = Describe("A Cluster", func() {
-	var c client.WithWatch
+	var (
+		c          client.WithWatch
+		controller func(context.Context, client.Client)
+	)
 	named := metav1.ObjectMeta{Namespace: "ns", Name: "a"}
 	BeforeEach(func(ctx SpecContext) {
 		scheme := runtime.NewScheme()
 		Expect(corev1.AddToScheme(scheme)).To(Succeed())
 		Expect(extensionsv1alpha1.AddToScheme(scheme)).To(Succeed())
 		Expect(machinev1alpha1.AddToScheme(scheme)).To(Succeed())
-		cluster := New(scheme, func(context.Context, client.Client) {})
+		controller = func(context.Context, client.Client) {}
+		cluster := New(scheme, func(ctx context.Context, c client.Client) { controller(ctx, c) })
 		DeferCleanup(cluster.Close)
 		c = cluster.Client()
 		Expect(c.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}})).To(Succeed())
@@ -63,6 +67,30 @@ var _ = Describe("A Cluster", func() {
 		Expect(c.Create(ctx, secret)).To(Succeed())
 		Expect(c.Delete(ctx, secret, client.Preconditions{UID: new(types.UID("other"))})).To(MatchError(apierrors.IsConflict, "IsConflict"))
 		Expect(c.Delete(ctx, secret, client.Preconditions{UID: &secret.UID})).To(Succeed())
+	})
+
+	It("shows its controllers every write, and none of their own changes to what they read", func(ctx SpecContext) {
+		var seen []string
+		controller = func(ctx context.Context, c client.Client) {
+			seen = nil
+			for _, value := range []string{"old", "old", "old", "new"} {
+				var list corev1.SecretList
+				Expect(c.List(ctx, &list, client.MatchingLabels{"v": value})).To(Succeed())
+				for _, secret := range list.Items {
+					seen = append(seen, secret.Labels["v"])
+					secret.Labels["v"] = "scribbled"
+				}
+			}
+		}
+		secret := &corev1.Secret{ObjectMeta: named}
+		secret.Labels = map[string]string{"v": "old"}
+		Expect(c.Create(ctx, secret)).To(Succeed())
+		Expect(seen).To(HaveExactElements("old", "old", "old"))
+		secret.Labels["v"] = "new"
+		Expect(c.Update(ctx, secret)).To(Succeed())
+		Expect(seen).To(HaveExactElements("new"))
+		Expect(c.Delete(ctx, secret)).To(Succeed())
+		Expect(seen).To(BeEmpty())
 	})
 
 	It("keeps every event for a slow watcher", func(ctx SpecContext) {

@@ -32,13 +32,17 @@ type tracker struct {
 	clienttesting.ObjectTracker
 	scheme *runtime.Scheme
 	writes atomic.Int64
+	reads  readCache
 
 	mu       sync.Mutex
 	watchers map[*watcher]bool
 }
 
 func newTracker(scheme *runtime.Scheme) *tracker {
-	return &tracker{ObjectTracker: clienttesting.NewObjectTracker(scheme, nil), scheme: scheme, watchers: map[*watcher]bool{}}
+	return &tracker{
+		ObjectTracker: clienttesting.NewObjectTracker(scheme, nil), scheme: scheme,
+		reads: readCache{answers: map[string]map[string]runtime.Object{}}, watchers: map[*watcher]bool{},
+	}
 }
 
 func (t *tracker) Create(gvr schema.GroupVersionResource, obj runtime.Object, ns string, opts ...metav1.CreateOptions) error {
@@ -119,10 +123,14 @@ func (t *tracker) admitNew(gvr schema.GroupVersionResource, obj client.Object) e
 }
 
 func admitChange(gvr schema.GroupVersionResource, obj, old client.Object) error {
-	if errs := append(validate(obj), validateChange(obj, old)...); len(errs) > 0 {
+	mergeStringData(obj)
+	errs, changed := validate(obj), !sameSpec(obj, old)
+	if changed {
+		errs = append(errs, validateSpecChange(obj, old)...)
+	}
+	if len(errs) > 0 {
 		return apierrors.NewInvalid(schema.GroupKind{Group: gvr.Group, Kind: await.Kind(obj)}, obj.GetName(), errs)
 	}
-	mergeStringData(obj)
 	obj.SetUID(old.GetUID())
 	obj.SetCreationTimestamp(old.GetCreationTimestamp())
 	obj.SetGeneration(old.GetGeneration())
@@ -130,7 +138,7 @@ func admitChange(gvr schema.GroupVersionResource, obj, old client.Object) error 
 		obj.SetManagedFields(old.GetManagedFields())
 	}
 	deleted := obj.GetDeletionTimestamp() != nil && old.GetDeletionTimestamp() == nil
-	if deleted || !sameSpec(obj, old) {
+	if deleted || changed {
 		obj.SetGeneration(old.GetGeneration() + 1)
 	}
 	if deleted {
@@ -148,7 +156,13 @@ func admitDeletion(gvr schema.GroupVersionResource, obj client.Object) error {
 }
 
 // sameSpec compares all but metadata and status.
-func sameSpec(a, b client.Object) bool { return equality.Semantic.DeepEqual(content(a), content(b)) }
+func sameSpec(a, b client.Object) bool {
+	// Most writes leave an extension resource's spec alone, which is quick to see.
+	if extension, ok := a.(extensionsv1alpha1.Object); ok && reflect.DeepEqual(extension.GetExtensionSpec(), b.(extensionsv1alpha1.Object).GetExtensionSpec()) {
+		return true
+	}
+	return equality.Semantic.DeepEqual(content(a), content(b))
+}
 
 // content returns obj as it would be sent, without metadata and status.
 func content(obj client.Object) map[string]any {

@@ -67,11 +67,11 @@ func fitsRecord(record extensionsv1alpha1.DNSRecordSpec, value string) bool {
 	}
 }
 
-func validateChange(obj, old client.Object) (errs field.ErrorList) {
+func validateSpecChange(obj, old client.Object) (errs field.ErrorList) {
 	if _, ok := obj.(extensionsv1alpha1.Object); !ok {
 		return nil
 	}
-	if old.GetDeletionTimestamp() != nil && !sameSpec(obj, old) {
+	if old.GetDeletionTimestamp() != nil {
 		errs = append(errs, field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "cannot change once deletion has started"))
 	}
 	immutable := map[string][]string{"Worker": {"region"}, "Infrastructure": {"region"}, "Bastion": {"userData"}, "DNSRecord": {"name", "recordType"}}

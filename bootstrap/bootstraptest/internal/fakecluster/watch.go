@@ -57,6 +57,7 @@ func (t *tracker) announce(event watch.EventType, gvr schema.GroupVersionResourc
 		return failure
 	}
 	t.writes.Add(1)
+	t.reads.forget(obj)
 	t.stopWatches(func(w *watcher) bool { return len(w.events) == cap(w.events) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
