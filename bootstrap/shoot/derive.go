@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/gardener/gardener/pkg/api/core/v1beta1/helper"
@@ -89,9 +90,7 @@ func (s *source) namespaceObject() *corev1.Namespace {
 	for name := range gardenerutils.ComputeEnabledTypesForKindExtensionShoot(s.Shoot, s.registrations()) {
 		labels[constants.LabelExtensionPrefix+name] = "true"
 	}
-	for key, value := range gardenerutils.ContainerRuntimeLabelsForWorkerPools(spec.Provider.Workers...) {
-		labels[key] = value
-	}
+	maps.Copy(labels, gardenerutils.ContainerRuntimeLabelsForWorkerPools(spec.Provider.Workers...))
 	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: s.namespace(), Labels: labels, Annotations: map[string]string{constants.ShootUID: string(s.Shoot.Status.UID)},
 	}}

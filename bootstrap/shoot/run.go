@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -19,9 +20,8 @@ import (
 func Run(ctx context.Context, c Config) (*handover.Result, error) {
 	g := flow.New("shoot")
 	result, _ := AddTo(g, c)
-	// The one Undo is bounded by Bootstrap.Timeouts.Cleanup.
-	const noLimit = 1000 * time.Hour
-	if _, err := g.Run(ctx, flow.Options{Observer: c.Handover.Bootstrap.Observer, UndoTimeout: noLimit}); err != nil {
+	// The one Undo is bounded by Bootstrap.Timeouts.Cleanup, so the flow sets no limit.
+	if _, err := g.Run(ctx, flow.Options{Observer: c.Handover.Bootstrap.Observer, UndoTimeout: math.MaxInt64}); err != nil {
 		return nil, err
 	}
 	return result, nil
