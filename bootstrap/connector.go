@@ -47,7 +47,8 @@ func (c *Connector) Machines() []Machine {
 // its own operations and leaves the shared link up; it need not be closed.
 //
 // A Machine that is gone, has failed or was replaced gives [ErrMachineGone].
-// If the bootstrap cluster cannot tell within 2 s, it is taken to be there.
+// Connect asks the bootstrap cluster for that one Machine, and takes it to be
+// there if no answer comes within 2 s.
 func (c *Connector) Connect(ctx context.Context, machine string) (*sshtarget.Conn, error) {
 	s, err := c.ready(ctx)
 	if err != nil {
@@ -122,17 +123,13 @@ func (c *Connector) hangUp(leave func(b *bastion.Bastion, failed bool) error) (e
 	c.hungUp = true
 	links, bastions, failed := c.logins.links, c.bastions, c.failed
 	c.mu.Unlock()
-	closeAll(links)
+	for _, link := range links {
+		_ = link.Close() // never fails
+	}
 	for _, b := range bastions {
 		err = errors.Join(err, leave(b, failed))
 	}
 	return err
-}
-
-func closeAll(links map[string]*sshtarget.Conn) {
-	for _, link := range links {
-		_ = link.Close() // never fails
-	}
 }
 
 // reset prepares for a run of the graph, which may not be the first.
@@ -151,18 +148,14 @@ func (c *Connector) addBastion(b *bastion.Bastion) {
 	c.bastions = append([]*bastion.Bastion{b}, c.bastions...)
 }
 
-// adopt makes the Connector ready, and moves the machines' links out of byIdentity.
-func (c *Connector) adopt(config Config, machines []Machine, byIdentity map[string]*sshtarget.Conn) error {
+// adopt makes the Connector ready.
+func (c *Connector) adopt(l logins) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hungUp {
 		return errHungUp
 	}
-	c.logins = logins{config: config, machines: machines, links: map[string]*sshtarget.Conn{}}
-	for _, m := range machines {
-		c.logins.links[m.Name] = byIdentity[config.identity(m)]
-		delete(byIdentity, config.identity(m))
-	}
+	c.logins = l
 	return nil
 }
 

@@ -60,6 +60,21 @@ var _ = Describe("The Connector", suite.FakeClock, func() {
 		Entry("given up", func(m *machinev1alpha1.Machine) { m.UID = "1" }, inPhase("Failed")),
 	)
 
+	It("asks for one Machine in Connect, and once for all in Each", func() {
+		w := newReadyWorld("a", "b")
+		conn, selectors := new(bootstrap.Connector), []string{}
+		w.intercept(interceptor.Funcs{List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			if len(conn.Machines()) > 0 {
+				selectors = append(selectors, new(client.ListOptions).ApplyOptions(opts).AsListOptions().FieldSelector)
+			}
+			return c.List(ctx, list, opts...)
+		}})
+		conn = w.run().connector()
+		Expect(conn.Connect(w.ctx, "b")).NotTo(BeNil())
+		Expect(conn.Each(w.ctx, func(context.Context, bootstrap.Machine, *sshtarget.Conn) error { return nil })).To(Succeed())
+		Expect(selectors).To(Equal([]string{"metadata.name=b", ""}))
+	})
+
 	It("works on when the bootstrap cluster no longer answers", func() {
 		w := newReadyWorld("m")
 		var silent atomic.Bool

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -24,8 +25,14 @@ func (c Config) readMachines(ctx context.Context, machines []Machine) machineObj
 	}
 	ctx, cancel := context.WithTimeout(ctx, goneCheckTimeout)
 	defer cancel()
+	options := &client.ListOptions{Namespace: c.Worker.Namespace}
+	if len(machines) == 1 {
+		// A Get would need another right. A cache or a fake client ignores Raw,
+		// whereas it would refuse a FieldSelector.
+		options.Raw = &metav1.ListOptions{FieldSelector: "metadata.name=" + machines[0].Name}
+	}
 	var list machinev1alpha1.MachineList
-	if err := c.Client.List(ctx, &list, client.InNamespace(c.Worker.Namespace)); err != nil {
+	if err := c.Client.List(ctx, &list, options); err != nil {
 		return nil
 	}
 	objects := machineObjects{}

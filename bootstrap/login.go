@@ -1,18 +1,14 @@
 package bootstrap
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -42,151 +38,95 @@ func Connect(ctx context.Context, c Config, m []Machine) (*Connector, error) {
 	}
 	sortMachines(m)
 	connector := new(Connector)
-	if err := connector.logIn(ctx, c, m, false); err != nil {
+	if err := connector.logIn(ctx, newAttempts(c), m, false); err != nil {
 		return nil, err
 	}
 	return connector, nil
 }
 
-// logIn makes the Connector ready. With replace, it waits for the replacement of
-// a Machine that goes meanwhile.
-func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine, replace bool) error {
-	// Kept across attempts, so that a replacement does not cost the others their login.
-	links := map[string]*sshtarget.Conn{}
-	defer closeAll(links)
+// logIn makes the Connector ready, and closes a. With replace, it waits for the
+// replacement of a Machine that goes meanwhile.
+func (c *Connector) logIn(ctx context.Context, a *attempts, machines []Machine, replace bool) error {
+	defer a.close()
 	// Bounded, since the replacements may keep failing too.
 	for retries := len(machines) + 1; ; retries-- {
-		err := logInAll(ctx, config, machines, links)
+		links, err := a.wait(ctx, machines)
 		if err == nil {
-			return c.adopt(config, machines, links)
+			if err := c.adopt(logins{config: a.config, machines: machines, links: links}); err != nil {
+				return err
+			}
+			a.byIdentity = nil // the links are the Connector's now
+			return nil
 		}
 		if !replace || retries == 0 || ctx.Err() != nil || !errors.Is(err, ErrMachineGone) {
 			return err
 		}
 		flow.Status(ctx, fmt.Sprintf("%v; waiting for its replacement", err))
-		machines, err = WaitMachines(ctx, config)
+		machines, err = WaitMachines(ctx, a.config)
 		if err != nil {
 			return err
 		}
 	}
 }
 
-// errMoved ends the attempts at a login, so that they start over at a new address.
-var errMoved = errors.New("a machine's address has changed")
-
-// logInAll adds to links, by identity, a login to each machine that lacks one,
-// and updates the addresses of those in machines.
-func logInAll(ctx context.Context, c Config, machines []Machine, links map[string]*sshtarget.Conn) error {
+// wait returns a login to each of machines, by name, and updates their addresses.
+// A Machine that goes ends it, as does the first failure that a retry cannot fix.
+func (a *attempts) wait(ctx context.Context, machines []Machine) (map[string]*sshtarget.Conn, error) {
 	started := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, c.Timeouts.Login)
+	ctx, cancel := context.WithTimeout(ctx, a.config.Timeouts.Login)
 	defer cancel()
-	if c.needsKeyStore(machines) {
-		store := newKeyStore(c.Client, c.Worker.Namespace)
-		if err := await.Retry(ctx, store.sync); err != nil {
-			return err
+	var stale <-chan time.Time
+	// The first read is needed too: minutes may have passed while the bastion booted.
+	for reread := true; ; {
+		if reread {
+			if err := a.config.refresh(ctx, machines); err != nil {
+				return nil, err
+			}
+			if err := a.follow(ctx, machines); err != nil {
+				return nil, err
+			}
+			stale = time.After(time.Second)
 		}
-		c.SSH.HostKeys = store
-	}
-
-	// Minutes may have passed since they were found, while the bastion booted.
-	c.updateAddresses(machines, c.readMachines(ctx, machines), links)
-	for {
-		err := logInOnce(ctx, c, machines, links, started)
-		if err == nil || ctx.Err() != nil || errors.Is(err, ErrMachineGone) {
-			return err
-		}
-		// Even a wrong host key is not final if the address is now another machine's.
-		moved := c.updateAddresses(machines, c.readMachines(ctx, machines), links)
-		if !moved && !errors.Is(err, errMoved) {
-			return err
-		}
-	}
-}
-
-// updateAddresses gives each machine that lacks a login the addresses of its
-// object, and reports whether any changed. It ignores a set that has none which
-// we can reach, as a Machine has between losing one address and getting the next.
-func (c Config) updateAddresses(machines []Machine, objects machineObjects, links map[string]*sshtarget.Conn) (moved bool) {
-	gone := objects.gone(machines)
-	for i, m := range machines {
-		object := objects[m.Name]
-		if object == nil || m.SelfManaged || gone[i] != nil || links[c.identity(m)] != nil || slices.Equal(m.Addresses, object.Status.Addresses) {
+		links, failures := a.results(machines)
+		progress := fmt.Sprintf("logged in to %d of %d machines", len(links), len(machines))
+		flow.Status(ctx, joinNonEmpty(progress, *a.status.Load()))
+		switch {
+		case len(links) == len(machines):
+			return links, nil
+		case ctx.Err() != nil:
+			a.end(context.Cause(ctx))
+			_, failures = a.results(machines)
+			return nil, loginTimeout(progress, time.Since(started), ctx.Err(), failures)
+		case failures != nil && reread:
+			return nil, failures
+		case failures != nil: // even a wrong host key is not final if the machine has moved
+			reread = true
 			continue
 		}
-		m.Addresses = object.Status.Addresses
-		if _, err := c.target(m); err == nil {
-			machines[i], moved = m, true
+		reread = false
+		select {
+		case <-ctx.Done():
+		case <-a.changed:
+		case <-stale:
+			reread = true
 		}
 	}
-	return moved
 }
 
-// logInOnce tries the machines that lack a login until limited ends. A change of
-// address, or the first failure that a retry cannot fix, ends all attempts.
-func logInOnce(limited context.Context, c Config, machines []Machine, links map[string]*sshtarget.Conn, started time.Time) error {
-	var mu sync.Mutex // guards links and done
-	watched, stopWatching := await.CancelOnError(limited, time.Second, func(ctx context.Context) error {
-		objects := c.readMachines(ctx, machines)
-		if err := joinMachineErrors(machines, objects.gone(machines)); err != nil {
-			return err
+// refresh gives each machine the addresses of its Machine, and fails if one is
+// gone. It ignores a set that has none which we can reach, as a Machine has
+// between losing one address and getting the next.
+func (c Config) refresh(ctx context.Context, machines []Machine) error {
+	objects := c.readMachines(ctx, machines)
+	for i, m := range machines {
+		if object := objects[m.Name]; object != nil && !m.SelfManaged {
+			m.Addresses = object.Status.Addresses
+			if _, err := c.target(m); err == nil {
+				machines[i] = m
+			}
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		if c.updateAddresses(slices.Clone(machines), objects, links) {
-			return errMoved
-		}
-		return nil
-	})
-	defer stopWatching()
-	ctx, stop := context.WithCancelCause(watched)
-	defer stop(nil)
-
-	missing := slices.DeleteFunc(slices.Clone(machines), func(m Machine) bool { return links[c.identity(m)] != nil })
-
-	done := len(machines) - len(missing)
-	progress := func() string { return fmt.Sprintf("logged in to %d of %d machines", done, len(machines)) }
-	each := flow.WithStatus(ctx, func(line string) {
-		mu.Lock()
-		defer mu.Unlock()
-		flow.Status(ctx, joinNonEmpty(progress(), line))
-	})
-	failures := joinMachineErrors(missing, inParallel(len(missing), len(missing), func(i int) error {
-		m := missing[i]
-		conn, err := c.waitLogin(each, m)
-		if err != nil {
-			stop(&MachineError{Machine: m.Name, Err: err})
-			return err
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		links[c.identity(m)], done = conn, done+1
-		flow.Status(ctx, progress())
-		return nil
-	}))
-
-	switch {
-	case failures == nil && !errors.Is(context.Cause(ctx), ErrMachineGone):
-		return nil
-	case limited.Err() != nil:
-		return loginTimeout(progress(), time.Since(started), limited.Err(), failures)
 	}
-	return cmp.Or(context.Cause(ctx), failures) // the first failure only cut the others short
-}
-
-func (c Config) waitLogin(ctx context.Context, m Machine) (*sshtarget.Conn, error) {
-	target, err := c.target(m)
-	if err != nil {
-		return nil, err
-	}
-	login := c.SSH
-	login.User, login.Port = cmp.Or(m.User, login.User), cmp.Or(m.Port, login.Port)
-	if m.HostKey != nil {
-		login.HostKeys = sshtarget.Pinned(m.HostKey)
-	}
-	if m.Via != nil {
-		login.Via, login.Jumps = m.Via, nil
-	}
-	return sshtarget.Wait(ctx, target, login)
+	return joinMachineErrors(machines, objects.gone(machines))
 }
 
 func loginTimeout(phase string, waited time.Duration, ended, failures error) error {

@@ -44,6 +44,54 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		Expect(run.connector().Machines()).To(HaveLen(2))
 	})
 
+	DescribeTable("begins for each machine with its address, before the Worker is ready", func(viaBastion bool) {
+		w := newWorld()
+		w.config.Worker.Spec.Pools[0].Minimum = 2
+		if viaBastion {
+			w.useBastion()
+		}
+		run := w.run()
+		if viaBastion {
+			w.answer(theBastion(), "Create", "Succeeded")
+		}
+		a := w.machine("a")
+		Eventually(a.logins.Load).Should(BeEquivalentTo(1))
+		b := w.machine("b")
+		Eventually(b.logins.Load).Should(BeEquivalentTo(1))
+		Consistently(run.done).ShouldNot(BeClosed())
+
+		w.answer(theWorker(), "Create", "Succeeded")
+		Expect(names(run.connector().Machines())).To(Equal([]string{"a", "b"}))
+		Expect([]int32{a.logins.Load(), b.logins.Load()}).To(HaveEach(BeEquivalentTo(1)))
+	}, Entry("through a bastion", true), Entry("without one", false))
+
+	It("counts only the machines and addresses of the ready Worker", func() {
+		w := newWorld()
+		old, moved := w.machine("old"), w.machine("moved")
+		w.machine("broken", unreachable)
+		w.config.Timeouts.Login = brief
+		run := w.run()
+		Eventually(func() int32 { return old.logins.Load() + moved.logins.Load() }).Should(BeEquivalentTo(2))
+		time.Sleep(2 * brief) // the timeout runs only from the Worker's status
+		spoil(w, "old", inPhase("Terminating"))
+		spoil(w, "broken", inPhase("Failed"))
+		w.bootWith("new:22", moved.hostKey)
+		spoil(w, "moved", func(m *machinev1alpha1.Machine) { m.Status.Addresses = hostname("new") })
+		w.answer(theWorker(), "Create", "Succeeded")
+		Expect(run.connector().Machines()).To(ConsistOf(HaveField("Addresses", hostname("new"))))
+		Eventually(func() int32 { return old.open.Load() + moved.open.Load() }).Should(BeZero())
+	})
+
+	It("hangs up if the Worker then fails", func() {
+		w := newWorld()
+		early := w.machine("m")
+		run := w.run()
+		Eventually(early.logins.Load).Should(BeEquivalentTo(1))
+		Expect(w.Delete(w.ctx, theWorker())).To(Succeed())
+		Expect(run.failure()).To(MatchError(ContainSubstring("Wait for Worker")))
+		Eventually(early.open.Load).Should(BeZero())
+	})
+
 	It("takes the replacement of a Machine that fails meanwhile, and keeps the other logins", func() {
 		w := newReadyWorld("a", "b")
 		healthy := w.boot("vm-a:22")
@@ -121,7 +169,7 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		err := w.run().failure()
 		var timeout *bootstrap.WaitError
 		Expect(errors.As(err, &timeout)).To(BeTrue())
-		Expect(err).To(And(MatchError(context.DeadlineExceeded), MatchError(sshtarget.ErrAuth)))
+		Expect(err).To(And(MatchError(context.DeadlineExceeded), MatchError(sshtarget.ErrAuth), Not(MatchError(context.Canceled))))
 		Expect(err).To(MatchError(MatchRegexp("logged in to 1 of 3.*machine a: .*login refused.*machine b: .*no route.*user data")))
 		Eventually(fine.open.Load).Should(BeZero())
 	})
@@ -147,8 +195,13 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		}}
 		Expect(w.run().connector().Connect(w.ctx, "metal")).NotTo(BeNil())
 		Eventually(s.user.Load).Should(Equal("root"))
+	})
 
-		w.config.Static[0].HostKey, w.config.Timeouts.Login = newKey().PublicKey(), brief
+	It("demands a self-managed machine's host key", func() {
+		w := newWorld()
+		w.boot("metal:22")
+		w.config = bootstrap.Config{SSH: w.config.SSH, Static: []bootstrap.Machine{{Name: "metal", Addresses: hostname("metal"), HostKey: newKey().PublicKey()}}}
+		w.config.Timeouts.Login = brief
 		Expect(w.run().failure()).To(MatchError(sshtarget.ErrHostKeyMismatch))
 	})
 

@@ -1,0 +1,158 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/sshtarget"
+)
+
+// attempts are the logins to a changing set of machines. They run in the
+// background, so that one task can begin them and a later one await them. Only
+// one goroutine at a time may call the methods, and the last must call close.
+type attempts struct {
+	config     Config
+	byIdentity map[string]*attempt
+
+	changed chan struct{}          // an attempt has ended, or has set status
+	status  atomic.Pointer[string] // the latest status line of any attempt
+}
+
+// attempt tries one machine at one set of addresses.
+type attempt struct {
+	addresses []corev1.NodeAddress
+	cancel    context.CancelCauseFunc
+	done      chan struct{} // closed when conn or err is set
+	conn      *sshtarget.Conn
+	err       error
+}
+
+func newAttempts(c Config) *attempts {
+	a := &attempts{config: c, changed: make(chan struct{}, 1)}
+	a.report("")
+	return a
+}
+
+// watch begins each machine's login as soon as it has an address, until ctx ends.
+// It reports no error, since the waits that decide meet the same ones.
+func (a *attempts) watch(ctx context.Context) {
+	wait := a.config.machineWait()
+	wait.Timeout = 0
+	_ = await.Until(flow.WithStatus(ctx, nil), a.config.Client, wait, func(ctx context.Context) (await.State, error) {
+		machines, err := ListMachines(ctx, a.config)
+		if err == nil {
+			err = a.follow(ctx, machines)
+		}
+		return await.State{}, err
+	})
+}
+
+// follow leaves one attempt for each of machines, at its present addresses, and
+// no other. The attempts outlive ctx.
+func (a *attempts) follow(ctx context.Context, machines []Machine) error {
+	if a.config.needsKeyStore(machines) {
+		store := newKeyStore(a.config.Client, a.config.Worker.Namespace)
+		if err := await.Retry(ctx, store.sync); err != nil {
+			return err
+		}
+		a.config.SSH.HostKeys = store
+	}
+	wanted := map[string]*attempt{}
+	for _, m := range machines {
+		id := a.config.identity(m)
+		if old := a.byIdentity[id]; old != nil && slices.Equal(old.addresses, m.Addresses) {
+			wanted[id] = old
+			delete(a.byIdentity, id)
+		} else {
+			wanted[id] = a.begin(ctx, m)
+		}
+	}
+	a.close()
+	a.byIdentity = wanted
+	return nil
+}
+
+func (a *attempts) begin(ctx context.Context, m Machine) *attempt {
+	ctx, cancel := context.WithCancelCause(flow.WithStatus(context.WithoutCancel(ctx), a.report))
+	try, config := &attempt{addresses: m.Addresses, cancel: cancel, done: make(chan struct{})}, a.config
+	go func() {
+		try.conn, try.err = config.waitLogin(ctx, m)
+		cancel(nil)
+		close(try.done)
+		a.report("")
+	}()
+	return try
+}
+
+func (c Config) waitLogin(ctx context.Context, m Machine) (*sshtarget.Conn, error) {
+	target, err := c.target(m)
+	if err != nil {
+		return nil, err
+	}
+	login := c.SSH
+	login.User, login.Port = cmp.Or(m.User, login.User), cmp.Or(m.Port, login.Port)
+	if m.HostKey != nil {
+		login.HostKeys = sshtarget.Pinned(m.HostKey)
+	}
+	if m.Via != nil {
+		login.Via, login.Jumps = m.Via, nil
+	}
+	return sshtarget.Wait(ctx, target, login)
+}
+
+func (a *attempts) report(line string) {
+	a.status.Store(&line)
+	select {
+	case a.changed <- struct{}{}:
+	default:
+	}
+}
+
+// results returns the logins so far by machine name, and the failures so far.
+func (a *attempts) results(machines []Machine) (map[string]*sshtarget.Conn, error) {
+	links, errs := map[string]*sshtarget.Conn{}, make([]error, len(machines))
+	for i, m := range machines {
+		switch try := a.byIdentity[a.config.identity(m)]; {
+		case !try.ended():
+		case try.err != nil:
+			errs[i] = try.err
+		default:
+			links[m.Name] = try.conn
+		}
+	}
+	return links, joinMachineErrors(machines, errs)
+}
+
+func (t *attempt) ended() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// end makes the attempts that are still running fail with cause.
+func (a *attempts) end(cause error) {
+	for _, try := range a.byIdentity {
+		try.cancel(cause)
+		<-try.done
+	}
+}
+
+// close ends all attempts and hangs up.
+func (a *attempts) close() {
+	a.end(nil)
+	for _, try := range a.byIdentity {
+		if try.conn != nil {
+			_ = try.conn.Close() // never fails
+		}
+	}
+	a.byIdentity = nil
+}
