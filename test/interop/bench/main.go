@@ -58,7 +58,7 @@ func (b *bench) run(ctx context.Context, jsonFile string) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	for _, part := range []func(context.Context) error{b.ssh, b.flows, b.waiters, b.wholeRuns} {
+	for _, part := range []func(context.Context) error{b.ssh, b.flows, b.waiters, b.wholeRuns, b.wholeJob} {
 		if err := part(ctx); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -28,7 +29,8 @@ type row struct {
 	Notes     []string  `json:"notes,omitempty"`
 	Verdicts  []verdict `json:"targets"`
 
-	repeats int // of the work in one run, which reports their mean; zero: one
+	maxRounds int // zero: no limit
+	repeats   int // of the work in one run, which reports their mean; zero: one
 }
 
 type result struct {
@@ -83,7 +85,7 @@ func (b *bench) race(ctx context.Context, r *row, contenders ...contender) error
 	}
 	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return c.slow && b.quick || b.profile != "" && c.name != ours })
 	times := make([][]time.Duration, len(contenders))
-	for round := range b.rounds {
+	for round := range min(b.rounds, cmp.Or(r.maxRounds, b.rounds)) {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
 			if contenders[i].slow && round > 0 {

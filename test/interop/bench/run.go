@@ -6,12 +6,18 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/gardener/gardener/pkg/utils/kubernetes/health"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bastion"
@@ -32,19 +38,21 @@ func (b *bench) wholeRuns(ctx context.Context) error {
 	return b.wholeRun(ctx, newRow("The same, if a boot takes no time", far), func(int) time.Duration { return 0 })
 }
 
-// wholeRun measures how long after the slowest boot Run returns. An Attach to
-// the same machines, once they are up, stands for the logins.
+// wholeRun measures how long after the slowest boot Run returns, and how much of
+// that comes after both the last login and the Worker's status. An Attach to the
+// same machines, once they are up, shows what the logins alone take.
 func (b *bench) wholeRun(ctx context.Context, r *row, bootDelay func(round int) time.Duration) error {
 	if !b.wants(r) {
 		return nil
 	}
-	var afterBoot, logins []time.Duration
+	var afterBoot, idle, logins []time.Duration
 	err := withLandscape(ctx, landscape.Options{}, func(l *landscape.Landscape) error {
 		for round := range b.rounds {
 			o := landscape.ShootOptions{RoundTrip: far, BootDelay: bootDelay(round)}
 			err := withShoot(ctx, l, o, func(shoot *landscape.Shoot) error {
-				late, login, err := runOnce(ctx, shoot)
-				afterBoot, logins = append(afterBoot, late), append(logins, login)
+				t, err := runOnce(ctx, shoot)
+				afterBoot, logins = append(afterBoot, t.returned.Sub(t.booted)), append(logins, t.attach)
+				idle = append(idle, min(t.returned.Sub(t.loggedIn), t.returned.Sub(t.worker.succeeded)))
 				return err
 			})
 			if err != nil {
@@ -58,41 +66,93 @@ func (b *bench) wholeRun(ctx context.Context, r *row, bootDelay func(round int) 
 	}
 	r.add(ours, afterBoot, median)
 	r.add("the logins alone", logins, median)
-	worst := slices.Max(afterBoot).Seconds() - r.Results[1].Typical
-	r.Verdicts = append(r.Verdicts, verdict{fmt.Sprintf("at most 1 s beyond the logins (worst run: %.2f s)", worst), worst <= 1})
+	worst := slices.Max(idle).Seconds()
+	r.Verdicts = append(r.Verdicts, verdict{fmt.Sprintf("at most 0.2 s beyond the last login or the Worker's status (worst run: %.2f s)", worst), worst <= 0.2})
 	return nil
 }
 
-func runOnce(ctx context.Context, shoot *landscape.Shoot) (afterBoot, logins time.Duration, err error) {
+type runTimes struct {
+	worker                     reconciled
+	booted, loggedIn, returned time.Time
+	attach                     time.Duration
+}
+
+func runOnce(ctx context.Context, shoot *landscape.Shoot) (t runTimes, err error) {
 	config := bootstrap.Config{
 		Client:  shoot.Client,
 		Worker:  shoot.Worker(landscape.Pool{Name: "cp", Machines: controlPlane}),
 		Bastion: &bastion.Options{Ingress: []netip.Prefix{shoot.Ingress}},
 		SSH:     sshtarget.Config{Signers: []ssh.Signer{shoot.Signer}},
 	}
-	var booted time.Time
 	watcher, watching := errgroup.WithContext(ctx)
 	watching, stop := context.WithCancel(watching)
 	defer stop()
+	var booted time.Time
 	watcher.Go(func() (err error) {
 		booted, err = slowestBoot(watching, shoot)
 		return err
 	})
-	conn, err := bootstrap.Run(ctx, config)
-	returned := time.Now()
+	worker := watchStatus(watching, shoot.Client, &extensionsv1alpha1.WorkerList{}, shoot.Namespace)
+	var loggedIn atomic.Pointer[time.Time]
+	log := funcr.New(func(_, line string) {
+		if strings.Contains(line, "Logged in over SSH") {
+			loggedIn.Store(new(time.Now()))
+		}
+	}, funcr.Options{Verbosity: 1})
+
+	conn, err := bootstrap.Run(logr.NewContext(ctx, log), config)
+	t.returned = time.Now()
 	if err != nil {
-		return 0, 0, err
+		return t, err
 	}
 	defer func() { err = errors.Join(err, conn.Disconnect()) }()
-	if err := watcher.Wait(); err != nil {
-		return 0, 0, err
+	if loggedIn.Load() == nil {
+		return t, errors.New("no login was logged")
 	}
+	t.worker, err = worker()
+	if err := errors.Join(err, watcher.Wait()); err != nil {
+		return t, err
+	}
+	t.booted, t.loggedIn = booted, *loggedIn.Load()
 	began := time.Now()
 	again, err := bootstrap.Attach(ctx, config)
 	if err != nil {
-		return 0, 0, err
+		return t, err
 	}
-	return returned.Sub(booted), time.Since(began), again.Disconnect()
+	t.attach = time.Since(began)
+	return t, again.Disconnect()
+}
+
+// reconciled says when an extension resource was created, and when it succeeded.
+type reconciled struct{ created, succeeded time.Time }
+
+// watchStatus follows the next object of a kind. The result waits for its success.
+func watchStatus(ctx context.Context, c client.WithWatch, kind client.ObjectList, namespace string) func() (reconciled, error) {
+	events, err := c.Watch(ctx, kind, client.InNamespace(namespace))
+	if err != nil {
+		return func() (reconciled, error) { return reconciled{}, err }
+	}
+	var (
+		r        reconciled
+		watching errgroup.Group
+	)
+	watching.Go(func() error {
+		defer events.Stop()
+		for event := range events.ResultChan() {
+			if event.Type == watch.Added {
+				r.created = time.Now()
+			}
+			if obj, ok := event.Object.(client.Object); ok && health.CheckExtensionObject(obj) == nil {
+				r.succeeded = time.Now()
+				return nil
+			}
+		}
+		return fmt.Errorf("the watch on %T has ended", kind)
+	})
+	return func() (reconciled, error) {
+		err := watching.Wait()
+		return r, err
+	}
 }
 
 func slowestBoot(ctx context.Context, shoot *landscape.Shoot) (time.Time, error) {
