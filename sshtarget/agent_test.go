@@ -1,6 +1,7 @@
 package sshtarget_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"crypto/sha256"
@@ -69,6 +70,16 @@ var _ = Describe("Agent", func() {
 		serveEach(orFail(net.Listen("unix", socket)), func(conn net.Conn) { _ = agent.ServeAgent(token, conn) })
 		host := startHost(ctx, sandbox.HostOptions{AuthorizedKeys: []ssh.PublicKey{token.public}})
 		Expect(tryLogin(ctx, targetOf(host), configFor(host, offering(orFail(sshtarget.Agent(ctx, ""))...)))).To(Succeed())
+	}, patience)
+
+	It("asks a hardware key for no further touch in a large upload", Label("real"), func(ctx SpecContext) {
+		token, proxy := newSecurityKey(), newProxy()
+		serveEach(orFail(net.Listen("unix", socket)), func(conn net.Conn) { _ = agent.ServeAgent(token, conn) })
+		host := startHost(ctx, sandbox.HostOptions{AuthorizedKeys: []ssh.PublicKey{token.public}})
+		proxy.SetRoundTrip(far)
+		conn := connect(ctx, host, via(proxy), offering(orFail(sshtarget.Agent(ctx, ""))...))
+		Expect(conn.WriteFile(ctx, "f", bytes.NewReader(noise(1, 17<<20)), 0o600)).To(Succeed())
+		Expect(proxy.Connections()).To(Equal(1))
 	}, patience)
 
 	It("stops waiting for a signature with the context, also under a certificate", func(ctx SpecContext) {

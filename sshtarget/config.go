@@ -55,6 +55,10 @@ type Config struct {
 	// KeepAlive is how long a link may be quiet before the server is asked for
 	// a sign of life. A link silent for three of these is dead. Zero means 10 s.
 	KeepAlive time.Duration
+	// NoExtraLogins keeps a large upload over a long link from logging in three more
+	// times, which makes it about twice as fast. Set it if each login costs a person's
+	// attention. It is implied for a FIDO key, and for one that took a second to sign.
+	NoExtraLogins bool
 }
 
 // Jump is a host on the way to a machine, as in OpenSSH's ProxyJump.
@@ -87,7 +91,7 @@ func newLink(t Target, c Config) (*link.Conn, error) {
 	return link.New(link.Config{
 		Name: t.Name, Label: t.Label, Addrs: t.Addrs, Dial: via.DialContext, Jumps: jumps,
 		User: c.User, HostKeys: c.HostKeys, Signers: func(ctx context.Context) []ssh.Signer { return bindSigners(ctx, signers) },
-		DialTimeout: timeout, KeepAlive: cmp.Or(c.KeepAlive, defaultKeepAlive),
+		DialTimeout: timeout, KeepAlive: cmp.Or(c.KeepAlive, defaultKeepAlive), NoExtraLogins: c.NoExtraLogins,
 	}), nil
 }
 

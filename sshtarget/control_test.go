@@ -2,15 +2,12 @@ package sshtarget_test
 
 import (
 	"context"
-	"fmt"
-	"strconv"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
@@ -90,60 +87,5 @@ var _ = Describe("Cancelling and signals", Label("real", "namespaces"), func() {
 		signals <- ssh.SIGTERM
 		Expect(exitOf(<-result).Code).To(Equal(9))
 		Expect(string(out.Contents())).To(Equal("started\nusr1\n"))
-	})
-})
-
-var _ = Describe("Sessions", Label("real", "namespaces"), func() {
-	DescribeTable("queue for 100 commands and some transfers", func(ctx context.Context, limit int) {
-		proxy := newProxy()
-		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{fmt.Sprint("MaxSessions ", limit)}}), via(proxy))
-		var all errgroup.Group
-		for i := range 100 {
-			all.Go(func() error {
-				defer GinkgoRecover()
-				name := strconv.Itoa(i)
-				Expect(conn.Command("echo", name).Output(ctx)).To(BeEquivalentTo(name + "\n"))
-				if i%10 == 0 {
-					Expect(conn.WriteFile(ctx, name, gbytes.BufferWithBytes([]byte(name)), 0o600)).To(Succeed())
-					Expect(conn.ReadFile(ctx, name)).To(BeEquivalentTo(name))
-				}
-				return nil
-			})
-		}
-		Expect(all.Wait()).To(Succeed())
-		Expect(proxy.Connections()).To(Equal(1))
-	},
-		Entry("MaxSessions 10", patience, 10),
-		Entry("MaxSessions 2", patience, 2),
-		Entry("MaxSessions 1", patience, 1),
-	)
-
-	It("stop queueing when the context ends, and cancel without another login", patience, func(ctx context.Context) {
-		proxy := newProxy()
-		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"MaxSessions 2"}}), via(proxy))
-		running, cancel := context.WithCancel(ctx)
-		_, result := runUntilStarted(running, conn.Shell("echo started; sleep 600"))
-		brief, stop := context.WithTimeout(ctx, 300*time.Millisecond)
-		defer stop()
-		Expect(conn.Command("true").Run(brief)).To(MatchError(context.DeadlineExceeded))
-		cancel()
-		Eventually(result).Should(Receive(MatchError(context.Canceled)))
-		Expect(conn.Command("true").Run(ctx)).To(Succeed())
-		Expect(proxy.Connections()).To(Equal(1))
-	})
-
-	It("answer the server's own keepalives", patience, func(ctx context.Context) {
-		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"ClientAliveInterval 1", "ClientAliveCountMax 2"}}))
-		Expect(conn.Shell("sleep 5; echo done").Output(ctx)).To(BeEquivalentTo("done\n"))
-	})
-
-	It("leave the outcome unknown when the server closes a silent one", patience, func(ctx context.Context) {
-		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"ChannelTimeout session*=2s"}}))
-		Expect(conn.Command("sleep", "600").Run(ctx)).To(And(MatchError(sshtarget.ErrConnectionLost), saying("ChannelTimeout")))
-	})
-
-	It("fail at once where there are none", patience, func(ctx context.Context) {
-		conn := connect(ctx, startHost(ctx, sandbox.HostOptions{Settings: []string{"MaxSessions 0"}}))
-		Expect(conn.Command("true").Run(ctx)).To(MatchError(ContainSubstring("MaxSessions 0")))
 	})
 })

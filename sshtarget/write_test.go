@@ -204,6 +204,15 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 			Eventually(proxy.Open).Should(Equal(1))
 		})
 
+		It("does with one login if told so", patience, func(ctx context.Context) {
+			data := noise(7, 17<<20)
+			single := connect(ctx, host, via(proxy), func(c *sshtarget.Config) { c.NoExtraLogins = true })
+			before := proxy.Connections()
+			Expect(single.WriteFile(ctx, "f", bytes.NewReader(data), 0o600)).To(Succeed())
+			expectContent(ctx, "f", data)
+			Expect(proxy.Connections()).To(Equal(before))
+		})
+
 		It("is only slower where no further login is allowed", patience, func(ctx context.Context) {
 			data := noise(7, 17<<20)
 			Expect(connect(ctx, host, via(&onlyOnce{Dialer: proxy})).WriteFile(ctx, "f", bytes.NewReader(data), 0o600)).To(Succeed())

@@ -28,6 +28,7 @@ type Config struct {
 	HostKeys               hostkey.Checker
 	Dial                   func(ctx context.Context, network, addr string) (net.Conn, error)
 	DialTimeout, KeepAlive time.Duration
+	NoExtraLogins          bool
 	// Jumps are the hosts that Dial passes through. They are closed with the Conn.
 	Jumps []*Conn
 }

@@ -23,7 +23,7 @@ func (l *Link) IsDropbear() bool {
 // soleSession opens a session on l if that is free, and else on a login of its own.
 func (c *Conn) soleSession(ctx context.Context, l *Link) (*Session, error) {
 	// A session that was just released takes a round trip to end.
-	impatient := time.After(probeInterval + l.RoundTrip())
+	impatient := time.After(probeInterval + l.roundTrip())
 	for {
 		select {
 		case <-l.sessions.freed:

@@ -21,8 +21,9 @@ type Link struct {
 	HostKey ssh.PublicKey
 	// Done is closed when the link has dropped or was closed.
 	Done chan struct{}
-	// AskedPerson says that the login waited for a confirmation or a touch.
-	AskedPerson bool
+	// NoExtraLogins says that speed is not worth another login: the user said so, or
+	// this one waited for a confirmation or a touch.
+	NoExtraLogins bool
 
 	client     *ssh.Client
 	conn       *watchedConn
@@ -34,7 +35,7 @@ type Link struct {
 
 func newLink(client *ssh.Client, lg *login) *Link {
 	l := &Link{Addr: lg.addr, HostKey: lg.trustedKey(), Done: make(chan struct{}), client: client, conn: &lg.conn, goroutines: lg.goroutines}
-	l.AskedPerson = lg.askedPerson
+	l.NoExtraLogins = lg.config.NoExtraLogins || lg.askedPerson
 	l.sessions.freed, l.sessions.prober = make(chan struct{}, 64), make(chan struct{}, 1)
 	if oneSessionServer.Match(client.ServerVersion()) {
 		l.sessions.sole, l.sessions.logins = true, make(chan struct{}, maxDropbearLogins)

@@ -3,6 +3,7 @@ package link
 import (
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -54,7 +55,8 @@ func (s loginSigner) SignWithAlgorithm(rand io.Reader, data []byte, algorithm st
 	}
 	lg.mu.Lock()
 	defer lg.mu.Unlock()
-	lg.askedPerson = lg.askedPerson || time.Since(started) >= slowSignature
+	isHardwareKey := strings.HasPrefix(s.PublicKey().Type(), "sk-")
+	lg.askedPerson = lg.askedPerson || isHardwareKey || time.Since(started) >= slowSignature
 	if err != nil {
 		lg.signErr = fmt.Errorf("the server would take %s, but it did not sign: %w", hostkey.Fingerprints(s.PublicKey()), err)
 		lg.nextAuth = lg.offer(s.next)

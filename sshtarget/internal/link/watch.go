@@ -23,7 +23,8 @@ type watchedConn struct {
 	net.Conn
 	slowWrite time.Duration // a write that takes this long had to wait for the peer
 
-	moved    atomic.Bool // data has passed since keepAlive last looked
+	moved    atomic.Bool  // data has passed since keepAlive last looked
+	lastRead atomic.Int64 // by the wall clock, which runs on while a laptop sleeps
 	loggedIn atomic.Bool
 	received atomic.Int64          // bytes before the login
 	broken   atomic.Pointer[error] // the first read error
@@ -40,6 +41,7 @@ func (w *watchedConn) Read(p []byte) (int, error) {
 	w.setReading(false)
 	if n > 0 {
 		w.moved.Store(true)
+		w.lastRead.Store(time.Now().UnixNano())
 	}
 	if !w.loggedIn.Load() {
 		err = cmp.Or(w.record(p[:n]), err)
@@ -49,6 +51,11 @@ func (w *watchedConn) Read(p []byte) (int, error) {
 		w.broken.CompareAndSwap(nil, &broken)
 	}
 	return n, err
+}
+
+// quietFor returns how long the server has sent nothing.
+func (w *watchedConn) quietFor() time.Duration {
+	return time.Since(time.Unix(0, w.lastRead.Load())).Abs()
 }
 
 func (w *watchedConn) setReading(reading bool) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
@@ -20,9 +19,8 @@ const (
 	chunkSize   = 2 << 20 // each costs the machine a process
 	extraLogins = 3
 
-	// Below these, an upload ends before the extra logins are up, or fills the link alone.
-	minParallelSize      = 16 << 20
-	minParallelRoundTrip = 10 * time.Millisecond
+	// A smaller upload ends before the extra logins are up.
+	minParallelSize = 16 << 20
 
 	// assumeLargeAfter is how much of a stream of unknown size suggests that more follows.
 	assumeLargeAfter = 4 << 20
@@ -79,7 +77,7 @@ func (u *uploader) close() { u.fail(nil) }
 // goParallel starts the extra logins, once, if they are worth it.
 func (u *uploader) goParallel(l *link.Link, carried int64) {
 	large := u.total >= minParallelSize || u.total < 0 && carried >= assumeLargeAfter
-	if !u.parallel && large && l.RoundTrip() >= minParallelRoundTrip {
+	if !u.parallel && large && l.IsFar() && !l.NoExtraLogins {
 		u.parallel = true
 		for range extraLogins {
 			u.extras.Go(u.runExtra)
@@ -146,9 +144,6 @@ func (u *uploader) admitExtras() {
 // runExtra carries chunks over a login of its own. One that does not come up only
 // makes the upload slower.
 func (u *uploader) runExtra() {
-	if u.client.Latest().AskedPerson { // speed is not worth asking again
-		return
-	}
 	l, err := u.client.ExtraLink(u.dialling)
 	if err != nil {
 		return

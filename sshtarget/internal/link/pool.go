@@ -1,0 +1,215 @@
+package link
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// probeInterval is how often one of those who wait for a session asks again
+	// although none has ended: a server frees a place a moment after it closes one.
+	probeInterval = 100 * time.Millisecond
+
+	// staleLinkWindow is how soon a link must fail on opening a session to count
+	// as one that had dropped unnoticed.
+	staleLinkWindow = time.Second
+
+	// farRoundTrip is the latency from which a round trip is worth saving.
+	farRoundTrip = 10 * time.Millisecond
+	// maxQuiet is how long after the server's last packet we take a link to be alive.
+	maxQuiet = time.Second
+)
+
+// sessionPool queues for the sessions of a link, whose number the server limits
+// and does not tell. It keeps a spare one, so that a command can be cancelled
+// while all others are taken. On a far link it also opens the next session ahead,
+// so that a command takes one round trip and not two.
+type sessionPool struct {
+	once     sync.Once
+	prepared chan struct{} // closed once spare and err are set, and the first session is in next
+	spare    *Session      // nil if the server allows only one
+	err      error
+
+	next         chan *Session // is open, and goes to whoever asks first
+	openingAhead atomic.Bool
+
+	freed   chan struct{} // gets a value when a session ends
+	prober  chan struct{} // full while a waiter is polling
+	waiting atomic.Int32
+	fastest atomic.Int64 // the quickest opening so far
+
+	// With sole there is no spare session, and freed has a value while there is none at all.
+	sole   bool
+	logins chan struct{} // has a value for each extra login under way
+}
+
+// Session opens a session on the live link. ctx must come from [Conn.Begin].
+func (c *Conn) Session(ctx context.Context) (*Session, error) {
+	return c.openChannel(ctx, staleLinkWindow, func(l *Link) (*Session, error) {
+		if l.sessions.sole {
+			return c.soleSession(ctx, l)
+		}
+		return l.Session(ctx)
+	})
+}
+
+// roundTrip estimates the link's latency. It is zero before the first session.
+func (l *Link) roundTrip() time.Duration { return time.Duration(l.sessions.fastest.Load()) }
+
+// IsFar reports whether a round trip is known to take long enough to matter.
+func (l *Link) IsFar() bool { return l.roundTrip() >= farRoundTrip }
+
+// SessionWanted reports whether anyone queues for a session.
+func (l *Link) SessionWanted() bool { return l.sessions.waiting.Load() > 0 }
+
+// Spare returns the session that is kept for signals, always the same one. It is
+// nil if the server allows only one session.
+func (l *Link) Spare(ctx context.Context) (*Session, error) {
+	p := &l.sessions
+	if p.sole {
+		return nil, nil
+	}
+	p.once.Do(func() {
+		p.prepared, p.next = make(chan struct{}), make(chan *Session, 1)
+		l.Go(l.prepare)
+	})
+	if err := l.Await(ctx, p.prepared); err != nil {
+		return nil, err
+	}
+	return p.spare, p.err
+}
+
+// prepare opens the first session and the spare one in the same round trip.
+func (l *Link) prepare() {
+	p := &l.sessions
+	defer close(p.prepared)
+	var other sync.WaitGroup
+	other.Go(func() { p.spare, _ = l.TrySession(context.Background()) }) // without it, cancelling logs in again
+	first, err := l.TrySession(context.Background())
+	other.Wait()
+	if first == nil {
+		first, p.spare = p.spare, nil
+	}
+	switch {
+	case first != nil:
+		p.next <- first
+	case isRefusal(err):
+		p.err = fmt.Errorf("the server allows no session (is MaxSessions 0?): %w", err)
+	default:
+		p.err = err
+	}
+}
+
+// Session waits until the server allows another session, and returns it.
+func (l *Link) Session(ctx context.Context) (*Session, error) {
+	spare, err := l.Spare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, err := l.takeOrOpen(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.ahead {
+		if err := l.confirmAlive(ctx); err != nil {
+			s.Release()
+			return nil, err
+		}
+		select {
+		case <-s.Exited: // the server has closed it for being idle
+			return l.Session(ctx)
+		default:
+		}
+	}
+	if spare != nil && l.IsFar() && !l.SessionWanted() {
+		l.Go(l.openAhead)
+	}
+	return s, nil
+}
+
+// confirmAlive does for a session that was opened ahead what opening does for any
+// other: it finds a link that has dropped unnoticed before a command is sent, after
+// which nobody could tell whether that has run. Only a far link in use is spared it.
+func (l *Link) confirmAlive(ctx context.Context) error {
+	if l.IsFar() && l.conn.quietFor() < maxQuiet {
+		return nil
+	}
+	_, err := Interruptible(ctx, func() (struct{}, error) { return struct{}{}, l.Ping() })
+	return err
+}
+
+func (l *Link) openAhead() {
+	p := &l.sessions
+	if busy := p.openingAhead.Swap(true); busy {
+		return
+	}
+	defer p.openingAhead.Store(false)
+	if len(p.next) > 0 {
+		return
+	}
+	if s, err := l.TrySession(context.Background()); err == nil { // else the next caller finds out why
+		s.ahead = true
+		p.next <- s
+	}
+}
+
+func (l *Link) takeOrOpen(ctx context.Context) (*Session, error) {
+	p := &l.sessions
+	select {
+	case s := <-p.next:
+		return s, nil
+	default:
+	}
+	if !l.SessionWanted() {
+		if s, err := l.TrySession(ctx); !isRefusal(err) {
+			return s, err
+		}
+	}
+	p.waiting.Add(1)
+	defer p.waiting.Add(-1)
+	for {
+		if s, err := l.awaitTurn(ctx); s != nil || err != nil {
+			return s, err
+		}
+		if s, err := l.TrySession(ctx); !isRefusal(err) {
+			return s, err
+		}
+	}
+}
+
+// awaitTurn returns a session that was opened ahead, or nil when it is worth asking
+// for one again.
+func (l *Link) awaitTurn(ctx context.Context) (*Session, error) {
+	p := &l.sessions
+	var probe <-chan time.Time
+	for prober := p.prober; ; {
+		select {
+		case prober <- struct{}{}:
+			defer func() { <-p.prober }()
+			prober, probe = nil, time.After(probeInterval)
+		case s := <-p.next:
+			return s, nil
+		case <-probe:
+			return nil, nil
+		case <-p.freed:
+			return nil, nil
+		case <-l.Done:
+			return nil, l.Err()
+		case <-ctx.Done():
+			return nil, fmt.Errorf("wait for a free session (the server's MaxSessions is reached): %w", ContextError(ctx))
+		}
+	}
+}
+
+// TrySession asks for a session once, without queueing or keeping a spare one.
+func (l *Link) TrySession(ctx context.Context) (*Session, error) {
+	began := time.Now()
+	s, err := l.open(ctx, "session", nil, l.sessions.freed)
+	if took := time.Since(began); err == nil && (l.roundTrip() == 0 || took < l.roundTrip()) {
+		l.sessions.fastest.Store(int64(took))
+	}
+	return s, err
+}
