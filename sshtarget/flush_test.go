@@ -51,8 +51,7 @@ var _ = Describe("Flushing", Label("real", "namespaces"), func() {
 			tree[fmt.Sprintf("%d/%d", i%2, i)] = textFile("1")
 		}
 		Expect(conn.Sync(ctx, tree, "d", sshtarget.SyncOptions{})).To(HaveField("Written", 51))
-		mv := HavePrefix("mv")
-		Expect(calls(ctx)).To(HaveExactElements("sync -f .//0", "sync -f .//mount", mv, mv, mv, "sync -f .//", "sync -f .//mount"))
+		Expect(calls(ctx)).To(HaveExactElements("sync -f .//", "sync -f .//mount", "mv -f ./0 ./1 ..", "mv -f ./f ..", "sync -f .//", "sync -f .//mount"))
 
 		inspect(ctx, host, "touch d/surplus; chown gardener d/mount; chmod 700 d/mount")
 		Expect(conn.Sync(ctx, tree, "d", sshtarget.SyncOptions{Delete: true})).To(Equal(sshtarget.SyncReport{Unchanged: 51, Deleted: 1}))

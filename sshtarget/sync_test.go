@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing/fstest"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -216,10 +217,32 @@ var _ = Describe("Sync", Label("real", "namespaces"), func() {
 	)
 
 	It("keeps what is to be replaced by another type until all has arrived", patience, func(ctx context.Context) {
-		inspect(ctx, host, "mkdir d; mount -t tmpfs -o size=1m d d; mkdir d/dir; printf 1 >d/dir/a; printf 2 >d/file")
-		tree := fstest.MapFS{"dir": textFile("new"), "file": symlinkTo("dir"), "large": {Data: noise(1, 2<<20)}}
+		inspect(ctx, host, "mkdir d; mount -t tmpfs -o size=1m d d; mkdir d/dir; printf 1 >d/dir/a; printf 2 >d/file; printf 3 >d/other")
+		tree := fstest.MapFS{"other/a": textFile("new"), "dir": textFile("new"), "file": symlinkTo("dir"), "large": {Data: noise(1, 2<<20)}}
 		Expect(root.Sync(ctx, tree, "d", sshtarget.SyncOptions{Delete: true})).Error().To(MatchError(ContainSubstring("No space left")))
-		Expect(inspect(ctx, host, "cat d/dir/a d/file")).To(Equal("12"))
+		Expect(inspect(ctx, host, "cat d/dir/a d/file d/other")).To(Equal("123"))
+	})
+
+	It("gives all in a new directory its mode and owner", Label("root"), patience, func(ctx context.Context) {
+		inspect(ctx, host, "mkdir -m 755 d")
+		tree := fstest.MapFS{"a/b/small": textFile("1"), "a/b/large": {Data: noise(1, 300<<10)}, "a/empty": {Mode: fs.ModeDir}}
+		Expect(root.Sync(ctx, tree, "d", sshtarget.SyncOptions{Mode: 0o640, DirMode: 0o750, Owner: "gardener"})).To(HaveField("Written", 2))
+		Expect(listing(ctx)).To(ConsistOf("d:755", "d/a:750", "d/a/b:750", "d/a/b/small:640", "d/a/b/large:640", "d/a/empty:750"))
+		Expect(inspect(ctx, host, "find d ! -user gardener")).To(Equal("d\n"))
+	})
+
+	It("fills a new directory that another writer has made meanwhile, and follows no link in its place", patience, func(ctx context.Context) {
+		tree := fstest.MapFS{"a/.hidden": textFile("1"), "a/..dots": textFile("2"), "a/b/*": textFile("3"), "a/c/link": symlinkTo("none"), "e/f": textFile("4")}
+		meanwhile := func(script string) sshtarget.SyncOptions {
+			meddle := sync.OnceFunc(func() { inspect(ctx, host, script) })
+			return sshtarget.SyncOptions{OnChange: func(sshtarget.Change) { meddle() }}
+		}
+		Expect(root.Sync(ctx, tree, "d", meanwhile("umask 77; mkdir -p d/a/b; touch d/a/b/theirs"))).To(HaveField("Written", 5))
+		Expect(listing(ctx)).To(ConsistOf("d:700", "d/a:700", "d/a/.hidden:600", "d/a/..dots:600", "d/a/b:700", "d/a/b/*:600", "d/a/b/theirs:600",
+			"d/a/c:700", "d/a/c/link:777", "d/e:700", "d/e/f:600"))
+
+		Expect(root.Sync(ctx, tree, "d2", meanwhile("mkdir d2 outside; ln -s ../outside d2/a"))).Error().To(MatchError(ContainSubstring("non-directory")))
+		Expect(inspect(ctx, host, "ls -A outside")).To(BeEmpty())
 	})
 
 	It("names a program that the machine lacks", patience, func(ctx context.Context) {

@@ -16,8 +16,8 @@ const StopTick = 50 * time.Millisecond
 func call(name string, args ...string) Call { return Call{Name: name, Args: args} }
 
 // batches spreads operands over as many calls as keep each far below a system's
-// limit on arguments. Each has the arguments of first, its operands, and after.
-func batches(first Call, operands []string, after ...string) []Call {
+// limit on arguments. Each has the arguments of first, and then its operands.
+func batches(first Call, operands []string) []Call {
 	const maxArgs = 16 << 10
 	var calls []Call
 	for len(operands) > 0 {
@@ -25,7 +25,7 @@ func batches(first Call, operands []string, after ...string) []Call {
 		for size := 0; n < len(operands) && size < maxArgs; n++ {
 			size += len(operands[n]) + 1
 		}
-		calls = append(calls, call(first.Name, slices.Concat(first.Args, operands[:n], after)...))
+		calls = append(calls, call(first.Name, slices.Concat(first.Args, operands[:n])...))
 		operands = operands[n:]
 	}
 	return calls
@@ -231,9 +231,9 @@ func Put(dir, name string, offset int64, length int) Call {
 // Unpack extracts the tar archive of that length that follows it.
 func Unpack(length int) Call { return call("unpack", strconv.Itoa(length)) }
 
-// Publish moves files, each named "./NAME", from the stage of dir into dir. First
-// they get their owner, if there is one, and then their modes, since chown clears
-// the setuid bit.
+// Publish moves files and new directories, each named "./PATH", from the stage of dir
+// into dir. First they get their owner, if there is one, and then their modes, since
+// chown clears the setuid bit.
 func Publish(dir string, names []string, owner string, modes map[fs.FileMode][]string) []Call {
 	var calls []Call
 	if owner != "" {
@@ -242,5 +242,6 @@ func Publish(dir string, names []string, owner string, modes map[fs.FileMode][]s
 	for mode, names := range modes {
 		calls = append(calls, batches(call("staged", dir, "chmod", octal(mode)), names)...)
 	}
-	return append(calls, batches(call("staged", dir, "mv", "-f"), names, "..")...)
+	outermost := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Count(name, "/") > 1 })
+	return append(calls, batches(call("publish", dir), outermost)...)
 }

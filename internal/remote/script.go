@@ -31,9 +31,9 @@ const (
 	evaluate = `eval "$(printf "$1")"`
 
 	// A process group apart from sudo's keeps sudo from passing on a second
-	// copy of each signal.
+	// copy of each signal. ${2##*; } is evaluate alone, which spares the check.
 	evaluateInOwnGroup = `read -r _ _ _ _ _g _ </proc/$$/stat; ` +
-		`if [ "$_g" -ne $$ ] && command -v setsid >/dev/null; then exec setsid sh -c "$2" sh "$1" "$2"; fi; ` + evaluate
+		`if [ "$_g" -ne $$ ] && command -v setsid >/dev/null; then exec setsid sh -c "${2##*; }" sh "$1" "$2"; fi; ` + evaluate
 	becomeRoot = `while read -r _k _u _; do [ "$_k" = Uid: ] && break; done </proc/$$/status; ` +
 		`[ "$_u" = 0 ] || exec sudo -n -- sh -c "$2" sh "$1" "$2"; eval "$2"`
 

@@ -1,5 +1,5 @@
-# New files are written to a stage, a private directory inside the directory
-# that they are meant for, and then renamed. Stages go when the script ends,
+# New files and directories are made in a stage, a private directory inside the
+# one that they are meant for, and then renamed. Stages go when the script ends,
 # however it ends; those of a killed script go when the next one sweeps.
 
 export LC_ALL=C
@@ -221,6 +221,24 @@ unpack() {
 staged() (
 	cd -P "$1/$_s" && shift && exec "$@"
 )
+
+# publish DIR NAME...: renames these from the stage of DIR into DIR.
+publish() {
+	_d=$1 && shift
+	staged "$_d" mv -f "$@" .. 2>/dev/null || (cd -P "$_d/$_s" && merge "$@")
+}
+
+# merge NAME...: the same for what is left, one by one. Another writer may have made
+# a directory meanwhile, and then only the content of ours moves.
+merge() {
+	for _p; do
+		if [ -d "$_p" ] && [ -d "../$_p" ] && [ ! -L "$_p" ] && [ ! -L "../$_p" ]; then
+			merge "$_p"/* "$_p"/.[!.]* "$_p"/..?* || return
+		elif [ -e "$_p" ] || [ -L "$_p" ]; then
+			mv -f "$_p" "../${_p%/*}" || return
+		fi
+	done
+}
 
 # apply PROGRAM ARG...: runs chmod, chown, rm or rmdir.
 apply() { "$@"; }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
@@ -52,9 +53,13 @@ func (f *FileScript) Send(calls ...remote.Call) error {
 
 // SendData sends the bytes that a call has announced.
 func (f *FileScript) SendData(data []byte) error {
+	// With its own header, a piece still fits into one 32 KiB packet of a tunnel under the link.
+	const piece = 32<<10 - 256
 	<-f.sent
-	if _, err := f.Write(data); err != nil {
-		return f.endedEarly()
+	for part := range slices.Chunk(data, piece) {
+		if _, err := f.Write(part); err != nil {
+			return f.endedEarly()
+		}
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
 )
@@ -20,59 +21,67 @@ const maxPacked = 256 << 10
 
 // apply carries out the plan and returns the bytes of files sent.
 func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, error) {
-	byDir := map[string][]sourceEntry{}
-	for _, file := range p.files {
-		dir := remote.Below(path.Dir(file.path))
-		byDir[dir] = append(byDir[dir], file)
-	}
-	dirs := slices.Sorted(maps.Keys(byDir))
 	enter := remote.Enter(r.dir, false)
-
 	var calls []remote.Call
-	newDirs := p.newDirs
-	if len(newDirs) > 0 && newDirs[0].path == "." {
+	newDirs, inPlace := p.newDirs, p.changedDirs
+	if p.isNewDir["."] {
 		// Another Sync may get in first. Writing everything undoes its work, but Delete would miss its files.
 		calls = append(remote.Mkdir(newDirs[0].mode, []string{remote.Path(r.dir)}), enter, remote.Lock(r.options.Delete))
-		newDirs = newDirs[1:]
+		newDirs, inPlace = newDirs[1:], newDirs[:1]
 	}
-	calls = slices.Concat(calls,
-		r.client.Abandoned.sweep(r.dirsToSweep(p)...),
-		removeCalls(p.blocking),
-		modeCalls(newDirs, remote.Mkdir),
-		modeCalls(p.changedDirs, remote.Chmod))
+	byStage := map[string][]sourceEntry{}
+	for _, entry := range slices.Concat(newDirs, p.files) {
+		dir, _ := p.stageOf(entry.path)
+		byStage[dir] = append(byStage[dir], entry)
+	}
+	dirs := slices.Sorted(maps.Keys(byStage))
+
+	calls = slices.Concat(calls, r.client.Abandoned.sweep(r.dirsToSweep(p)...), modeCalls(p.changedDirs, remote.Below, remote.Chmod))
 	if r.owner != "" {
-		calls = append(calls, remote.Chown(r.owner, pathsOf(slices.Concat(p.newDirs, p.changedDirs)))...)
+		calls = append(calls, remote.Chown(r.owner, pathsOf(inPlace, remote.Below))...)
 	}
-	if err := w.Send(append(calls, remote.Stage(dirs...)...)...); err != nil {
+	inStage := func(name string) string { return p.pathInStage(w.stage, name) }
+	if err := w.Send(slices.Concat(calls, remote.Stage(dirs...), modeCalls(newDirs, inStage, remote.Mkdir))...); err != nil {
 		return 0, err
 	}
 
 	u := r.client.newUploader(ctx, p.report.Bytes, r.options.Progress)
 	defer u.close()
-	if err := u.upload(ctx, w, []remote.Call{enter}, func(ctx context.Context) error { return r.queueFiles(ctx, u, p.files) }); err != nil {
+	if err := u.upload(ctx, w, []remote.Call{enter}, func(ctx context.Context) error { return r.queueFiles(ctx, u, p) }); err != nil {
 		return 0, err
 	}
 
 	calls = removeCalls(p.inTheWay)
 	for _, dir := range dirs {
-		calls = append(calls, r.publishDir(dir, byDir[dir])...)
+		calls = append(calls, r.publish(p, dir, byStage[dir])...)
 	}
 	calls = append(calls, removeCalls(p.surplus)...)
 	if !r.options.NoFlush {
-		calls = flushed(calls, remote.FlushFileSystems(dirs), remote.FlushFileSystems(p.dirsToFlush()))
+		calls = flushed(calls, remote.FlushFileSystems(dirs), remote.FlushFileSystems(p.dirsToFlush(dirs)))
 	}
 	return u.queued, w.finish(calls...)
 }
 
-// dirsToFlush returns directories on every file system that the plan changes.
-func (p *syncPlan) dirsToFlush() []string {
-	dirs := []string{remote.Root} // for deletions, which stay on its file system
-	for _, file := range p.files {
-		dirs = append(dirs, remote.Below(path.Dir(file.path)))
+// stageOf returns the directory in whose stage a path is made, and its name in
+// there. That is the nearest one that exists, so that a new directory moves into
+// place with all its content, in one rename.
+func (p *syncPlan) stageOf(name string) (dir, staged string) {
+	dir = path.Dir(name)
+	for dir != "." && p.isNewDir[dir] {
+		dir = path.Dir(dir)
 	}
-	dirs = append(dirs, pathsOf(slices.Concat(p.newDirs, p.changedDirs))...)
-	slices.Sort(dirs)
-	return slices.Compact(dirs)
+	return remote.Below(dir), "./" + strings.TrimPrefix(name, dir+"/")
+}
+
+func (p *syncPlan) pathInStage(stage, name string) string {
+	dir, staged := p.stageOf(name)
+	return "./" + path.Join(dir, stage, staged)
+}
+
+// dirsToFlush returns directories on every file system that the plan changes.
+func (p *syncPlan) dirsToFlush(withStages []string) []string {
+	// The root is for deletions, which stay on its file system.
+	return slices.Concat([]string{remote.Root}, withStages, pathsOf(p.changedDirs, remote.Below))
 }
 
 // dirsToSweep returns the directories that exist on the machine.
@@ -105,42 +114,43 @@ func removeCalls(changes []Change) []remote.Call {
 }
 
 // modeCalls make the call once for each run of directories with the same mode.
-func modeCalls(dirs []sourceEntry, call func(fs.FileMode, []string) []remote.Call) []remote.Call {
+func modeCalls(dirs []sourceEntry, locate func(string) string, call func(fs.FileMode, []string) []remote.Call) []remote.Call {
 	var calls []remote.Call
 	for len(dirs) > 0 {
 		n := 1
 		for n < len(dirs) && dirs[n].mode == dirs[0].mode {
 			n++
 		}
-		calls = append(calls, call(dirs[0].mode, pathsOf(dirs[:n]))...)
+		calls = append(calls, call(dirs[0].mode, pathsOf(dirs[:n], locate))...)
 		dirs = dirs[n:]
 	}
 	return calls
 }
 
-func pathsOf(entries []sourceEntry) (paths []string) {
+func pathsOf(entries []sourceEntry, locate func(string) string) (paths []string) {
 	for _, entry := range entries {
-		paths = append(paths, remote.Below(entry.path))
+		paths = append(paths, locate(entry.path))
 	}
 	return paths
 }
 
-func (r *syncRun) publishDir(dir string, files []sourceEntry) []remote.Call {
+// publish returns the calls that move entries from the stage of dir into place.
+func (r *syncRun) publish(p *syncPlan, dir string, entries []sourceEntry) []remote.Call {
 	var names []string
 	modes := map[fs.FileMode][]string{}
-	for _, file := range files {
-		name := "./" + path.Base(file.path)
+	for _, entry := range entries {
+		_, name := p.stageOf(entry.path)
 		names = append(names, name)
-		if file.mode.IsRegular() && (file.size > maxPacked || file.mode != file.mode.Perm()) { // tar has set the others
-			modes[file.mode] = append(modes[file.mode], name)
+		if entry.mode.IsRegular() && (entry.size > maxPacked || entry.mode != entry.mode.Perm()) { // tar has set the others
+			modes[entry.mode] = append(modes[entry.mode], name)
 		}
 	}
 	return remote.Publish(dir, names, r.owner, modes)
 }
 
-func (r *syncRun) queueFiles(ctx context.Context, u *uploader, files []sourceEntry) error {
-	packer := packer{uploader: u, scratch: make([]byte, maxPacked+1)}
-	for _, file := range files {
+func (r *syncRun) queueFiles(ctx context.Context, u *uploader, p *syncPlan) error {
+	packer := packer{uploader: u, plan: p, scratch: make([]byte, maxPacked+1)}
+	for _, file := range p.files {
 		var err error
 		switch {
 		case file.target != "":
@@ -148,9 +158,8 @@ func (r *syncRun) queueFiles(ctx context.Context, u *uploader, files []sourceEnt
 		case file.size <= maxPacked:
 			err = r.source.read(ctx, file.path, func(content io.Reader) error { return packer.add(ctx, file, content) })
 		default:
-			err = r.source.read(ctx, file.path, func(content io.Reader) error {
-				return u.put(ctx, remote.Below(path.Dir(file.path)), path.Base(file.path), content)
-			})
+			dir, name := p.stageOf(file.path)
+			err = r.source.read(ctx, file.path, func(content io.Reader) error { return u.put(ctx, dir, name, content) })
 		}
 		if err != nil {
 			return err
@@ -162,6 +171,7 @@ func (r *syncRun) queueFiles(ctx context.Context, u *uploader, files []sourceEnt
 // packer gathers small files and links into archives of about a chunk.
 type packer struct {
 	*uploader
+	plan    *syncPlan
 	scratch []byte
 
 	archive *bytes.Buffer
@@ -182,7 +192,7 @@ func (p *packer) add(ctx context.Context, file sourceEntry, content io.Reader) e
 	}
 	header := &tar.Header{
 		Format: tar.FormatGNU, // takes any bytes in a name
-		Name:   "./" + path.Join(path.Dir(file.path), p.main.stage, path.Base(file.path)),
+		Name:   p.plan.pathInStage(p.main.stage, file.path),
 		Mode:   int64(file.mode.Perm()),
 		Size:   int64(len(data)),
 	}

@@ -20,7 +20,6 @@ type syncPlan struct {
 	report  SyncReport
 
 	isNewDir    map[string]bool
-	blocking    []Change      // removed first, to make room for a new directory in which files are staged
 	inTheWay    []Change      // removed just before what takes their place
 	newDirs     []sourceEntry // parents first
 	changedDirs []sourceEntry // exist with another mode or owner
@@ -92,12 +91,9 @@ func (p *syncPlan) remove(change Change, inTheWay bool) {
 	if !change.Mode.IsDir() {
 		p.report.Deleted++
 	}
-	switch {
-	case p.isNewDir[change.Path]:
-		p.blocking = append(p.blocking, change)
-	case inTheWay:
+	if inTheWay {
 		p.inTheWay = append(p.inTheWay, change)
-	default:
+	} else {
 		p.surplus = append(p.surplus, change)
 	}
 }

@@ -122,7 +122,7 @@ func (v view) removeAll(name string) error {
 	return v.unlink(name, func(*node) error { return nil })
 }
 
-// rename moves a file or link.
+// rename moves an entry to a place where no directory is.
 func (v view) rename(from, to string) error {
 	return v.at(to, false, func(target place) error {
 		source, err := v.resolve(from, false)

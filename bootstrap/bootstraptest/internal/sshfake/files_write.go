@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 )
@@ -71,6 +70,24 @@ func (sh *shell) staged(args []string) error {
 	return inStage.apply(args[1:])
 }
 
+func (sh *shell) publish(args []string) error {
+	dir := args[0]
+	return each(args[1:], func(name string) error { return sh.merge(dir+"/"+sh.stage+"/"+name, dir+"/"+name) })
+}
+
+// merge renames, except that a directory that exists by now gets the content of ours.
+func (sh *shell) merge(from, to string) error {
+	err := sh.rename(from, to)
+	if source, _ := sh.stat(from, false); !errors.Is(err, errIsDir) || !source.Mode.IsDir() {
+		return err
+	}
+	children, err := sh.readDir(from)
+	for _, child := range children {
+		err = errors.Join(err, sh.merge(from+"/"+child.Name(), to+"/"+child.Name()))
+	}
+	return err
+}
+
 // apply plays the file utilities, in the forms in which sshtarget runs them.
 func (sh *shell) apply(argv []string) error {
 	is := func(start ...string) bool { return len(argv) > len(start) && slices.Equal(argv[:len(start)], start) }
@@ -80,9 +97,6 @@ func (sh *shell) apply(argv []string) error {
 	case is("chown", "-h", "--"):
 		owner, group, _ := strings.Cut(argv[3], ":")
 		return each(argv[4:], func(name string) error { return sh.chown(name, sh.disk.nameOf(owner), sh.disk.nameOf(group)) })
-	case is("mv", "-f"):
-		last := len(argv) - 1
-		return each(argv[2:last], func(name string) error { return sh.rename(name, argv[last]+"/"+path.Base(name)) })
 	case is("rm", "-f"):
 		return each(argv[2:], sh.removeFile)
 	case is("rmdir"):

@@ -201,6 +201,7 @@ func callsOf(library remote.Library) map[string]call {
 			"put":         {4, 4, (*shell).put},
 			"unpack":      {1, 1, (*shell).unpack},
 			"staged":      {2, many, (*shell).staged},
+			"publish":     {2, many, (*shell).publish},
 			"apply":       {1, many, (*shell).apply},
 		},
 	}[library])
