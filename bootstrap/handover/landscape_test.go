@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -28,6 +27,7 @@ import (
 	"github.com/gardenboot/gardenboot/test/rig/landscape"
 	"github.com/gardenboot/gardenboot/test/rig/landscape/cloud"
 	"github.com/gardenboot/gardenboot/test/rig/rbactest"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
 // installer is what a process needs for a handover on the landscape.
@@ -59,11 +59,61 @@ func (i installer) config() (handover.Config, error) {
 	return c, err
 }
 
+// site is a spec's own shoot, with its manifests.
+type site struct {
+	shoot *landscape.Shoot
+	job   installer
+}
+
+func newSite(ctx context.Context, land *landscape.Landscape, machines int32) *site {
+	GinkgoHelper()
+	shoot, err := land.NewShoot(ctx, landscape.ShootOptions{Bare: true})
+	Expect(err).NotTo(HaveOccurred())
+	suite.Cleanup(ctx, shoot.Close)
+	dir := filepath.Join(land.Dir, shoot.Name)
+	job := installer{Kubeconfig: shoot.Kubeconfig, Manifests: filepath.Join(dir, "manifests"), Output: filepath.Join(dir, "admin.conf"), Ingress: shoot.Ingress}
+	Expect(shoot.WriteManifests(job.Manifests, machines)).To(Succeed())
+	return &site{shoot, job}
+}
+
+func (s *site) config() handover.Config {
+	GinkgoHelper()
+	c, err := s.job.config()
+	Expect(err).NotTo(HaveOccurred())
+	c.Bootstrap.Observer, c.Init.Output = flow.Progress(GinkgoWriter), GinkgoWriter
+	return c
+}
+
+// finish runs to the end, and asks the new API server through the tunnel.
+func (s *site) finish(ctx context.Context, c handover.Config) *handover.Result {
+	GinkgoHelper()
+	result, err := handover.Run(ctx, c)
+	Expect(err).NotTo(HaveOccurred())
+	defer func() { Expect(result.Connector.Close(ctx)).To(Succeed()) }()
+	kubeconfig, err := os.ReadFile(s.job.Output)
+	Expect(err).NotTo(HaveOccurred())
+	cluster, err := result.Connector.RESTConfig(ctx, result.Machine.Name, kubeconfig)
+	Expect(err).NotTo(HaveOccurred())
+	link, err := rest.HTTPClientFor(cluster)
+	Expect(err).NotTo(HaveOccurred())
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(cluster, link)
+	Expect(err).NotTo(HaveOccurred())
+	Expect(server.RESTClient().Get().AbsPath("/readyz").DoRaw(ctx)).To(BeEquivalentTo("ok"))
+	Expect(server.RESTClient().Get().AbsPath("/api/v1/secrets").DoRaw(ctx)).To(ContainSubstring("SecretList"))
+	return result
+}
+
+func (s *site) chosen(ctx context.Context) *cloud.VM {
+	GinkgoHelper()
+	record, err := handover.ReadRecord(ctx, s.shoot.Client, s.shoot.Namespace)
+	Expect(err).NotTo(HaveOccurred())
+	return s.shoot.Cloud.Machine(record.Machine)
+}
+
 var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {
 	var (
-		land  *landscape.Landscape
-		shoot *landscape.Shoot
-		job   installer
+		land     *landscape.Landscape
+		together suite.Together
 	)
 	BeforeAll(func(ctx SpecContext) {
 		var err error
@@ -71,56 +121,17 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(land.Close)
 	})
-	begin := func(ctx context.Context, machines int32, o landscape.ShootOptions) {
-		var err error
-		o.Bare = true
-		shoot, err = land.NewShoot(ctx, o)
-		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(shoot.Close)
-		dir := GinkgoT().TempDir()
-		job = installer{Kubeconfig: shoot.Kubeconfig, Manifests: filepath.Join(dir, "manifests"), Output: filepath.Join(dir, "admin.conf"), Ingress: shoot.Ingress}
-		Expect(shoot.WriteManifests(job.Manifests, machines)).To(Succeed())
-	}
-	config := func() handover.Config {
-		c, err := job.config()
-		Expect(err).NotTo(HaveOccurred())
-		c.Bootstrap.Observer, c.Init.Output = flow.Progress(GinkgoWriter), GinkgoWriter
-		return c
-	}
-	// finish runs to the end, and asks the new API server through the tunnel.
-	finish := func(ctx context.Context, c handover.Config) *handover.Result {
-		GinkgoHelper()
-		result, err := handover.Run(ctx, c)
-		Expect(err).NotTo(HaveOccurred())
-		defer func() { Expect(result.Connector.Close(ctx)).To(Succeed()) }()
-		kubeconfig, err := os.ReadFile(job.Output)
-		Expect(err).NotTo(HaveOccurred())
-		cluster, err := result.Connector.RESTConfig(ctx, result.Machine.Name, kubeconfig)
-		Expect(err).NotTo(HaveOccurred())
-		link, err := rest.HTTPClientFor(cluster)
-		Expect(err).NotTo(HaveOccurred())
-		server, err := discovery.NewDiscoveryClientForConfigAndClient(cluster, link)
-		Expect(err).NotTo(HaveOccurred())
-		Expect(server.RESTClient().Get().AbsPath("/readyz").DoRaw(ctx)).To(BeEquivalentTo("ok"))
-		Expect(server.RESTClient().Get().AbsPath("/api/v1/secrets").DoRaw(ctx)).To(ContainSubstring("SecretList"))
-		return result
-	}
-	chosen := func(ctx context.Context) *cloud.VM {
-		GinkgoHelper()
-		record, err := handover.ReadRecord(ctx, shoot.Client, shoot.Namespace)
-		Expect(err).NotTo(HaveOccurred())
-		return shoot.Cloud.Machine(record.Machine)
-	}
 
-	It("goes from manifests to a kubeconfig that works, with the rights of examples/rbac, and a rerun writes nothing again", func(ctx SpecContext) {
-		begin(ctx, 2, landscape.ShootOptions{})
+	together.It("goes from manifests to a kubeconfig that works, with the rights of examples/rbac, and a rerun writes nothing again", func(ctx context.Context) {
+		s := newSite(ctx, land, 2)
+		shoot := s.shoot
 		rights, err := rbactest.Read(shoot, "../../examples/rbac/bootstrap.yaml", "../../examples/rbac/handover.yaml")
 		Expect(err).NotTo(HaveOccurred())
 		account, err := rbactest.Apply(ctx, shoot, rights)
 		Expect(err).NotTo(HaveOccurred())
-		c, output := config(), gbytes.NewBuffer()
+		c, output := s.config(), gbytes.NewBuffer()
 		c.Bootstrap.Client, c.Init.Output = account.Client, output
-		result := finish(ctx, c)
+		result := s.finish(ctx, c)
 		vm := shoot.Cloud.Machine(result.Machine.Name)
 
 		Expect(output).To(gbytes.Say(`\[%s\] gardenadm stand-in: run 1 of init, with 2 manifest files`, result.Machine.Name))
@@ -155,7 +166,7 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 			return all
 		}
 		before := versions()
-		Expect(finish(ctx, c).Machine.Name).To(Equal(result.Machine.Name))
+		Expect(s.finish(ctx, c).Machine.Name).To(Equal(result.Machine.Name))
 		Expect(versions()).To(Equal(before))
 		Expect(landscape.InitRuns(vm)).To(Equal(1))
 
@@ -167,11 +178,12 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(err).NotTo(HaveOccurred())
 		Expect(steps.DeployCompanions(ctx)).To(Succeed())
 		Expect(account.Denied()).To(BeEmpty())
-	}, NodeTimeout(8*time.Minute))
+	})
 
-	It("finds on a real machine what init would miss, and migrates nothing", func(ctx SpecContext) {
-		begin(ctx, 1, landscape.ShootOptions{})
-		c := config()
+	together.It("finds on a real machine what init would miss, and migrates nothing", func(ctx context.Context) {
+		s := newSite(ctx, land, 1)
+		shoot := s.shoot
+		c := s.config()
 		c.Bootstrap.Bastion.KeepOnFailure = true
 		c.Init.Before = []handover.Task{shellTask("Spoil the machine", `set -e
 			printf '\177ELF\0\0\0\0' >/opt/bin/gardenadm
@@ -183,7 +195,7 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(handover.Run(ctx, c)).Error().To(MatchError(And(
 			MatchRegexp(`init-program: ".*gardenadm`), MatchRegexp(`containerd: ".*ctr: `), ContainSubstring("has 1 MiB free"), ContainSubstring("its clock is -"),
 			ContainSubstring("kubelet.conf exists"), ContainSubstring("holds no Shoot"), Not(ContainSubstring("tunnel:")))))
-		vm := chosen(ctx)
+		vm := s.chosen(ctx)
 		Expect(vm.Host.ReadFile("/var/lib/gardener-node-agent/machine-name")).To(HavePrefix(shoot.Namespace + "-control-plane-"))
 
 		c.Init.Before = nil
@@ -207,23 +219,23 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(err).NotTo(HaveOccurred())
 		Expect(handover.Destroy(ctx, account.Client, shoot.Namespace, handover.DestroyOptions{Confirm: func(context.Context, []string) error { return nil }})).To(Succeed())
 		Expect(shoot.Cloud.Running()).To(BeZero())
-	}, NodeTimeout(8*time.Minute))
+	})
 
-	It("reports a failed init in every rerun, keeps the old kubeconfig, and tries again when told to", func(ctx SpecContext) {
-		begin(ctx, 1, landscape.ShootOptions{})
-		Expect(os.WriteFile(job.Output, []byte("old"), 0o644)).To(Succeed())
-		c := config()
+	together.It("reports a failed init in every rerun, keeps the old kubeconfig, and tries again when told to", func(ctx context.Context) {
+		s := newSite(ctx, land, 1)
+		Expect(os.WriteFile(s.job.Output, []byte("old"), 0o644)).To(Succeed())
+		c := s.config()
 		c.Bootstrap.Bastion.KeepOnFailure = true
 		c.Init.Before = []handover.Task{shellTask("Break init", "touch "+landscape.FailInit)}
 		Expect(handover.Run(ctx, c)).Error().To(MatchError(handover.ErrInitFailed))
 
 		c.Init.Before = []handover.Task{shellTask("Mend init", "rm "+landscape.FailInit)}
 		Expect(handover.Run(ctx, c)).Error().To(MatchError(ContainSubstring("exit status 1")))
-		Expect(landscape.InitRuns(chosen(ctx))).To(Equal(1))
-		Expect(os.ReadFile(job.Output)).To(BeEquivalentTo("old"))
+		Expect(landscape.InitRuns(s.chosen(ctx))).To(Equal(1))
+		Expect(os.ReadFile(s.job.Output)).To(BeEquivalentTo("old"))
 
 		c.Init.Retry = true
-		finish(ctx, c)
-		Expect(landscape.InitRuns(chosen(ctx))).To(Equal(2))
-	}, NodeTimeout(8*time.Minute))
+		s.finish(ctx, c)
+		Expect(landscape.InitRuns(s.chosen(ctx))).To(Equal(2))
+	})
 })

@@ -1,6 +1,7 @@
 package landscape_test
 
 import (
+	"context"
 	"net"
 	"time"
 
@@ -18,10 +19,7 @@ import (
 )
 
 var _ = Describe("The extension", Label("real", "namespaces"), func() {
-	var shoot *landscape.Shoot
-	BeforeEach(func(ctx SpecContext) { shoot = newShoot(ctx, landscape.ShootOptions{}) })
-
-	newRecord := func() *extensionsv1alpha1.DNSRecord {
+	newRecord := func(shoot *landscape.Shoot) *extensionsv1alpha1.DNSRecord {
 		return &extensionsv1alpha1.DNSRecord{
 			ObjectMeta: metav1.ObjectMeta{Namespace: shoot.Namespace, Name: "external"},
 			Spec: extensionsv1alpha1.DNSRecordSpec{
@@ -31,7 +29,8 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 		}
 	}
 
-	It("spreads a Worker's pools over their zones, and deletes a pool that is left out", func(ctx SpecContext) {
+	together.It("spreads a Worker's pools over their zones, and deletes a pool that is left out", func(ctx context.Context) {
+		shoot := newShoot(ctx, landscape.ShootOptions{})
 		worker := shoot.Worker(landscape.Pool{Name: "cp", Machines: 3, Zones: []string{"a", "b"}}, landscape.Pool{Name: "extra", Machines: 1})
 		deploy(ctx, worker)
 		Eventually(state(ctx, worker)).Should(Equal("Create Succeeded"))
@@ -52,6 +51,7 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 	})
 
 	It("leaves a migrated Worker and its machines alone", func(ctx SpecContext) {
+		shoot := newShoot(ctx, landscape.ShootOptions{})
 		bootMachine(ctx, shoot)
 		worker := shoot.Worker()
 		annotate(ctx, worker, constants.GardenerOperation, constants.GardenerOperationMigrate)
@@ -67,7 +67,8 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 		Expect(shoot.Cloud.Running().Machines).To(Equal(1))
 	})
 
-	It("takes a Bastion through Error to Succeeded, and deletes it only when that is confirmed", func(ctx SpecContext) {
+	together.It("takes a Bastion through Error to Succeeded, and deletes it only when that is confirmed", func(ctx context.Context) {
+		shoot := newShoot(ctx, landscape.ShootOptions{})
 		watch, err := shoot.Client.Watch(ctx, &extensionsv1alpha1.BastionList{}, client.InNamespace(shoot.Namespace))
 		Expect(err).NotTo(HaveOccurred())
 		defer watch.Stop()
@@ -95,7 +96,8 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 		Expect(shoot.Cloud.Running()).To(BeZero())
 	})
 
-	It("serves the host key that a bastion's user data installs, and only to its ingress", func(ctx SpecContext) {
+	together.It("serves the host key that a bastion's user data installs, and only to its ingress", func(ctx context.Context) {
+		shoot := newShoot(ctx, landscape.ShootOptions{})
 		bastion := newBastion(shoot, "192.0.2.0/24", "umask 077; echo '"+string(shoot.PrivateKey)+"' >/etc/ssh/ssh_host_ed25519_key; rm /etc/ssh/*.pub")
 		deploy(ctx, bastion)
 		Eventually(state(ctx, bastion)).Should(Equal("Create Succeeded"))
@@ -106,11 +108,12 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 		Expect(shoot.Client.Update(ctx, bastion)).To(Succeed())
 		annotate(ctx, bastion, constants.GardenerOperation, constants.GardenerOperationReconcile)
 		Eventually(state(ctx, bastion)).Should(Equal("Reconcile Succeeded"))
-		mustLogin(shoot, net.Dial, bastion.Status.Ingress.IP, shoot.Signer.PublicKey())
+		mustLogin(ctx, shoot, net.Dial, bastion.Status.Ingress.IP, shoot.Signer.PublicKey())
 	})
 
 	It("acts on a changed spec only with the operation annotation", func(ctx SpecContext) {
-		record := newRecord()
+		shoot := newShoot(ctx, landscape.ShootOptions{})
+		record := newRecord(shoot)
 		deploy(ctx, record)
 		Eventually(state(ctx, record)).Should(Equal("Create Succeeded"))
 		record.Spec.Values = []string{"192.0.2.2"}
@@ -121,6 +124,7 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 	})
 
 	It("reports the cloud's error with its code, and retries", func(ctx SpecContext) {
+		shoot := newShoot(ctx, landscape.ShootOptions{})
 		shoot.Cloud.SetFailure(&cloud.Error{Code: core.ErrorInfraUnauthenticated, Message: "token revoked"})
 		infrastructure := &extensionsv1alpha1.Infrastructure{ObjectMeta: metav1.ObjectMeta{Namespace: shoot.Namespace, Name: shoot.Name}}
 		infrastructure.Spec.Type = landscape.Type
@@ -133,7 +137,8 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 	})
 
 	It("waits for state, and then restores", func(ctx SpecContext) {
-		record := newRecord()
+		shoot := newShoot(ctx, landscape.ShootOptions{})
+		record := newRecord(shoot)
 		record.Annotations = map[string]string{constants.GardenerOperation: constants.GardenerOperationWaitForState}
 		Expect(shoot.Client.Create(ctx, record)).To(Succeed())
 		Consistently(state(ctx, record), "300ms").Should(Equal("no status"))
@@ -144,7 +149,7 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 
 	DescribeTable("writes no status",
 		func(ctx SpecContext, spoil func(SpecContext, *extensionsv1alpha1.DNSRecord)) {
-			record := newRecord()
+			record := newRecord(newShoot(ctx, landscape.ShootOptions{}))
 			spoil(ctx, record)
 			deploy(ctx, record)
 			Consistently(state(ctx, record), "500ms", "50ms").Should(Equal("no status"))
@@ -154,7 +159,7 @@ var _ = Describe("The extension", Label("real", "namespaces"), func() {
 			r.Spec.Class = new(extensionsv1alpha1.ExtensionClassGarden)
 		}),
 		Entry("without a Cluster", func(ctx SpecContext, r *extensionsv1alpha1.DNSRecord) {
-			Expect(shoot.Client.Delete(ctx, &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace}})).To(Succeed())
+			Expect(shared.Client.Delete(ctx, &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace}})).To(Succeed())
 		}),
 	)
 })

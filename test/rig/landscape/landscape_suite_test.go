@@ -33,7 +33,12 @@ func TestLandscape(t *testing.T) {
 	suite.Run(t, "landscape")
 }
 
-var shared *landscape.Landscape
+var (
+	shared *landscape.Landscape
+	// together has the specs that wait for VMs. Those that check that nothing
+	// happens for a moment run alone, since a busy machine would let them pass.
+	together suite.Together
+)
 
 var _ = BeforeSuite(func(ctx SpecContext) {
 	if !Label("real", "namespaces").MatchesLabelFilter(GinkgoLabelFilter()) {
@@ -49,7 +54,7 @@ func newShoot(ctx context.Context, o landscape.ShootOptions) *landscape.Shoot {
 	GinkgoHelper()
 	shoot, err := shared.NewShoot(ctx, o)
 	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(func() error {
+	suite.Cleanup(ctx, func() error {
 		GinkgoWriter.Print(shoot.MCMLog())
 		return shoot.Close()
 	})
@@ -128,12 +133,12 @@ func openBastion(ctx context.Context, shoot *landscape.Shoot) *ssh.Client {
 	Eventually(state(ctx, bastion)).Should(Equal("Create Succeeded"))
 	vm := shoot.Cloud.Bastion(bastion.Name)
 	Expect(vm.WaitBooted(ctx)).To(Succeed())
-	return mustLogin(shoot, net.Dial, bastion.Status.Ingress.IP, vm.Host.HostKeys[0])
+	return mustLogin(ctx, shoot, net.Dial, bastion.Status.Ingress.IP, vm.Host.HostKeys[0])
 }
 
 type dialFunc func(network, addr string) (net.Conn, error)
 
-func login(shoot *landscape.Shoot, dial dialFunc, host string, key ssh.PublicKey) (*ssh.Client, error) {
+func login(ctx context.Context, shoot *landscape.Shoot, dial dialFunc, host string, key ssh.PublicKey) (*ssh.Client, error) {
 	conn, err := dial("tcp", host+":22")
 	if err != nil {
 		return nil, err
@@ -145,13 +150,16 @@ func login(shoot *landscape.Shoot, dial dialFunc, host string, key ssh.PublicKey
 		return nil, err
 	}
 	sshClient := ssh.NewClient(c, channels, requests)
-	DeferCleanup(func() { _ = sshClient.Close() })
+	suite.Cleanup(ctx, func() error {
+		_ = sshClient.Close() // its VM may be gone
+		return nil
+	})
 	return sshClient, nil
 }
 
-func mustLogin(shoot *landscape.Shoot, dial dialFunc, host string, key ssh.PublicKey) *ssh.Client {
+func mustLogin(ctx context.Context, shoot *landscape.Shoot, dial dialFunc, host string, key ssh.PublicKey) *ssh.Client {
 	GinkgoHelper()
-	sshClient, err := login(shoot, dial, host, key)
+	sshClient, err := login(ctx, shoot, dial, host, key)
 	Expect(err).NotTo(HaveOccurred())
 	return sshClient
 }

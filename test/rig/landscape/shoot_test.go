@@ -1,6 +1,7 @@
 package landscape_test
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"time"
@@ -21,7 +22,7 @@ import (
 )
 
 var _ = Describe("A shoot", Label("real", "namespaces"), func() {
-	It("has machines that only the bastion reaches, by name and on port 22", func(ctx SpecContext) {
+	together.It("has machines that only the bastion reaches, by name and on port 22", func(ctx context.Context) {
 		shoot := newShoot(ctx, landscape.ShootOptions{})
 		machine, jump := bootMachine(ctx, shoot), openBastion(ctx, shoot)
 		vm, name := shoot.Cloud.Machine(machine.Name), "machine-"+machine.Name
@@ -37,7 +38,7 @@ var _ = Describe("A shoot", Label("real", "namespaces"), func() {
 		defer listener.Close()
 		Expect(jump.Dial("tcp", ip+":6443")).Error().To(MatchError(ContainSubstring("connect failed")))
 
-		inner := mustLogin(shoot, jump.Dial, name, vm.Host.HostKeys[0])
+		inner := mustLogin(ctx, shoot, jump.Dial, name, vm.Host.HostKeys[0])
 		Expect(output(inner, "uname -n; sudo -n id -u")).To(Equal(name + "\n0\n"))
 		Expect(output(inner, `sudo -n sh -ec 'etcd --version; kube-apiserver --version; kubeadm version
 			kubectl version --client; kube-controller-manager --version; ! command -v kubelet'`)).To(ContainSubstring("Kubernetes v1."))
@@ -51,24 +52,24 @@ var _ = Describe("A shoot", Label("real", "namespaces"), func() {
 		host, addresses, err := shoot.AddHost(ctx, sandbox.HostOptions{Name: "metal"})
 		Expect(err).NotTo(HaveOccurred())
 		Expect(addresses[0].Type).To(Equal(corev1.NodeInternalIP))
-		Expect(output(mustLogin(shoot, jump.Dial, addresses[0].Address, host.HostKeys[0]), "uname -n")).To(Equal("metal\n"))
+		Expect(output(mustLogin(ctx, shoot, jump.Dial, addresses[0].Address, host.HostKeys[0]), "uname -n")).To(Equal("metal\n"))
 
 		Expect(shoot.Close()).To(Succeed())
 		Expect(shoot.Cloud.Running()).To(BeZero())
 		Expect(state(ctx, shoot.Worker())()).To(Equal("gone"))
 	})
 
-	It("can report only hostnames", func(ctx SpecContext) {
+	together.It("can report only hostnames", func(ctx context.Context) {
 		machine := bootMachine(ctx, newShoot(ctx, landscape.ShootOptions{HostnameOnly: true}))
 		Expect(machine.Status.Addresses).To(Equal([]corev1.NodeAddress{{Type: corev1.NodeHostName, Address: "machine-" + machine.Name}}))
 	})
 
-	It("can give machines an external IP, behind a slow link", func(ctx SpecContext) {
+	together.It("can give machines an external IP, behind a slow link", func(ctx context.Context) {
 		shoot := newShoot(ctx, landscape.ShootOptions{ExternalIP: true, RoundTrip: 50 * time.Millisecond})
 		machine := bootMachine(ctx, shoot)
 		external := machine.Status.Addresses[0]
 		Expect(external.Type).To(Equal(corev1.NodeExternalIP))
-		direct := mustLogin(shoot, net.Dial, external.Address, shoot.Cloud.Machine(machine.Name).Host.HostKeys[0])
+		direct := mustLogin(ctx, shoot, net.Dial, external.Address, shoot.Cloud.Machine(machine.Name).Host.HostKeys[0])
 		start := time.Now()
 		output(direct, "true")
 		Expect(time.Since(start)).To(BeNumerically(">=", 100*time.Millisecond), "opening a session and running a command are two round trips")
@@ -77,12 +78,12 @@ var _ = Describe("A shoot", Label("real", "namespaces"), func() {
 		Expect(shoot.Link.Connections()).To(Equal(2))
 	})
 
-	It("can boot slowly: a bastion has its image's key and no login, and a machine no sshd", func(ctx SpecContext) {
+	together.It("can boot slowly: a bastion has its image's key and no login, and a machine no sshd", func(ctx context.Context) {
 		shoot := newShoot(ctx, landscape.ShootOptions{ExternalIP: true, BootDelay: time.Hour})
 		bastion := newBastion(shoot, shoot.Ingress.String(), "")
 		deploy(ctx, bastion)
 		Eventually(state(ctx, bastion)).Should(Equal("Create Succeeded"))
-		Expect(login(shoot, net.Dial, bastion.Status.Ingress.IP, shoot.Cloud.Bastion("jump").Host.HostKeys[0])).Error().
+		Expect(login(ctx, shoot, net.Dial, bastion.Status.Ingress.IP, shoot.Cloud.Bastion("jump").Host.HostKeys[0])).Error().
 			To(MatchError(ContainSubstring("unable to authenticate")))
 
 		vm, err := shoot.Cloud.CreateMachine(ctx, "slow", []byte("systemctl start ssh"))
@@ -90,13 +91,13 @@ var _ = Describe("A shoot", Label("real", "namespaces"), func() {
 		Expect(net.Dial("tcp", vm.ExternalIP.String()+":22")).Error().To(MatchError(ContainSubstring("connection refused")))
 	})
 
-	It("reports user data that fails", func(ctx SpecContext) {
+	together.It("reports user data that fails", func(ctx context.Context) {
 		vm, err := newShoot(ctx, landscape.ShootOptions{}).Cloud.CreateMachine(ctx, "broken", []byte("#!/bin/sh\necho no mirror\nexit 7\n"))
 		Expect(err).NotTo(HaveOccurred())
 		Expect(vm.WaitBooted(ctx)).To(MatchError(ContainSubstring("exit status 7: no mirror")))
 	})
 
-	It("can fail its first machine, which is replaced", func(ctx SpecContext) {
+	together.It("can fail its first machine, which is replaced", func(ctx context.Context) {
 		shoot := newShoot(ctx, landscape.ShootOptions{FailFirstMachine: true})
 		worker := shoot.Worker(landscape.Pool{Name: "cp", Machines: 1})
 		deploy(ctx, worker)
@@ -111,7 +112,7 @@ var _ = Describe("A shoot", Label("real", "namespaces"), func() {
 		Expect(shoot.Cloud.Created().Machines).To(Equal(1))
 	})
 
-	It("can forbid the driver to create Services, until they are allowed", func(ctx SpecContext) {
+	together.It("can forbid the driver to create Services, until they are allowed", func(ctx context.Context) {
 		shoot := newShoot(ctx, landscape.ShootOptions{ForbidServices: true})
 		worker := shoot.Worker(landscape.Pool{Name: "cp", Machines: 1})
 		deploy(ctx, worker)

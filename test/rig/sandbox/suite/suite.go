@@ -4,6 +4,7 @@ package suite
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -16,6 +17,8 @@ import (
 
 // Main runs the tests and exits. It fails them if a goroutine is left, other than Ginkgo's own.
 func Main(m *testing.M) {
+	// Fake clients make much garbage on a small heap. At the default, collecting it takes a fifth of the time.
+	debug.SetGCPercent(400)
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
 }
 
