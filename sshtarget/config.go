@@ -56,7 +56,7 @@ type Config struct {
 	// a sign of life. A link silent for three of these is dead. Zero means 10 s.
 	KeepAlive time.Duration
 	// NoExtraLogins keeps a large upload over a long link from logging in three more
-	// times, which makes it about twice as fast. Set it if each login costs a person's
+	// times, so it takes about twice as long. Set it if each login costs a person's
 	// attention. It is implied for a FIDO key, and for one that took a second to sign.
 	NoExtraLogins bool
 }
