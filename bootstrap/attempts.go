@@ -78,11 +78,25 @@ func (a *attempts) follow(ctx context.Context, machines []Machine) error {
 	return nil
 }
 
+// forgetStale drops the attempts that have failed or have lost their link, as a
+// machine does that reboots, so that follow begins them again.
+func (a *attempts) forgetStale() {
+	for id, try := range a.byIdentity {
+		if try.ended() && (try.conn == nil || !try.conn.Connected()) {
+			try.hangUp()
+			delete(a.byIdentity, id)
+		}
+	}
+}
+
 func (a *attempts) begin(ctx context.Context, m Machine) *attempt {
 	ctx, cancel := context.WithCancelCause(flow.WithStatus(context.WithoutCancel(ctx), a.report))
 	try, config := &attempt{addresses: m.Addresses, cancel: cancel, done: make(chan struct{})}, a.config
 	go func() {
-		try.conn, try.err = config.waitLogin(ctx, m)
+		try.err = inParallel(1, 1, func(int) (err error) { // turns a panic into an error
+			try.conn, err = config.waitLogin(ctx, m)
+			return err
+		})[0]
 		cancel(nil)
 		close(try.done)
 		a.report("")
@@ -138,6 +152,12 @@ func (t *attempt) ended() bool {
 	}
 }
 
+func (t *attempt) hangUp() {
+	if t.conn != nil {
+		_ = t.conn.Close() // never fails
+	}
+}
+
 // end makes the attempts that are still running fail with cause.
 func (a *attempts) end(cause error) {
 	for _, try := range a.byIdentity {
@@ -150,9 +170,7 @@ func (a *attempts) end(cause error) {
 func (a *attempts) close() {
 	a.end(nil)
 	for _, try := range a.byIdentity {
-		if try.conn != nil {
-			_ = try.conn.Close() // never fails
-		}
+		try.hangUp()
 	}
 	a.byIdentity = nil
 }

@@ -98,8 +98,8 @@ type Timeouts struct {
 	// Bastion bounds deploying the Bastion, and the wait until we are logged in
 	// to it. Zero: 15 minutes.
 	Bastion time.Duration
-	// Login bounds the wait until every machine lets us in, and starts anew
-	// when a Machine is replaced meanwhile. Zero: 6 minutes.
+	// Login bounds the wait until every machine lets us in. It counts from the end
+	// of the waits above, and anew when a Machine is replaced. Zero: 6 minutes.
 	Login time.Duration
 	// Cleanup bounds a deletion. Zero: 15 minutes.
 	Cleanup time.Duration

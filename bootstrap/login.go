@@ -75,6 +75,7 @@ func (a *attempts) wait(ctx context.Context, machines []Machine) (map[string]*ss
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, a.config.Timeouts.Login)
 	defer cancel()
+	a.forgetStale()
 	var stale <-chan time.Time
 	// The first read is needed too: minutes may have passed while the bastion booted.
 	for reread := true; ; {

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
@@ -80,6 +81,44 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		w.answer(theWorker(), "Create", "Succeeded")
 		Expect(run.connector().Machines()).To(ConsistOf(HaveField("Addresses", hostname("new"))))
 		Eventually(func() int32 { return old.open.Load() + moved.open.Load() }).Should(BeZero())
+	})
+
+	It("waits for a machine that has gone down since an early login", func() {
+		w := newWorld()
+		early := w.machine("m")
+		run := w.run()
+		Eventually(early.logins.Load).Should(BeEquivalentTo(1))
+		early.ssh.Down()
+		Eventually(early.open.Load).Should(BeZero())
+		w.answer(theWorker(), "Create", "Succeeded")
+		Consistently(run.done).ShouldNot(BeClosed())
+
+		w.bootWith("vm-m:22", early.hostKey)
+		Expect(run.connector().Connect(w.ctx, "m")).To(HaveField("Connected()", true))
+	})
+
+	It("tries again after an early login has failed for good", func() {
+		w := newWorld()
+		m := w.machine("m")
+		w.config.SSH.HostKeys = storeOf(m, func() error {
+			if m.logins.Load() == 1 {
+				return flow.Permanent(errors.New("not yet"))
+			}
+			return nil
+		})
+		run := w.run()
+		Consistently(run.done).ShouldNot(BeClosed())
+		Expect(m.logins.Load()).To(BeEquivalentTo(1))
+		w.answer(theWorker(), "Create", "Succeeded")
+		Expect(run.connector().Machines()).To(HaveLen(1))
+	})
+
+	It("returns a panic in the caller's host key store as that machine's error", func() {
+		w := newWorld()
+		w.config.SSH.HostKeys = storeOf(w.machine("m"), func() error { panic("store is broken") })
+		run := w.run()
+		w.answer(theWorker(), "Create", "Succeeded")
+		Expect(run.failure()).To(MatchError(And(ContainSubstring("machine m: "), ContainSubstring("store is broken"))))
 	})
 
 	It("hangs up if the Worker then fails", func() {
@@ -264,3 +303,15 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		})
 	})
 })
+
+// store trusts one server, and has a spec's own way to remember its key.
+type store struct {
+	sshtarget.HostKeys
+	remember func() error
+}
+
+func storeOf(s *server, remember func() error) store {
+	return store{sshtarget.Pinned(s.hostKey.PublicKey()), remember}
+}
+
+func (s store) Remember(context.Context, string, ssh.PublicKey) error { return s.remember() }

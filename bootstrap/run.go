@@ -85,7 +85,7 @@ type run struct {
 	bastion  *bastion.Bastion
 	machines []Machine
 
-	wayOpen  chan struct{} // closed when attempts is set, which waitWorker may wait for
+	wayOpen  chan struct{} // closed when the machines can be dialled, and attempts is set
 	attempts *attempts
 }
 

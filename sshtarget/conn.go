@@ -63,6 +63,10 @@ func (c *Conn) Name() string { return c.machine.Name() }
 // Addr returns the address of the latest login, as host:port.
 func (c *Conn) Addr() string { return c.machine.Latest().Addr }
 
+// Connected reports whether the latest login is still up, as far as is known. It
+// sends nothing. If not, the next operation logs in again.
+func (c *Conn) Connected() bool { return c.machine.Latest().Err() == nil }
+
 // HostKey returns the key or certificate that the server showed at the latest
 // login.
 func (c *Conn) HostKey() ssh.PublicKey { return c.machine.Latest().HostKey }

@@ -97,7 +97,7 @@ func (r Report) String() string {
 // namespace's Secrets, of the cloud's credentials and of the Secrets synced to a
 // machine are hidden, if they have at least six bytes, and so is whatever looks
 // like a key, a token or a password. If the Secrets may not be read, only the
-// summary is written, and only looks tell a secret in it. Names and addresses stay.
+// summary is written, in which only such look-alikes are hidden. Names and addresses stay.
 func Archive(ctx context.Context, w io.Writer, o Options) (Report, error) {
 	if o.Namespace == "" && o.Bootstrap.Worker != nil {
 		o.Namespace = o.Bootstrap.Worker.Namespace

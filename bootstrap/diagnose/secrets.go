@@ -87,6 +87,9 @@ func (s *secrets) recognise(text string) {
 	for _, match := range namedValue.FindAllStringSubmatch(text, -1) {
 		separator, quoted, bare := match[1], match[2], match[3]
 		s.addExactly(quoted)
+		if end := strings.IndexAny(quoted, " ,"); end > 0 && !plainWord.MatchString(quoted[:end]) {
+			s.addExactly(quoted[:end]) // the rest may be a remark
+		}
 		if separator == "=" || !plainWord.MatchString(bare) { // not "read the token: permission denied"
 			s.addExactly(bare)
 		}

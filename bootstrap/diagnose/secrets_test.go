@@ -38,6 +38,7 @@ var _ = Describe("A secret in a log", suite.FakeClock, func() {
 		Expect(archived(ctx, log)).To(Equal(want))
 	},
 		Entry("if it is a quoted password with spaces and commas", "", `{"password": "my horse, stapled", "user": "me"}`, `{"password": "[hidden]", "user": "me"}`),
+		Entry("if it is quoted with a remark, and then alone", "", `token="abc123xyz (expired)"; refused abc123xyz`, `token="[hidden]"; refused [hidden]`),
 		Entry("if it is part of a URL", "wJal/K7MD+bPx", "GET /?sig="+url.QueryEscape("wJal/K7MD+bPx"), "GET /?sig=[hidden]"),
 		Entry("if it is not UTF-8", "caf\xe9-au-lait", "denied: caf\xe9-au-lait", "denied: [hidden]"),
 	)

@@ -31,7 +31,8 @@ const (
 	evaluate = `eval "$(printf "$1")"`
 
 	// A process group apart from sudo's keeps sudo from passing on a second
-	// copy of each signal. ${2##*; } is evaluate alone, which spares the check.
+	// copy of each signal. ${2##*; } is the last statement of this text, so
+	// that the new shell does not look at its group again.
 	evaluateInOwnGroup = `read -r _ _ _ _ _g _ </proc/$$/stat; ` +
 		`if [ "$_g" -ne $$ ] && command -v setsid >/dev/null; then exec setsid sh -c "${2##*; }" sh "$1" "$2"; fi; ` + evaluate
 	becomeRoot = `while read -r _k _u _; do [ "$_k" = Uid: ] && break; done </proc/$$/status; ` +

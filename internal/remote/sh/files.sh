@@ -159,14 +159,14 @@ sweep() {
 	return 0
 }
 
-# stage DIR...
+# stage DIR...: each stage gets an empty directory of its own name, as a mark.
 stage() {
 	umask 077
 	_w=
 	for _d; do
 		_k=$((_k + 1))
 		eval "_c$_k=\$_d/\$_s"
-		_w="$_w \"\$_c$_k\""
+		_w="$_w \"\$_c$_k\" \"\$_c$_k/$_s\""
 	done
 	_c="$_c; rm -rf $_w"
 	eval "mkdir $_w"
@@ -225,6 +225,8 @@ staged() (
 # publish DIR NAME...: renames these from the stage of DIR into DIR.
 publish() {
 	_d=$1 && shift
+	# tar would make a removed stage again, with only the later files.
+	[ -d "$_d/$_s/$_s" ] || fail "another program removed the unfinished upload: try again"
 	staged "$_d" mv -f "$@" .. 2>/dev/null || (cd -P "$_d/$_s" && merge "$@")
 }
 

@@ -128,11 +128,18 @@ func (c *Conn) Connect(ctx context.Context, retry bool) error {
 // rememberHostKey stores the link's host key, or else closes the link. A store
 // that is a remote service may fail for a moment, which is no reason to give up.
 func (c *Conn) rememberHostKey(ctx context.Context, l *Link, retry bool) error {
+	stored := false
+	defer func() {
+		if !stored { // also if the caller's store panics
+			l.Close()
+		}
+	}()
 	for {
 		attempt, cancel := context.WithTimeout(ctx, c.config.DialTimeout)
 		err := c.config.HostKeys.Remember(attempt, c.config.Name, l.HostKey)
 		cancel()
 		if err == nil {
+			stored = true
 			return nil
 		}
 		if retry && !isHopeless(err) {
@@ -144,7 +151,6 @@ func (c *Conn) rememberHostKey(ctx context.Context, l *Link, retry bool) error {
 				err = causeErrors{context.Cause(ctx), err}
 			}
 		}
-		l.Close()
 		return err
 	}
 }

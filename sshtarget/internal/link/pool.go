@@ -130,9 +130,9 @@ func (l *Link) Session(ctx context.Context) (*Session, error) {
 	return s, nil
 }
 
-// confirmAlive does for a session that was opened ahead what opening does for any
-// other: it finds a link that has dropped unnoticed before a command is sent, after
-// which nobody could tell whether that has run. Only a far link in use is spared it.
+// confirmAlive looks for a link that has dropped unnoticed, which opening a session
+// now would have shown. Once a command is sent, nobody can tell whether it has run.
+// To save the round trip, a far link is trusted if the server has just been heard.
 func (l *Link) confirmAlive(ctx context.Context) error {
 	if l.IsFar() && l.conn.quietFor() < maxQuiet {
 		return nil

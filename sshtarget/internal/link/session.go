@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -42,7 +43,7 @@ func (l *Link) open(ctx context.Context, kind string, payload []byte, freed chan
 		}
 		s.serve(requests)
 		if freed != nil && l.SessionWanted() {
-			_ = l.Ping() // sshd refuses a request that arrives together with our close
+			time.Sleep(5 * time.Millisecond) // sshd refuses a request that it reads together with our close
 		}
 		select {
 		case freed <- struct{}{}:

@@ -19,7 +19,7 @@ import (
 var _ = Describe("A Machine", func() {
 	It("knows each call of each shell library, and no other", func() {
 		definition := regexp.MustCompile(`(?m)^([a-z]\w*)\(\) `)
-		helpers := []string{"process", "fail", "state", "outlasts", "logind", "leave_login", "anchored", "evict"} // which only other functions call
+		helpers := []string{"process", "fail", "state", "outlasts", "logind", "leave_login", "anchored", "evict", "merge"} // which only other functions call
 		functions := func(file string) (names []string) {
 			source, err := os.ReadFile(file)
 			Expect(err).NotTo(HaveOccurred())
