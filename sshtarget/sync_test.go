@@ -247,7 +247,7 @@ var _ = Describe("Sync", Label("real", "namespaces"), func() {
 
 	It("fails if another program removes what has arrived so far", patience, func(ctx context.Context) {
 		inspect(ctx, host, `mkdir d; cd /usr/bin; mv tar real-tar; printf '#!/bin/sh\nrm -rf .gardenboot-*; exec real-tar "$@"' >tar; chmod 755 tar`)
-		tree := fstest.MapFS{"a/large": {Data: noise(1, 300<<10)}, "a/small": textFile("1")}
+		tree := fstest.MapFS{"a/empty": {Mode: fs.ModeDir}, "a/small": textFile("1")}
 		Expect(root.Sync(ctx, tree, "d", sshtarget.SyncOptions{})).Error().To(MatchError(ContainSubstring("removed the unfinished upload")))
 		Expect(inspect(ctx, host, "ls -A d")).To(BeEmpty())
 	})

@@ -50,8 +50,9 @@ var _ = Describe("With a real API server, Run", onLandscape, func() {
 		s := newScene(ctx, landscape.ShootOptions{ForbidServices: true})
 		run := s.start(ctx)
 		Eventually(ctx, s.statuses).Should(ContainSubstring("services is forbidden"))
-		Expect(land.RestartAPIServer()).To(Succeed())
-		Expect(s.statuses()).To(ContainSubstring("connection refused"))
+		Expect(land.RestartAPIServer(func() {
+			Eventually(ctx, s.statuses).Should(ContainSubstring("connection refused"))
+		})).To(Succeed())
 		Expect(s.AllowServices(ctx, true)).To(Succeed())
 		expectRootShells(ctx, run.connector(), 1)
 		Expect(s.Cloud.Created().Bastions).To(Equal(1))

@@ -159,17 +159,18 @@ sweep() {
 	return 0
 }
 
-# stage DIR...: each stage gets an empty directory of its own name, as a mark.
+# stage DIR...: each stage gets an empty file of its own name, as a mark.
 stage() {
 	umask 077
 	_w=
 	for _d; do
 		_k=$((_k + 1))
 		eval "_c$_k=\$_d/\$_s"
-		_w="$_w \"\$_c$_k\" \"\$_c$_k/$_s\""
+		_w="$_w \"\$_c$_k\""
 	done
 	_c="$_c; rm -rf $_w"
-	eval "mkdir $_w"
+	eval "mkdir $_w" || return
+	for _d; do true >"$_d/$_s/$_s" || return; done
 }
 
 # unstage: removes the stages now, so that a flush covers that too.
@@ -226,7 +227,7 @@ staged() (
 publish() {
 	_d=$1 && shift
 	# tar would make a removed stage again, with only the later files.
-	[ -d "$_d/$_s/$_s" ] || fail "another program removed the unfinished upload: try again"
+	[ -f "$_d/$_s/$_s" ] || fail "another program removed the unfinished upload: try again"
 	staged "$_d" mv -f "$@" .. 2>/dev/null || (cd -P "$_d/$_s" && merge "$@")
 }
 

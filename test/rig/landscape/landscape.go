@@ -212,13 +212,15 @@ func (l *Landscape) startControllers(ctx context.Context, o Options) error {
 // Close closes the remaining shoots and stops everything. It may be called twice.
 func (l *Landscape) Close() error { return l.cleanups.run() }
 
-// RestartAPIServer stops kube-apiserver and starts it again at the same address,
-// with the same data and credentials. It returns when that is healthy.
-func (l *Landscape) RestartAPIServer() error {
+// RestartAPIServer stops kube-apiserver, calls whileDown, and starts it again at the
+// same address, with the same data and credentials. It returns when that is healthy.
+func (l *Landscape) RestartAPIServer(whileDown func()) (err error) {
 	if err := l.env.ControlPlane.APIServer.Stop(); err != nil {
 		return fmt.Errorf("stop kube-apiserver: %w", err)
 	}
-	return l.env.ControlPlane.APIServer.Start()
+	defer func() { err = l.env.ControlPlane.APIServer.Start() }() // also if a spec fails meanwhile
+	whileDown()
+	return nil
 }
 
 func (l *Landscape) closeShoots() error {
