@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gardenboot/gardenboot/test/rig/landscape"
@@ -33,6 +34,7 @@ func main() {
 	flag.Parse()
 	landscape.Enter()
 	ctrllog.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx, *jsonFile)
