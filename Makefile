@@ -61,7 +61,7 @@ soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEE
 	@hack/install-tools.sh ssh sudo
 	go test $(TESTFLAGS) -count=1 -v ./test/soak -soak.operations=1000 -soak.seed=$(or $(SEED),1)
 
-bench: ## Measure beside Gardener and the stock SSH tools; takes over ten minutes
+bench: ## Measure beside Gardener and the stock SSH tools; takes about 25 minutes
 	@hack/install-tools.sh kubernetes ssh sudo shells
 	go build -C test/interop -o "$(TOOLS_DIR)/bin/" ./bench
 	"$(TOOLS_DIR)/bin/bench" -json "$(TOOLS_DIR)/bench.json" $(BENCHFLAGS)
