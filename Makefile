@@ -18,7 +18,7 @@ build_landscape = echo "Building the landscape and $1, which takes some minutes 
 	hack/quietly.sh go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape $2
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo demo-shoot landscape test test-upstream test-vm soak bench bench-quick lint api check-release tools
+.PHONY: help install demo demo-shoot landscape test test-library test-interop test-upstream test-vm soak bench bench-quick lint api check-release tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,8 +45,13 @@ landscape: ## Keep the demo's landscape up, to try commands against it
 
 test: ## Run the library's tests; go test -short ./... runs the quick ones that need no program
 	@hack/install-tools.sh kubernetes ssh sudo dropbear shells
-	$(if $(LIBRARY_PKGS),go test $(TESTFLAGS) $(LIBRARY_PKGS))
-	$(if $(INTEROP_PKGS),cd test/interop && go test $(TESTFLAGS) $(INTEROP_PKGS))
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-library test-interop
+
+# Side by side, since the interop tests mostly wait for Gardener's polling.
+test-library:
+	$(if $(LIBRARY_PKGS),go test $(TESTFLAGS) $(LIBRARY_PKGS),@:)
+test-interop:
+	$(if $(INTEROP_PKGS),cd test/interop && go test $(TESTFLAGS) $(INTEROP_PKGS),@:)
 
 test-upstream: ## Test bootstrap/shoot, and the whole job on Gardener's own controllers
 	@hack/install-tools.sh kubernetes ssh sudo upstream
