@@ -26,6 +26,12 @@ type Session struct {
 func (l *Link) open(ctx context.Context, kind string, payload []byte, freed chan<- struct{}) (*Session, error) {
 	opened, failed := make(chan *Session), make(chan error, 1)
 	l.Go(func() {
+		// x/crypto never answers a request that is made while it shuts down. Those who
+		// queue would make one then, since that is when all sessions end.
+		if err := l.Err(); err != nil {
+			failed <- err
+			return
+		}
 		channel, requests, err := l.client.OpenChannel(kind, payload)
 		if err != nil {
 			if !isRefusal(err) {
