@@ -3,7 +3,8 @@
 # with no replace directive, taken first from a git URL and then from a module
 # zip. Each time it unit-tests and runs an installer, and installs and runs the
 # command line tool, on the landscape. From the git URL it also builds and runs
-# a program on bootstrap/shoot. Then it cross-compiles the module.
+# a program on bootstrap/shoot. It builds the tutorial's module as that page
+# says, and cross-compiles the library.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -67,6 +68,24 @@ use_shoot() (
   go mod tidy
   go test -count=1 -vet=off -v ./bootstrap/shoot
 )
+
+# tutorial_block LANGUAGE NUMBER prints a code block of the tutorial.
+tutorial_block() {
+  awk -v fence='```'"$1" -v number="$2" '/^```/ { inside = $0 == fence && ++seen == number; next } inside' "$work/tutorial/gardenboot/docs/tutorial.md"
+}
+
+follow_tutorial() (
+  git clone --quiet "$work/origin.git" "$work/tutorial/gardenboot"
+  cd "$work/tutorial/gardenboot"
+  eval "$(tutorial_block sh 2)"
+  tutorial_block go 2 >install.go
+  tutorial_block go 3 >install_test.go
+  eval "$(tutorial_block sh 3)"
+  test -x hello
+)
+
+say "the tutorial's module, from a clone"
+follow_tutorial
 
 say "the library, from a git URL"
 export GONOPROXY=$module GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$work/origin.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
