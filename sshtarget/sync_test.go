@@ -246,7 +246,7 @@ var _ = Describe("Sync", Label("real", "namespaces"), func() {
 	})
 
 	It("fails if another program removes what has arrived so far", patience, func(ctx context.Context) {
-		inspect(ctx, host, `mkdir d; cd /usr/bin; mv tar real-tar; printf '#!/bin/sh\nrm -rf .gardenboot-*; exec real-tar "$@"' >tar; chmod 755 tar`)
+		inspect(ctx, host, `mkdir d; cd /usr/local/bin; printf '#!/bin/sh\nrm -rf .gardenboot-*; exec /usr/bin/tar "$@"' >tar; chmod 755 tar`)
 		tree := fstest.MapFS{"a/empty": {Mode: fs.ModeDir}, "a/small": textFile("1")}
 		Expect(root.Sync(ctx, tree, "d", sshtarget.SyncOptions{})).Error().To(MatchError(ContainSubstring("removed the unfinished upload")))
 		Expect(inspect(ctx, host, "ls -A d")).To(BeEmpty())

@@ -201,7 +201,6 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		c.Init.Before = nil
 		for _, fault := range []struct{ script, want string }{
 			{`rm /usr/local/bin/date; echo AllowTcpForwarding no >/etc/ssh/sshd_config.d/1.conf`, `tunnel: .*AllowTcpForwarding`},
-			{`rm /etc/sudoers.d/gardenboot`, `:\n  sudo: .*without a password`},
 			{`echo ForceCommand false >/etc/ssh/sshd_config.d/1.conf`, `:\n  login: `},
 		} {
 			Expect(vm.Host.Run(ctx, fault.script)).Error().NotTo(HaveOccurred())
@@ -219,6 +218,17 @@ var _ = Describe("On the landscape, a handover", Label("real", "namespaces"), Or
 		Expect(err).NotTo(HaveOccurred())
 		Expect(handover.Destroy(ctx, account.Client, shoot.Namespace, handover.DestroyOptions{Confirm: func(context.Context, []string) error { return nil }})).To(Succeed())
 		Expect(shoot.Cloud.Running()).To(BeZero())
+	})
+
+	// Only the real sudo reads sudoers.
+	It("finds that the login may not use sudo", Label("root"), func(ctx context.Context) {
+		c := newSite(ctx, land, 1).config()
+		c.Bootstrap.Bastion.KeepOnFailure = true
+		c.Init.Before = []handover.Task{shellTask("Take sudo away", "rm /etc/sudoers.d/gardenboot; false")}
+		Expect(handover.Run(ctx, c)).Error().To(MatchError(ContainSubstring("Take sudo away")))
+
+		c.Init.Before = nil
+		Expect(handover.Run(ctx, c)).Error().To(And(MatchError(handover.ErrCheckFailed), MatchError(MatchRegexp(`:\n  sudo: .*without a password`))))
 	})
 
 	together.It("reports a failed init in every rerun, keeps the old kubeconfig, and tries again when told to", func(ctx context.Context) {

@@ -55,7 +55,7 @@ var _ = Describe("Load", func() {
 		Entry("options that do not concern us", "Host web\n ForwardX11 no\n RemoteCommand echo 'a  b'\n HostKeyAlgorithms +ssh-rsa", "web", "me@web:22"),
 		Entry("another host's ProxyCommand", "Host db\n ProxyCommand nc %h %p", "web", "me@web:22"),
 		Entry("ProxyCommand after ProxyJump none", "Host web\n ProxyJump none\nHost *\n ProxyCommand nc %h %p", "web", "me@web:22"),
-		Entry("Match host sees HostName", "Host web\n HostName h\nMatch host g,h !user nobody\n Port 1", "web", "me@h:1"),
+		Entry("Match host sees HostName", "Host web\n HostName h\nMatch host g,h !user no-such-login\n Port 1", "web", "me@h:1"),
 		Entry("Match originalhost", "Host web\n HostName h\nMatch originalhost h\n Port 1\nMatch all\n Port 2", "web", "me@h:2"),
 		Entry("Match final reads again", "Host web\n HostName h\nHost h\n Port 1\nMatch final all\n Compression no", "web", "me@h:1"),
 		Entry("Match exec for another host", "Match host db exec true\n Port 1", "web", "me@web:22"),
