@@ -102,6 +102,11 @@ var _ = Describe("A host", Label("real"), func() {
 			Expect(host.Run(ctx, "test ! -w /.tools/ssh/bin")).To(BeEmpty())
 		})
 
+		It("has none of the real machine's own CAs", func(ctx SpecContext) {
+			host := startHost(ctx, sandbox.HostOptions{Stopped: true})
+			Expect(host.Run(ctx, "cd /usr/local/share/ca-certificates 2>/dev/null || exit 0; ls -A")).To(BeEmpty())
+		})
+
 		It("lets a script make the login, as user data does", func(ctx SpecContext) {
 			host := startHost(ctx, sandbox.HostOptions{NoUser: true, Stopped: true})
 			Expect(host.WriteFile("/tmp/key", host.PrivateKey, 0o600)).To(Succeed())

@@ -108,6 +108,12 @@ func mountSystem() error {
 			return err
 		}
 	}
+	// A fresh machine has no CAs of its own. Gardener's script copies these with
+	// their owner, which a user namespace cannot do for the real machine's files.
+	const localCAs = rootDir + "/usr/local/share/ca-certificates"
+	if _, err := os.Stat(localCAs); err == nil {
+		return mount("tmpfs", localCAs, "tmpfs", 0, "mode=755")
+	}
 	return nil
 }
 
