@@ -238,9 +238,11 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		fail(proxy)
 		// The library's own limit would end in "context deadline exceeded".
 		Expect(finish(forward.Terminate())).To(And(failWith(130, address), HaveField("Stderr", And(
-			MatchRegexp(cause), ContainSubstring("Bastion"), Not(ContainSubstring("context deadline exceeded"))))))
+			MatchRegexp("delete Bastion .*("+cause+")"), Not(ContainSubstring("context deadline exceeded"))))))
 		Expect(finish(start(os.Args[0], "down", "-k", shoot.Kubeconfig, "-n", shoot.Namespace))).To(succeed())
 	},
-		Entry("is gone", (*faultproxy.Proxy).Close, "refused|reset|EOF"), Entry("is silent", (*faultproxy.Proxy).Silence, "no answer in 5s"),
+		// The cause depends on whether the tool dials anew, reads or writes when it finds out.
+		Entry("is gone", (*faultproxy.Proxy).Close, "connection refused|connection reset|EOF|broken pipe|closed network connection"),
+		Entry("is silent", (*faultproxy.Proxy).Silence, "no answer in 5s"),
 	)
 })
