@@ -3,8 +3,6 @@ package remote
 import (
 	"fmt"
 	"io"
-	"io/fs"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,22 +13,6 @@ const StopTick = 50 * time.Millisecond
 
 func call(name string, args ...string) Call { return Call{Name: name, Args: args} }
 
-// batches spreads operands over as many calls as keep each far below a system's
-// limit on arguments. Each has the arguments of first, and then its operands.
-func batches(first Call, operands []string) []Call {
-	const maxArgs = 16 << 10
-	var calls []Call
-	for len(operands) > 0 {
-		n := 0
-		for size := 0; n < len(operands) && size < maxArgs; n++ {
-			size += len(operands[n]) + 1
-		}
-		calls = append(calls, call(first.Name, slices.Concat(first.Args, operands[:n])...))
-		operands = operands[n:]
-	}
-	return calls
-}
-
 // Path returns a user's path in a form that no program takes for an option or
 // looks up. Paths in calls come from Path or from [Below].
 func Path(path string) string {
@@ -39,16 +21,6 @@ func Path(path string) string {
 	}
 	return "./" + path
 }
-
-// Below returns the path for a slash-separated name in the directory of [Enter].
-func Below(name string) string {
-	if name == "." {
-		return Root
-	}
-	return Root + name
-}
-
-func octal(mode fs.FileMode) string { return fmt.Sprintf("%04o", Permissions(mode)) }
 
 // The calls of every library.
 
@@ -123,125 +95,4 @@ const ExitUnfinished = 75
 // script's input has ended.
 func FollowJob(stdout, stderr int64) Call {
 	return call("follow", fmt.Sprint(stdout), fmt.Sprint(stderr))
-}
-
-// The calls of Files that read. [Tree.Read] takes the replies of the last four.
-
-// Need fails, naming the program, if the machine lacks one.
-func Need(programs ...string) Call { return call("need", programs...) }
-
-// Fetch prints a regular file, and on standard error a line for [ParseFetched].
-func Fetch(path string) Call { return call("fetch", Path(path)) }
-
-// ParseFetched returns how many bytes [Fetch] has printed. If the file changed
-// meanwhile, sum is the SHA-256 that this much of it had afterwards.
-func ParseFetched(stderr string) (length int64, sum string, ok bool) {
-	_, line, _ := strings.Cut(stderr, "fetched ")
-	n, _ := fmt.Sscan(line, &length, &sum)
-	return length, sum, n > 0 && strings.HasSuffix(line, "\n")
-}
-
-// Archive prints a directory as a tar archive.
-func Archive(dir string) Call { return call("archive", Path(dir)) }
-
-// Enter makes dir the base of later paths. If it is missing, listings are empty.
-// With willDelete, it refuses the login's home and every directory above that.
-func Enter(dir string, willDelete bool) Call {
-	return call("enter", Path(dir), strconv.FormatBool(willDelete))
-}
-
-// Lock waits until no other script has the directory of [Enter], if it exists, and
-// keeps it until this one ends. With mustBeEmpty it fails if there is anything in it.
-func Lock(mustBeEmpty bool) Call { return call("lock", strconv.FormatBool(mustBeEmpty)) }
-
-// Format says whether listings include owners, which is slower.
-func Format(withOwners bool) Call { return call("format", strconv.FormatBool(withOwners)) }
-
-// Scan lists paths, and hashes the files among them of up to [HashedByScan] bytes.
-func Scan(paths []string) []Call { return batches(call("scan"), paths) }
-
-// List lists the whole directory.
-func List() Call { return call("list") }
-
-// Hashes hashes files of any size.
-func Hashes(paths []string) []Call { return batches(call("hashes"), paths) }
-
-// Targets reads symbolic links.
-func Targets(paths []string) []Call { return batches(call("targets"), paths) }
-
-// The calls of Files that write. New files are written to a stage, a private
-// directory inside the one that they are meant for, and renamed when complete.
-
-// Ready has an empty reply, which tells that all calls before it are done.
-func Ready() Call { return call("ready") }
-
-// Replaceable fails if path is a directory or a special file.
-func Replaceable(path string) Call { return call("replaceable", path) }
-
-// Parents makes dir and its parents, with mode 0755.
-func Parents(dir string) Call { return call("parents", dir) }
-
-// Mkdir makes directories, which must be given parents first.
-func Mkdir(mode fs.FileMode, dirs []string) []Call {
-	return batches(call("directories", octal(mode)), dirs)
-}
-
-// Chmod sets the mode of paths.
-func Chmod(mode fs.FileMode, paths []string) []Call {
-	return batches(call("apply", "chmod", octal(mode)), paths)
-}
-
-// Chown sets the owner of paths: "user", "user:group" or ":group".
-func Chown(owner string, paths []string) []Call {
-	return batches(call("apply", "chown", "-h", "--", owner), paths)
-}
-
-// Remove deletes files, and then directories that are empty by then.
-func Remove(files, dirs []string) []Call {
-	return append(batches(call("apply", "rm", "-f"), files), batches(call("apply", "rmdir"), dirs)...)
-}
-
-// Sweep removes from dirs the stages of dead scripts, and those named in abandoned.
-func Sweep(abandoned, dirs []string) []Call {
-	return append([]Call{call("abandoned", slices.Clone(abandoned)...)}, batches(call("sweep"), dirs)...)
-}
-
-// Stage makes this script's stage in each of dirs. They go when the script ends.
-func Stage(dirs ...string) []Call { return batches(call("stage"), dirs) }
-
-// Unstage removes this script's stages before it ends.
-func Unstage() Call { return call("unstage") }
-
-// Flush returns when paths, and what [Parents] has made, are on the disk.
-func Flush(paths ...string) Call { return call("flush", paths...) }
-
-// FlushFileSystems flushes the file systems that hold dirs, which for many files
-// is far quicker than [Flush].
-func FlushFileSystems(dirs []string) []Call { return batches(call("flushfs"), dirs) }
-
-// Join makes [Put] write to the stages of another script.
-func Join(stage string) Call { return call("join", stage) }
-
-// Put writes the length bytes that follow it to a file in the stage of dir. The
-// offset is a multiple of 1 MiB.
-func Put(dir, name string, offset int64, length int) Call {
-	return call("put", dir, name, fmt.Sprint(offset>>20), strconv.Itoa(length))
-}
-
-// Unpack extracts the tar archive of that length that follows it.
-func Unpack(length int) Call { return call("unpack", strconv.Itoa(length)) }
-
-// Publish moves files and new directories, each named "./PATH", from the stage of dir
-// into dir. First they get their owner, if there is one, and then their modes, since
-// chown clears the setuid bit.
-func Publish(dir string, names []string, owner string, modes map[fs.FileMode][]string) []Call {
-	var calls []Call
-	if owner != "" {
-		calls = batches(call("staged", dir, "chown", "-h", "--", owner), names)
-	}
-	for mode, names := range modes {
-		calls = append(calls, batches(call("staged", dir, "chmod", octal(mode)), names)...)
-	}
-	outermost := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Count(name, "/") > 1 })
-	return append(calls, batches(call("publish", dir), outermost)...)
 }
