@@ -51,7 +51,7 @@ func seeded() *rand.Rand {
 // hostileWord joins pieces that shells and utilities give a meaning to.
 func hostileWord(r *rand.Rand) string {
 	pieces := []string{
-		" ", "'", `"`, `\`, `\\`, `\n`, `\047`, "$(touch pwned)", "`id`", "$HOME", "${_n}", `"$_n"`, "!", "!!", "\n", "\r", "\t", "-", "--", "-n",
+		" ", "'", `"`, `\`, `\\`, `\n`, `\047`, "$(touch pwned)", "`id`", "$HOME", "${_newline}", `"$_newline"`, "!", "!!", "\n", "\r", "\t", "-", "--", "-n",
 		"*", "?", "[a]", "~", "#", ";", "&", "|", ">", "{a,b}", "%s", "%", "=", ".", "a", "ü", "日本", "\x01", "\x7f", "\xff", "\xf0\x9f", "#calls",
 	}
 	var word strings.Builder

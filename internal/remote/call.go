@@ -12,7 +12,7 @@ import (
 var ErrNUL = errors.New("it contains a NUL byte, which no argument, path or variable can hold")
 
 // newline stands for a line break in a quoted word, so that a call is one line.
-const newline = `'"$_n"'`
+const newline = `'"$_newline"'`
 
 // Call invokes a function of a [Library].
 type Call struct {
@@ -62,8 +62,8 @@ func ParseCall(line string) (Call, error) {
 			text, rest, closed = strings.Cut(rest[1:], "'")
 		case strings.HasPrefix(rest, `\'`):
 			text, rest = "'", rest[len(`\'`):]
-		case strings.HasPrefix(rest, `"$_n"`):
-			text, rest = "\n", rest[len(`"$_n"`):]
+		case strings.HasPrefix(rest, `"$_newline"`):
+			text, rest = "\n", rest[len(`"$_newline"`):]
 		default:
 			text, _, _ = strings.Cut(rest, " ")
 			rest = rest[len(text):]

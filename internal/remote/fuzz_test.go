@@ -14,7 +14,7 @@ import (
 
 func FuzzScriptRoundTrip(f *testing.F) {
 	f.Add("it's", "a\n#calls\n\\047!%s || exit", true)
-	f.Add("", `"$_n"`+"\xff", false)
+	f.Add("", `"$_newline"`+"\xff", false)
 	f.Fuzz(func(t *testing.T, a, b string, sudo bool) {
 		g := NewWithT(t)
 		script := remote.Script{Library: remote.Files, Sudo: sudo, Calls: []remote.Call{remote.Run(a, b)}}

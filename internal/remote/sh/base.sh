@@ -2,22 +2,22 @@
 # the environment. Paths start with / or ./ so that none reads as an option.
 
 # The default IFS ends in a line break.
-_n=${IFS#??}
+_newline=${IFS#??}
 
-# process PID: sets _g to its group and _t to its start time. Fails if it is dead.
+# process PID: sets _group to its group and _start_time to its start time. Fails if it is dead.
 process() {
-	{ read -r _t <"/proc/$1/stat"; } 2>/dev/null || return
-	set -- ${_t##*) }
-	_g=$3 _t=${20}
+	{ read -r _start_time <"/proc/$1/stat"; } 2>/dev/null || return
+	set -- ${_start_time##*) }
+	_group=$3 _start_time=${20}
 	[ "$1" != Z ]
 }
 
 # hello TOKEN: ends the greeting on both streams, and tells the mark of sudo.sh.
 hello() {
 	process $$
-	_s=.gardenboot-$$-$_t
+	_stage=.gardenboot-$$-$_start_time
 	printf '\n%s %s\n' "$1" "$_mark" >&2
-	printf '\n%s %s %s %s\n' "$1" "$_g" "$_s" "$_mark"
+	printf '\n%s %s %s %s\n' "$1" "$_group" "$_stage" "$_mark"
 	unset _mark
 }
 

@@ -82,17 +82,17 @@ lock() {
 # evict: ends the script that has the lock if it has read and written nothing since
 # the last call. Behind a dead link it would keep the lock for hours.
 evict() {
-	_w= _g=
+	_w= _group=
 	for _p in /proc/[0-9]*; do
 		[ "$_p/fd/9" -ef . ] && grep -qs ^lock: "$_p/fdinfo/9" || continue
 		_w=$_w$(cat "$_p/io" 2>/dev/null)
 		grep -qs "#files" "$_p/cmdline" && process "${_p#/proc/}"
 	done
-	if [ "$_v" = "$_g:$_w" ]; then
-		[ "$_g" ] || fail "another user or program keeps it locked: try again when that has ended"
-		kill -s USR1 -- "-$_g"
+	if [ "$_v" = "$_group:$_w" ]; then
+		[ "$_group" ] || fail "another user or program keeps it locked: try again when that has ended"
+		kill -s USR1 -- "-$_group"
 	fi
-	_v=$_g:$_w
+	_v=$_group:$_w
 }
 
 # format OWNERS: what scan and list print for each file.
@@ -151,7 +151,7 @@ sweep() {
 			case $_w in *[!0-9-]*) continue ;; esac
 			case $_a in
 			*" .gardenboot-$_w "*) ;;
-			*) process "${_w%-*}" && [ "$_t" = "${_w#*-}" ] && continue ;;
+			*) process "${_w%-*}" && [ "$_start_time" = "${_w#*-}" ] && continue ;;
 			esac
 			rm -rf "$_p" 2>/dev/null
 		done
@@ -165,12 +165,12 @@ stage() {
 	_w=
 	for _d; do
 		_k=$((_k + 1))
-		eval "_c$_k=\$_d/\$_s"
+		eval "_c$_k=\$_d/\$_stage"
 		_w="$_w \"\$_c$_k\""
 	done
 	_c="$_c; rm -rf $_w"
 	eval "mkdir $_w" || return
-	for _d; do true >"$_d/$_s/$_s" || return; done
+	for _d; do true >"$_d/$_stage/$_stage" || return; done
 }
 
 # unstage: removes the stages now, so that a flush covers that too.
@@ -196,19 +196,19 @@ flushfs() {
 # join STAGE: put writes into the stages of another script.
 join() {
 	umask 077
-	_s=$1
+	_stage=$1
 }
 
 # put DIR NAME MIB LENGTH: LENGTH bytes follow, for that offset of a staged file.
 # After a short read the input is at its end, so no later call runs.
 put() {
 	if [ "$4" -eq 0 ]; then
-		true >>"$1/$_s/$2"
+		true >>"$1/$_stage/$2"
 	elif [ $(($4 % 65536)) -eq 0 ]; then
 		# Small blocks spare dd the page faults of a large buffer.
-		dd of="$1/$_s/$2" bs=65536 seek=$(($3 * 16)) count=$(($4 / 65536)) iflag=fullblock conv=notrunc status=none
+		dd of="$1/$_stage/$2" bs=65536 seek=$(($3 * 16)) count=$(($4 / 65536)) iflag=fullblock conv=notrunc status=none
 	else
-		dd of="$1/$_s/$2" ibs="$4" obs=1048576 seek="$3" count=1 iflag=fullblock conv=notrunc status=none
+		dd of="$1/$_stage/$2" ibs="$4" obs=1048576 seek="$3" count=1 iflag=fullblock conv=notrunc status=none
 	fi
 }
 
@@ -220,15 +220,15 @@ unpack() {
 
 # staged DIR PROGRAM ARG...: runs chmod, chown or mv in a stage.
 staged() (
-	cd -P "$1/$_s" && shift && exec "$@"
+	cd -P "$1/$_stage" && shift && exec "$@"
 )
 
 # publish DIR NAME...: renames these from the stage of DIR into DIR.
 publish() {
 	_d=$1 && shift
 	# tar would make a removed stage again, with only the later files.
-	[ -f "$_d/$_s/$_s" ] || fail "another program removed the unfinished upload: try again"
-	staged "$_d" mv -f "$@" .. 2>/dev/null || (cd -P "$_d/$_s" && merge "$@")
+	[ -f "$_d/$_stage/$_stage" ] || fail "another program removed the unfinished upload: try again"
+	staged "$_d" mv -f "$@" .. 2>/dev/null || (cd -P "$_d/$_stage" && merge "$@")
 }
 
 # merge NAME...: the same for what is left, one by one. Another writer may have made

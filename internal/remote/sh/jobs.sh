@@ -48,10 +48,10 @@ detach() {
 		flush() { sync -f "$_j" 2>/dev/null || sync; }
 		trap : INT QUIT USR1 USR2 PIPE
 		trap _k=1 HUP TERM
-		read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _t _ </proc/$$/stat
+		read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _start_time _ </proc/$$/stat
 		# The exit code gets its block now, since the job may fill the disk.
 		if ! _e=$({ touch "$_j/stdout" "$_j/stderr" && env echo >"$_j/exit.$$" &&
-			env echo "$_b $$ $_t" >"$_j/process.$$" && ln "$_j/process.$$" "$_j/process"; } 2>&1); then
+			env echo "$_b $$ $_start_time" >"$_j/process.$$" && ln "$_j/process.$$" "$_j/process"; } 2>&1); then
 			rm -f "$_j/process.$$" "$_j/exit.$$"
 			if [ -e "$_j/process" ]; then echo ok; else echo "$_e" >&2; fi
 			exit
@@ -84,7 +84,7 @@ state() {
 	[ -e "$_j/process" ] || return 0
 	read -r _ob _op _ot <"$_j/process"
 	_x=lost
-	if [ "$_ob" = "$_b" ] && process "$_op" && [ "$_t" = "$_ot" ]; then
+	if [ "$_ob" = "$_b" ] && process "$_op" && [ "$_start_time" = "$_ot" ]; then
 		_x="running $_op"
 	elif [ -s "$_j/exit" ]; then # a power cut can leave it empty
 		read -r _x <"$_j/exit" && _x="exited $_x"
