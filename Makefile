@@ -18,7 +18,7 @@ build_landscape = echo "Building the landscape and $1, which takes some minutes 
 	hack/quietly.sh go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape $2
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo demo-shoot landscape test test-library test-interop test-upstream test-vm soak bench bench-quick lint api check-release tools
+.PHONY: help install demo demo-shoot landscape test test-library test-interop test-upstream test-vm soak bench bench-quick lint check-release tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -74,16 +74,12 @@ bench: ## Measure beside Gardener and the stock SSH tools; takes about 25 minute
 bench-quick: ## The same without the runs that take over 10 s
 	@$(MAKE) --no-print-directory bench BENCHFLAGS="-quick $(BENCHFLAGS)"
 
-lint: ## Run golangci-lint, and hold the exported API against its baseline
+lint: ## Run golangci-lint, and compare the exported API with the last release
 	@hack/install-tools.sh lint
 	$(if $(LIBRARY_PKGS),"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(LIBRARY_PKGS))
 	$(if $(SHOOT_PKGS),cd bootstrap/shoot && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(SHOOT_PKGS))
 	$(if $(INTEROP_PKGS),cd test/interop && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(INTEROP_PKGS))
-	hack/api.sh check
-
-api: ## Add new exported names to the baseline in api/; refuses a breaking change
-	@hack/install-tools.sh lint
-	hack/api.sh record
+	hack/api.sh
 
 check-release: ## Use the last commit as another module would, and cross-compile it
 	@hack/install-tools.sh kubernetes ssh sudo

@@ -1,41 +1,69 @@
 #!/usr/bin/env bash
-# Holds each public package against its baseline in api/, with apidiff.
-#
-#   hack/api.sh check    fails on any difference
-#   hack/api.sh record   takes additions into the baseline, and fails on a breaking change
+# Compares each public package with the last release, using apidiff, and prints what has changed.
+# It fails on a breaking change that the newest section of CHANGELOG.md does not name, as
+# `package.Name` or `package.Type.Member`. A package that is gone is named by its path.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mode=${1:-}
-[ "$mode" = check ] || [ "$mode" = record ] || { echo "usage: hack/api.sh check|record" >&2; exit 2; }
-apidiff=${GARDENBOOT_TOOLS:-$PWD/.tools}/apidiff/bin/apidiff
+release=8e5a72e950675982023a3469605410551446c8f7
+
+tools=${GARDENBOOT_TOOLS:-$PWD/.tools}
+apidiff=$tools/apidiff/bin/apidiff
+# Another Go may not read what this one's compiler wrote.
+released=$tools/cache/api/$release-$(go env GOVERSION)
 module=$(go list -m)
-packages=$({ go list ./... && go list -C bootstrap/shoot .; } | sed "s|^$module/||" | grep -vE '(^|/)internal(/|$)|^(examples|test)/')
+changelog=$(awk '/^## / { sections++ } sections == 1' CHANGELOG.md)
 
 status=0
-fail() { printf 'api: %s\n' "$*" >&2; status=1; }
+fail() {
+  printf 'api: %s\n' "$*" >&2
+  status=1
+}
 
-for baseline in api/*.export; do
-  package=$(basename "$baseline" .export | tr . /)
-  [ ! -e "$baseline" ] || grep -qxF "$package" <<<"$packages" || fail "the package $package is gone, which breaks its users; bring it back"
-done
+# Prints those of the working directory, as paths below it.
+public_packages() {
+  { go list ./... && go list -C bootstrap/shoot .; } | sed "s|^$module/||" | grep -vE '(^|/)internal(/|$)|^(examples|test)/'
+}
 
-for package in $packages; do
-  baseline=$PWD/api/${package//\//.}.export
-  changes="the package is new" breaking=
-  if [ -e "$baseline" ]; then
-    changes=$(cd "$package" && "$apidiff" "$baseline" .)
-    [ -n "$changes" ] || continue
-    breaking=$(cd "$package" && "$apidiff" -incompatible "$baseline" .)
+# The list of packages is written last, so that an interrupted run starts again.
+record_release() (
+  rm -rf "$released"
+  mkdir -p "$released"
+  git archive "$release" | tar -x -C "$released"
+  cd "$released"
+  packages=$(public_packages)
+  for package in $packages; do
+    (cd "$package" && "$apidiff" -w api.export .)
+  done
+  echo "$packages" >packages
+)
+
+# in_changelog NAME
+in_changelog() { grep -qF "\`$1\`" <<<"$changelog"; }
+
+if [ ! -e "$released/packages" ]; then
+  if ! git cat-file -e "$release^{commit}" 2>/dev/null; then
+    fail "this clone lacks the last release, $release: run git fetch --unshallow"
+    exit 1
   fi
-  if [ -n "$breaking" ]; then
-    fail "$package would break its users; keep the old API beside the new one:"$'\n'"$breaking"
-  elif [ "$mode" = check ]; then
-    fail "$package exports more than its baseline; if that is meant to stay for good, run make api:"$'\n'"$changes"
-  else
-    echo "api: recording $package"
-    # -trimpath keeps the paths of whoever runs this out of the file.
-    (cd "$package" && GOFLAGS="$(go env GOFLAGS) -trimpath" "$apidiff" -w "$baseline" .)
+  record_release
+fi
+
+packages=$(public_packages)
+for package in $(sort -u "$released/packages" - <<<"$packages"); do
+  if ! grep -qxF "$package" <<<"$packages"; then
+    in_changelog "$package" || fail "the package $package is gone: bring it back, or give the upgrade step in CHANGELOG.md"
+    continue
+  elif ! grep -qxF "$package" "$released/packages"; then
+    echo "api: the package $package is new"
+    continue
   fi
+  changes=$(cd "$package" && "$apidiff" "$released/$package/api.export" .)
+  [ -z "$changes" ] || printf 'api: %s\n%s\n' "$package" "$changes"
+  # apidiff lists the breaking changes first, with a method as "- (*Type).Method: removed".
+  while read -r name; do
+    name=${package##*/}.$name
+    in_changelog "$name" || fail "the change to $name breaks its users: take it back, or give the upgrade step in CHANGELOG.md"
+  done < <(sed -nE '/^Compatible changes/q; s/[(*)]//g; s/^- ([[:alnum:]_.]+).*/\1/p' <<<"$changes")
 done
 exit $status
