@@ -44,7 +44,7 @@ landscape: ## Keep the demo's landscape up, to try commands against it
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
 test: ## Run the library's tests; go test -short ./... runs the quick ones that need no program
-	@hack/install-tools.sh kubernetes ssh sudo dropbear shells
+	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-library test-interop
 
 # Side by side, since the interop tests mostly wait for Gardener's polling.
@@ -86,4 +86,4 @@ check-release: ## Use the last commit as another module would, and cross-compile
 	hack/check-release.sh
 
 tools: ## Install every program that the other targets need
-	@hack/install-tools.sh kubernetes ssh sudo dropbear shells upstream lint
+	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream lint

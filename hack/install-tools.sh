@@ -3,13 +3,13 @@
 # A set that is up to date is left alone. Outside that directory, only Go's caches and
 # micromamba's list of environments in ~/.conda change.
 #
-#   hack/install-tools.sh kubernetes ssh sudo dropbear shells upstream lint
+#   hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream lint
 set -euo pipefail
 
 kubernetes=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 ssh=(openssh=10.5p1)
 shells=(fish=4.6.0 tcsh=6.24.16 rsync=3.4.4)
-lint=(golangci-lint=2.12.2)
+lint=(golangci-lint=2.12.2 shellcheck=0.11.0)
 apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 micromamba_version=2.9.0-0
 
@@ -123,6 +123,21 @@ install_dropbear() {
   from_apt dropbear dropbear-bin libtomcrypt1 libtommath1
 }
 
+# BusyBox and uutils, which a sandbox host can have in place of GNU's programs.
+# Only root's sandbox can replace the system's programs.
+install_userlands() {
+  local dir=$tools/userlands
+  if [ "$(id -u)" != 0 ] || { [ -x "$dir/bin/busybox" ] && [ -x "$dir/bin/coreutils" ]; }; then
+    return
+  fi
+  command -v apt-get >/dev/null || die "the tests need BusyBox and uutils; copy their programs busybox and coreutils to $dir/bin"
+  from_apt userlands busybox rust-coreutils
+  mkdir -p "$dir/bin"
+  ln -s ../usr/bin/coreutils "$dir/bin/"
+  # Debian 12 has BusyBox in /bin, and later releases have it in /usr/bin.
+  [ -e "$dir/bin/busybox" ] || ln -s ../usr/bin/busybox "$dir/bin/"
+}
+
 # Gardener's programs, and the full gardenboot, at the versions of test/interop/go.mod.
 # Go's cache knows what is up to date.
 install_upstream() {
@@ -135,7 +150,7 @@ install_upstream() {
   cp -R --no-preserve=mode "$module/charts/gardener/provider-local" "$dir/charts/"
 }
 
-[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo dropbear shells upstream lint"
+[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo dropbear shells userlands upstream lint"
 if command -v flock >/dev/null; then
   exec 9>"$tools/.lock"
   flock 9
@@ -148,6 +163,7 @@ for set in "$@"; do
     kubernetes) install_kubernetes ;;
     sudo) install_sudo ;;
     dropbear) install_dropbear ;;
+    userlands) install_userlands ;;
     ssh) from_conda ssh "${ssh[@]}" ;;
     shells) from_conda shells "${shells[@]}" ;;
     upstream) install_upstream ;;
@@ -155,6 +171,6 @@ for set in "$@"; do
       from_conda lint "${lint[@]}"
       install_apidiff
       ;;
-    *) die "unknown set $set; there are: kubernetes ssh sudo dropbear shells upstream lint" ;;
+    *) die "unknown set $set; there are: kubernetes ssh sudo dropbear shells userlands upstream lint" ;;
   esac
 done

@@ -25,7 +25,7 @@ const loginID = 2000
 
 // installImage runs inside the host.
 func (h *Host) installImage(o HostOptions) error {
-	errs := []error{installLayer("image/common")}
+	errs := []error{installUserland(o), installLayer("image/common")}
 	if h.mode == UserNS {
 		errs = append(errs, installLayer("image/userns"))
 	}

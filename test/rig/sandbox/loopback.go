@@ -15,7 +15,7 @@ import (
 
 // startOnLoopback prepares an sshd of the calling user, with its files in a temporary directory.
 func (h *Host) startOnLoopback(o HostOptions) error {
-	if len(o.Networks) > 0 || o.NoUser || o.RootLogin || o.Shell != "bash" || len(o.Programs) > 0 {
+	if len(o.Networks) > 0 || o.NoUser || o.RootLogin || o.Shell != "bash" || len(o.Programs) > 0 || o.Userland != GNU || o.Sh != "" {
 		return errNoNamespaces
 	}
 	if os.Geteuid() == 0 {

@@ -48,6 +48,11 @@ type HostOptions struct {
 	// Stopped leaves sshd off, until [Host.StartSSH] or "systemctl start ssh".
 	Stopped bool
 
+	// Userland is whose basic programs the host has. Any but [GNU] needs the mode [Root].
+	Userland Userland
+	// Sh is the program behind "sh": "dash", "bash", or BusyBox's "ash", which needs
+	// the mode [Root]; empty: the userland's own.
+	Sh string
 	// Programs are paths on this machine of further programs for the host's PATH.
 	// They may need no library but the system's.
 	Programs []string

@@ -77,7 +77,7 @@ func (h *Host) buildRoot(o HostOptions) error {
 			return err
 		}
 	}
-	if err := errors.Join(mountSystem(), mountDevices(), copySystemConfig(), h.addSudo(o), addDropbear(o)); err != nil {
+	if err := errors.Join(mountSystem(), mountDevices(), copySystemConfig(), h.addSudo(o), addDropbear(o), addUserlands(o)); err != nil {
 		return err
 	}
 	return h.addPrograms(o)
@@ -187,6 +187,18 @@ func addDropbear(o HostOptions) error {
 		return fmt.Errorf(`find dropbear (run "make tools" as root): %w`, err)
 	}
 	return nil
+}
+
+// addUserlands mounts BusyBox and uutils if the host uses either.
+func addUserlands(o HostOptions) error {
+	if !o.needsUserlands() {
+		return nil
+	}
+	busybox, err := tools.Find(tools.Userlands, "busybox")
+	if err != nil {
+		return err
+	}
+	return bindReadOnly(filepath.Dir(filepath.Dir(busybox)), rootDir+userlandsMount)
 }
 
 // addPrograms mounts the tools where every user can read them, since they may

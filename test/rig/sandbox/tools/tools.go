@@ -18,6 +18,7 @@ const (
 	Shells     Set = "shells"
 	Sudo       Set = "sudo"
 	Dropbear   Set = "dropbear"
+	Userlands  Set = "userlands"
 	Upstream   Set = "upstream"
 )
 
