@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,6 +25,8 @@ type Bastion struct {
 	options Options
 	key     client.ObjectKey
 	holder  string // what identifies this run in the annotations
+
+	keepOnFailure atomic.Bool
 
 	mu       sync.Mutex
 	deployed *deployment
@@ -55,6 +58,7 @@ func New(c client.Client, o Options) (*Bastion, error) {
 		return nil, fmt.Errorf("configure Bastion %s/%s: %w", o.Namespace, o.Name, err)
 	}
 	b := &Bastion{client: c, options: o.withDefaults(), key: client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, holder: newHolder()}
+	b.keepOnFailure.Store(o.KeepOnFailure)
 	b.session, b.hangUp = context.WithCancel(context.Background())
 	return b, nil
 }

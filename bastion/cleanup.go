@@ -36,8 +36,11 @@ func (b *Bastion) Close(ctx context.Context) error { return b.leave(ctx, b.optio
 // Abort is [Bastion.Close] for a run that has failed: it also leaves the Bastion
 // in place with [Options.KeepOnFailure].
 func (b *Bastion) Abort(ctx context.Context) error {
-	return b.leave(ctx, b.options.Keep || b.options.KeepOnFailure)
+	return b.leave(ctx, b.options.Keep || b.keepOnFailure.Load())
 }
+
+// KeepOnFailure turns [Options.KeepOnFailure] on for a run that is under way.
+func (b *Bastion) KeepOnFailure() { b.keepOnFailure.Store(true) }
 
 func (b *Bastion) leave(ctx context.Context, keep bool) error {
 	if err := b.requestCleanup(ctx, keep, false); err != nil {

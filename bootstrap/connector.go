@@ -24,7 +24,7 @@ type Connector struct {
 	logins   logins
 	bastions []*bastion.Bastion // one for each run of the graph, latest first
 	hungUp   bool
-	failed   bool // whether the flow has failed, which decides if the Bastion is kept
+	failed   bool // Abort was called, which may keep the Bastion
 }
 
 // logins are the result of one run. They are replaced, never changed.
@@ -109,12 +109,26 @@ func (c *Connector) Close(ctx context.Context) error {
 	})
 }
 
-// abort is Close for a flow that has failed.
-func (c *Connector) abort(ctx context.Context) error {
+// Abort is [Connector.Close] for a caller whose own work has failed. It leaves
+// the Bastion in place if [bastion.Options.KeepOnFailure] is set, and a later
+// Close then does so too.
+func (c *Connector) Abort(ctx context.Context) error {
 	c.mu.Lock()
 	c.failed = true
 	c.mu.Unlock()
 	return c.Close(ctx)
+}
+
+func (c *Connector) abort(ctx context.Context) error { return c.Abort(ctx) }
+
+// KeepBastionOnFailure turns [bastion.Options.KeepOnFailure] on for the rest of
+// this run. Call it before a step after which a new Bastion may not work.
+func (c *Connector) KeepBastionOnFailure() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range c.bastions {
+		b.KeepOnFailure()
+	}
 }
 
 // hangUp closes the links to the machines, and calls leave for each Bastion.
