@@ -72,6 +72,10 @@ type Config struct {
 	// machines. False: a Worker that differs is [ErrWorkerDiffers].
 	Update bool
 
+	// Force lets an update and [Worker.Destroy] delete or replace machines on
+	// which a cluster may run. False: that is [ErrClusterOwnsMachines].
+	Force bool
+
 	// AllowManaged allows a cluster that runs gardenlet or gardener-operator.
 	// False: preflight refuses it, since it is most likely a production cluster
 	// that was picked by mistake.

@@ -110,11 +110,11 @@ func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
 	if r.choose != nil {
 		wanted = addressed // a wrong choice must not cost the minutes that a Bastion takes
 	}
-	requested := add(flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.connector.abort, Skip: noBastion}, wanted)
+	requested := add(flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.connector.Abort, Skip: noBastion}, wanted)
 	open := add(flow.Task{Name: "Log in to bastion", Run: r.waitBastion, Skip: noBastion}, requested)
 	logIn := flow.Task{Name: "Log in to machines", Run: r.logIn, Undo: r.hangUp}
 	if noBastion {
-		logIn.Run, logIn.Undo = r.openAndLogIn, r.connector.abort
+		logIn.Run, logIn.Undo = r.openAndLogIn, r.connector.Abort
 	}
 	return add(logIn, addressed, open)
 }
