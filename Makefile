@@ -44,7 +44,7 @@ landscape: ## Keep the demo's landscape up, to try commands against it
 	@"$(TOOLS_DIR)/bin/landscape" -self-managed
 
 test: ## Run the library's tests; go test -short ./... runs the quick ones that need no program
-	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands
+	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands shellcheck
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-library test-interop
 
 # Side by side, since the interop tests mostly wait for Gardener's polling.
@@ -74,8 +74,9 @@ bench: ## Measure beside Gardener and the stock SSH tools; takes about 25 minute
 bench-quick: ## The same without the runs that take over 10 s
 	@$(MAKE) --no-print-directory bench BENCHFLAGS="-quick $(BENCHFLAGS)"
 
-lint: ## Run golangci-lint, and compare the exported API with the last release
-	@hack/install-tools.sh lint
+lint: ## Run shellcheck and golangci-lint, and compare the exported API with the last release
+	@hack/install-tools.sh shellcheck lint
+	hack/shellcheck.sh
 	$(if $(LIBRARY_PKGS),"$(TOOLS_DIR)/lint/bin/golangci-lint" run $(LIBRARY_PKGS))
 	$(if $(SHOOT_PKGS),cd bootstrap/shoot && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(SHOOT_PKGS))
 	$(if $(INTEROP_PKGS),cd test/interop && "$(TOOLS_DIR)/lint/bin/golangci-lint" run $(INTEROP_PKGS))
@@ -86,4 +87,4 @@ check-release: ## Use the last commit as another module would, and cross-compile
 	hack/check-release.sh
 
 tools: ## Install every program that the other targets need
-	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream lint
+	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint

@@ -3,13 +3,14 @@
 # A set that is up to date is left alone. Outside that directory, only Go's caches and
 # micromamba's list of environments in ~/.conda change.
 #
-#   hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream lint
+#   hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint
 set -euo pipefail
 
 kubernetes=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 ssh=(openssh=10.5p1)
 shells=(fish=4.6.0 tcsh=6.24.16 rsync=3.4.4)
-lint=(golangci-lint=2.12.2 shellcheck=0.11.0)
+shellcheck=(shellcheck=0.11.0)
+lint=(golangci-lint=2.12.2)
 apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 micromamba_version=2.9.0-0
 
@@ -150,13 +151,13 @@ install_upstream() {
   cp -R --no-preserve=mode "$module/charts/gardener/provider-local" "$dir/charts/"
 }
 
-[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo dropbear shells userlands upstream lint"
+[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint"
 if command -v flock >/dev/null; then
   exec 9>"$tools/.lock"
   flock 9
 fi
 for set in "$@"; do
-  if [ "$set" != lint ] && [ "$(uname -s)" != Linux ]; then
+  if [ "$set" != lint ] && [ "$set" != shellcheck ] && [ "$(uname -s)" != Linux ]; then
     die "the demo and the tests on real programs need Linux; here, run: go test -short ./..."
   fi
   case $set in
@@ -167,10 +168,11 @@ for set in "$@"; do
     ssh) from_conda ssh "${ssh[@]}" ;;
     shells) from_conda shells "${shells[@]}" ;;
     upstream) install_upstream ;;
+    shellcheck) from_conda shellcheck "${shellcheck[@]}" ;;
     lint)
       from_conda lint "${lint[@]}"
       install_apidiff
       ;;
-    *) die "unknown set $set; there are: kubernetes ssh sudo dropbear shells userlands upstream lint" ;;
+    *) die "unknown set $set; there are: kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint" ;;
   esac
 done

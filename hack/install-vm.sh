@@ -88,8 +88,9 @@ build_image() {
 # step DIRECTORY STAMP FUNCTION: the stamp is written last, so that an interrupted step is done again.
 step() {
   [ "$(cat "$1/.installed" 2>/dev/null)" = "$2" ] && return
-  [ "$(id -u) $(uname -sm)" = "0 Linux x86_64" ] && command -v apt-get >/dev/null ||
+  if [ "$(id -u) $(uname -sm)" != "0 Linux x86_64" ] || ! command -v apt-get >/dev/null; then
     die "building the guests' image needs root on an x86-64 Debian system"
+  fi
   "$3"
   echo "$2" >"$1/.installed"
 }

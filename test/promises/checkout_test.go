@@ -8,6 +8,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
 
 var _ = Describe("A checkout", Label("real"), func() {
@@ -37,12 +39,40 @@ var _ = Describe("A checkout", Label("real"), func() {
 		cacheOf := func(clone string) string {
 			write(clone+"/Makefile", read("Makefile"))
 			standIn(clone+"/hack/install-tools.sh", "")
+			standIn(clone+"/hack/shellcheck.sh", "")
 			standIn(clone+"/hack/api.sh", "")
 			return run(ctx, clone, "make", "--silent", "lint", "PKGS=./flow", "TOOLS_DIR=../tools")
 		}
 		first := cacheOf("first")
 		Expect(cacheOf("second")).NotTo(Equal(first))
 		Expect(cacheOf("first")).To(Equal(first))
+	})
+
+	It("has each of its shell scripts checked, wherever a new one is put", func(ctx context.Context) {
+		shellcheck, err := tools.Find(tools.Shellcheck, "shellcheck")
+		Expect(err).NotTo(HaveOccurred())
+		standIn("bin/shellcheck", `exec '`+shellcheck+`' "$@"`)
+		write("clone/hack/shellcheck.sh", read("hack/shellcheck.sh"))
+		write("clone/internal/remote/sh/sudo.sh", "")
+		write("clone/internal/remote/sh/base.sh", "_shared=1\n")
+		write("clone/internal/remote/sh/good.sh", `echo "$_shared"`)
+		write("clone/bastion/userdata.sh", `echo "$user"`)
+		run(ctx, "clone", "git", "init")
+		Expect(run(ctx, "clone", "hack/shellcheck.sh")).To(BeEmpty())
+
+		faulty := map[string]string{
+			"internal/remote/sh/misspelt.sh": `echo "$_sharde"`,
+			"bastion/userdata.sh":            `[[ $user ]]`,
+			"examples/new.sh":                `echo $1`,
+			"test/rig/program":               "#!/bin/sh\necho $1",
+		}
+		for name, text := range faulty {
+			write("clone/"+name, text)
+		}
+		findings := run(ctx, "clone", "sh", "-c", "! hack/shellcheck.sh")
+		for name := range faulty {
+			Expect(findings).To(ContainSubstring(name + ":"))
+		}
 	})
 
 	It("says what the demo builds, and shows Go's own output only if that fails", func(ctx context.Context) {

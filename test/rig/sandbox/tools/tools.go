@@ -19,6 +19,7 @@ const (
 	Sudo       Set = "sudo"
 	Dropbear   Set = "dropbear"
 	Userlands  Set = "userlands"
+	Shellcheck Set = "shellcheck"
 	Upstream   Set = "upstream"
 )
 
