@@ -50,6 +50,7 @@ if [ ! -e "$released/packages" ]; then
 fi
 
 packages=$(public_packages)
+# shellcheck disable=SC2013 # a package's path has no spaces
 for package in $(sort -u "$released/packages" - <<<"$packages"); do
   if ! grep -qxF "$package" <<<"$packages"; then
     in_changelog "$package" || fail "the package $package is gone: bring it back, or give the upgrade step in CHANGELOG.md"
