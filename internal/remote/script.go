@@ -4,13 +4,18 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-//go:embed sh/*.sh
-var sources embed.FS
+var (
+	//go:embed sh/*.sh
+	sources embed.FS
+	//go:embed sh/base.sh
+	baseSource string
+	//go:embed sh/sudo.sh
+	sudoSource string
+)
 
 // Library names a file of shell functions.
 type Library string
@@ -65,16 +70,18 @@ type Script struct {
 }
 
 // Encode returns the command for the exec request, and the calls that did not
-// go into it, which must come first on standard input.
+// go into it, which must come first on standard input. If the library itself is too
+// long for the command, it is the first line of that input, which costs a round trip.
 func (s Script) Encode() (command, input string, err error) {
-	library, err := s.source()
+	library, err := sources.ReadFile("sh/" + string(s.Library) + ".sh")
 	if err != nil {
-		return "", "", err
+		return "", "", fmt.Errorf("load shell library: %w", err)
 	}
-	prefix, suffix := plainPrefix, plainSuffix
+	prefix, suffix, head := plainPrefix, plainSuffix, compact(baseSource)
 	if s.Sudo {
-		prefix, suffix = sudoPrefix, sudoSuffix
+		prefix, suffix, head = sudoPrefix, sudoSuffix, compact(sudoSource)+head
 	}
+	prefix += escape("#" + string(s.Library) + head)
 	suffix = escape(readCalls) + suffix
 
 	limit := maxCommand
@@ -83,7 +90,13 @@ func (s Script) Encode() (command, input string, err error) {
 	}
 
 	var inline, rest strings.Builder
-	inline.WriteString(prefix + escape(library+callsMarker))
+	functions := compact(string(library))
+	if whole := prefix + escape(functions+callsMarker); len(whole)+len(suffix) <= limit {
+		inline.WriteString(whole)
+	} else {
+		inline.WriteString(prefix + escape(callsMarker))
+		rest.WriteString("eval " + callWord(functions) + "\n")
+	}
 	for _, call := range s.Calls {
 		line, err := call.Line()
 		if err != nil {
@@ -99,26 +112,16 @@ func (s Script) Encode() (command, input string, err error) {
 	return inline.String() + suffix, rest.String(), nil
 }
 
-// source returns the library after what precedes it, without comments and indents.
-func (s Script) source() (string, error) {
-	files := []Library{"base", s.Library}
-	if s.Sudo {
-		files = slices.Insert(files, 0, "sudo")
-	}
+// compact drops the comments and indents of a shell file. Each line of the result
+// starts with a line break.
+func compact(source string) string {
 	var b strings.Builder
-	b.WriteString("#" + string(s.Library))
-	for _, name := range files {
-		text, err := sources.ReadFile("sh/" + string(name) + ".sh")
-		if err != nil {
-			return "", fmt.Errorf("load shell library: %w", err)
-		}
-		for line := range strings.Lines(string(text)) {
-			if code := strings.TrimSpace(line); code != "" && code[0] != '#' {
-				b.WriteString("\n" + code)
-			}
+	for line := range strings.Lines(source) {
+		if code := strings.TrimSpace(line); code != "" && code[0] != '#' {
+			b.WriteString("\n" + code)
 		}
 	}
-	return b.String(), nil
+	return b.String()
 }
 
 // escape returns a format for which printf prints text.
