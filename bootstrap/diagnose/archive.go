@@ -86,7 +86,7 @@ func (r Report) String() string {
 //	init/MACHINE.stdout, .stderr
 //	objects/KIND.json           with events, and without Secrets
 //	pods/NAMESPACE/POD/CONTAINER.log
-//	machines/MACHINE/           cloud-init's log, journals, disk, memory and routes
+//	machines/MACHINE/           cloud-init's log, journals, Pods' logs, disk, memory and routes
 //
 // It keeps the last 256 KiB of a log, and 8 MiB in each of these directories. What
 // it cannot get is listed in the Report and is no error; it fails only if w does,
@@ -202,6 +202,7 @@ func (c *collector) hideSecrets() {
 
 // line makes an error's text fit for the summary.
 func (c *collector) line(text string) string {
+	text = printable.Text(text)
 	c.secrets.recognise(text)
 	return fmt.Sprintf("%.1000s", printable.Line(c.secrets.hide(text)))
 }

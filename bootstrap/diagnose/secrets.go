@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -22,23 +21,7 @@ const (
 	shortestLine = 12
 )
 
-// secretShapes match what is a secret wherever it stands. It is the last group of each.
-var secretShapes = []*regexp.Regexp{
-	regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----((?:[\w+/=:,\s\\]|-\w)*)`),
-	regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`), // a JSON web token
-	regexp.MustCompile(`\b[a-z0-9]{6}\.([a-z0-9]{16})\b`), // a bootstrap token
-	regexp.MustCompile(`://[^/\s:@]+:([^/\s@]+)@`),        // a password in a URL
-	regexp.MustCompile(`\[(?:\d{1,3} ){32,}`),             // bytes, as Go prints them
-	regexp.MustCompile(`(?:Bearer|Basic) ([\w.~+/=-]{16,})`),
-	regexp.MustCompile(`certificate[ -]key[:=\s]+([0-9a-f]{64})`), // kubeadm's
-}
-
-var (
-	namedValue = regexp.MustCompile(`(?i)(?:passw(?:or)?d|token|(?:client|credential)[_-]?secret|(?:access|api|client|private|secret)[_-]?key(?:-data)?)` +
-		`\\?["']?(=|: *)(?:\\?["']([^\s"'\\,][^"'\\\n]*)|([^\s"'\\,]+))`)
-	base64Word = regexp.MustCompile(`[A-Za-z0-9+/]{8,}={0,2}`)
-	plainWord  = regexp.MustCompile(`^[A-Za-z][a-z]*[.:;)]?$`)
-)
+var base64Word = regexp.MustCompile(`[A-Za-z0-9+/]{8,}={0,2}`)
 
 // secrets are the values to take out of text. There are thousands, and megabytes
 // of text, so they are indexed by their first bytes.
@@ -65,7 +48,7 @@ func (s *secrets) add(value string) {
 
 // addWithin hides the secrets in a document that also holds names, which must stay readable.
 func (s *secrets) addWithin(document string) {
-	s.recognise(document)
+	s.learn(document, true)
 	for _, word := range base64Word.FindAllString(document, -1) {
 		if len(word) >= 16 && !strings.Contains(word, "/") && strings.ContainsFunc(word, unicode.IsDigit) && strings.ContainsFunc(word, unicode.IsLetter) {
 			s.addExactly(word) // more likely generated than written
@@ -77,21 +60,24 @@ func (s *secrets) addWithin(document string) {
 	}
 }
 
-// recognise hides what looks like a secret in any text.
-func (s *secrets) recognise(text string) {
-	for _, shape := range secretShapes {
-		for _, match := range shape.FindAllStringSubmatch(text, -1) {
-			s.addExactly(match[len(match)-1])
+// recognise remembers what looks like a secret in a log or a message, so that it
+// is also hidden where it stands alone.
+func (s *secrets) recognise(text string) { s.learn(text, false) }
+
+// learn leaves out a value that may well be a word or the name of an object.
+// That is hidden where it was found, but hiding it everywhere would spoil the logs.
+func (s *secrets) learn(text string, isSecret bool) {
+	for _, f := range findSecrets(text) {
+		value := strings.TrimSpace(f.value)
+		first := value // what follows a space or a comma may be a remark
+		if end := strings.IndexAny(value, " \t\n,;\"'"); end >= 0 {
+			first = value[:end]
 		}
-	}
-	for _, match := range namedValue.FindAllStringSubmatch(text, -1) {
-		separator, quoted, bare := match[1], match[2], match[3]
-		s.addExactly(quoted)
-		if end := strings.IndexAny(quoted, " ,"); end > 0 && !plainWord.MatchString(quoted[:end]) {
-			s.addExactly(quoted[:end]) // the rest may be a remark
-		}
-		if separator == "=" || !plainWord.MatchString(bare) { // not "read the token: permission denied"
-			s.addExactly(bare)
+		if f.credential && !plainWord.MatchString(first) || looksGenerated(first) {
+			s.addExactly(first)
+			s.addExactly(value)
+		} else if f.credential && f.assigned || isSecret && (f.credential || f.assigned) {
+			s.addExactly(value)
 		}
 	}
 	// User data and keys travel in base64, also those of objects that are gone by now.
@@ -124,16 +110,23 @@ func escape(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// hide returns text with "[hidden]" in place of each secret.
+// hide returns text with "[hidden]" in place of each known secret, and of all that looks like one.
 func (s *secrets) hide(text string) string {
-	var found []string
+	hidden := make([]bool, len(text))
+	mark := func(start, end int) {
+		for i := start; i < end; i++ {
+			hidden[i] = true
+		}
+	}
+	for _, f := range findSecrets(text) {
+		mark(f.start, f.end)
+	}
 	for i := range len(text) - shortestValue + 1 {
 		for _, form := range s.byStart[text[i:i+shortestValue]] {
 			if strings.HasPrefix(text[i:], form) {
-				found = append(found, form)
+				mark(i, i+len(form))
 			}
 		}
 	}
-	slices.Sort(found)
-	return redact.Replace(text, "[hidden]", slices.Compact(found)...)
+	return redact.Mask(text, "[hidden]", hidden)
 }

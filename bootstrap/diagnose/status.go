@@ -96,7 +96,7 @@ type Machine struct {
 // ReadStatus reads the state of the bootstrap in namespace, which need not have a
 // Worker. With pools, it lists only their machines. It writes nothing, logs in
 // nowhere, and gives up after 30 s. Text from the cluster comes as one line,
-// without control characters and without what looks like a key or a token.
+// without control characters and without what looks like a key, a token or a password.
 func ReadStatus(ctx context.Context, c client.Client, namespace string, pools ...string) (Status, error) {
 	s, err := readStatus(ctx, c, namespace, pools)
 	if err != nil {
@@ -289,6 +289,7 @@ func (s *Status) clean(known *secrets) {
 		}
 	}
 	for _, text := range texts {
+		*text = printable.Text(*text) // first, since a colour can split a secret
 		known.recognise(*text)
 	}
 	for _, text := range texts {

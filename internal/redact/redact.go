@@ -65,6 +65,11 @@ func Replace(text, mask string, secrets ...string) string {
 			}
 		}
 	}
+	return Mask(text, mask, hidden)
+}
+
+// Mask returns text with one mask in place of each run of bytes for which hidden is true.
+func Mask(text, mask string, hidden []bool) string {
 	var out strings.Builder
 	for i := range len(text) {
 		if !hidden[i] {
