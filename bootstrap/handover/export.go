@@ -1,10 +1,12 @@
 package handover
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -12,16 +14,25 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 	"github.com/gardenboot/gardenboot/internal/atomicfile"
-	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/keyfile"
 )
+
+const (
+	inventoryFile = "inventory.yaml"
+	sshKeyFile    = "ssh-key"
+)
+
+// exportedFile has a nil content if there is nothing to save under its name.
+type exportedFile struct {
+	name    string
+	content []byte
+}
 
 // Export writes to dir what would be lost with the bootstrap cluster, and returns
 // the names of the files:
@@ -29,12 +40,17 @@ import (
 //	inventory.yaml  conn's machines with their addresses, logins and host keys, for [inventory.Read]
 //	known_hosts     the same host keys for OpenSSH, under each machine's name
 //	ssh-key         [SSHKey], if the cluster holds one
-//	kubeconfig      [Kubeconfig], if init has succeeded
+//	kubeconfig      the one that init's machine has today, or else [Kubeconfig], if there is one
 //
 // conn comes from c, and the host keys are those that its logins have verified.
-// The files get the mode 0600, and replace those of an earlier export. dir is
-// made with 0700; one that exists and is open to others is taken only if it is
-// empty, and then gets that mode too.
+// A provider ID is saved in the form that the Node has, or not at all if that is
+// not known. If only the kubeconfig cannot be got, the other files are written
+// and returned beside the error.
+//
+// The files get the mode 0600, and replace those of an earlier export of the same
+// machines. If dir holds another key, or files of these names from elsewhere,
+// nothing is written. dir is made with 0700; one that exists and is open to others
+// is taken only if it is empty, and then gets that mode too.
 func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, dir string) ([]string, error) {
 	if c.Client == nil || c.Worker == nil || conn == nil || len(conn.Machines()) == 0 {
 		return nil, errors.New("an export needs a Client, a Worker and a Connector that is ready")
@@ -43,21 +59,21 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 	if err != nil {
 		return nil, err
 	}
-	key, keyErr := SSHKey(ctx, c.Client, c.Worker.Namespace)
-	kubeconfig, kubeconfigErr := Kubeconfig(ctx, c.Client, c.Worker.Namespace)
-	for _, err := range []error{keyErr, kubeconfigErr} {
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return nil, err
-		}
+	key, err := SSHKey(ctx, c.Client, c.Worker.Namespace)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return nil, err
 	}
+	kubeconfig, kubeconfigErr := currentKubeconfig(ctx, c.Client, c.Worker.Namespace, conn)
+	// The inventory comes first: if we are killed, it tells the rerun whose the other files are.
+	files := []exportedFile{{inventoryFile, machines}, {"known_hosts", knownHosts}, {sshKeyFile, key}, {kubeconfigName, kubeconfig}}
 	if err := makePrivateDir(dir); err != nil {
 		return nil, err
 	}
+	if err := checkReplaceable(dir, files, sharesMachine(filepath.Join(dir, inventoryFile), machines)); err != nil {
+		return nil, err
+	}
 	var names []string
-	for _, file := range []struct {
-		name    string
-		content []byte
-	}{{"inventory.yaml", machines}, {"known_hosts", knownHosts}, {"ssh-key", key}, {"kubeconfig", kubeconfig}} {
+	for _, file := range files {
 		if file.content == nil {
 			continue
 		}
@@ -66,7 +82,42 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 		}
 		names = append(names, file.name)
 	}
+	if kubeconfigErr != nil {
+		return names, fmt.Errorf("all but the kubeconfig is saved in %s: %w", dir, kubeconfigErr)
+	}
 	return names, nil
+}
+
+// checkReplaceable refuses to overwrite a file that may be the only copy of another
+// cluster's, and to leave such a file among ours.
+func checkReplaceable(dir string, files []exportedFile, sameCluster bool) error {
+	for _, file := range files {
+		path := filepath.Join(dir, file.name)
+		existing, err := os.ReadFile(path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return err
+		case bytes.Equal(existing, file.content):
+		case !sameCluster:
+			return fmt.Errorf("%s is not from an export of these machines: export to a new directory", path)
+		case file.name == sshKeyFile && file.content != nil:
+			return fmt.Errorf("%s is another key than the cluster's, and may be its only copy: export to a new directory", path)
+		}
+	}
+	return nil
+}
+
+// sharesMachine reports whether the inventory at path has a machine of the given one.
+// Two clusters may use the same names, or an image with a host key in it, so both must match.
+func sharesMachine(path string, given []byte) bool {
+	saved, _ := inventory.Read(path) // one that is missing or damaged has no machines
+	current, _ := inventory.Parse(given)
+	return slices.ContainsFunc(saved, func(a bootstrap.Machine) bool {
+		return a.HostKey != nil && slices.ContainsFunc(current, func(b bootstrap.Machine) bool {
+			return a.Name == b.Name && keyfile.Line(a.HostKey) == keyfile.Line(b.HostKey)
+		})
+	})
 }
 
 // inventoryEntry is a machine in version 1 of package inventory's format.
@@ -98,7 +149,7 @@ func describeLogins(ctx context.Context, c bootstrap.Config, conn *bootstrap.Con
 		_, direct := m.Via.(*net.Dialer)
 		file.Machines = append(file.Machines, inventoryEntry{
 			Name: m.Name, Addresses: slices.DeleteFunc(m.Addresses, func(a corev1.NodeAddress) bool { return a.Address == "" }),
-			ProviderID: m.ProviderID, Region: m.Region, Zone: m.Zone, InstanceType: m.InstanceType,
+			ProviderID: identity.NodeProviderID(m), Region: m.Region, Zone: m.Zone, InstanceType: m.InstanceType,
 			User: cmp.Or(m.User, c.SSH.User), Port: cmp.Or(m.Port, c.SSH.Port), HostKey: hostKey, Direct: direct,
 		})
 	}
@@ -126,51 +177,4 @@ func makePrivateDir(dir string) error {
 		return errors.Join(err, fmt.Errorf("others can enter %s, and it is not empty: export to a new directory", dir))
 	}
 	return os.Chmod(dir, 0o700)
-}
-
-// kubeconfigName is the name of the Secret and of its key, as with gardenadm.
-const kubeconfigName = "kubeconfig"
-
-// FetchKubeconfig reads the kubeconfig from the chosen machine and stores it,
-// unchanged, in the Secret "kubeconfig" beside the Worker and then in
-// [Config.KubeconfigFile]. One that [bootstrap.Connector.RESTConfig] refuses is
-// stored nowhere.
-func (s *Steps) FetchKubeconfig(ctx context.Context, conn *bootstrap.Connector) ([]byte, error) {
-	ctx, cancel := s.bounded(ctx)
-	defer cancel()
-	root, record, err := s.connect(ctx, conn)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	kubeconfig, err := root.ReadFile(ctx, s.config.Init.Kubeconfig)
-	if err != nil {
-		return nil, fmt.Errorf("fetch the kubeconfig (init: %s): %w", record.Init, err)
-	}
-	if _, err := conn.RESTConfig(ctx, record.Machine, kubeconfig); err != nil {
-		return nil, err
-	}
-	if err := s.apply(ctx, &corev1.Secret{ObjectMeta: s.meta(kubeconfigName), Data: map[string][]byte{kubeconfigName: kubeconfig}}); err != nil {
-		return nil, err
-	}
-	if file := s.config.KubeconfigFile; file != "" {
-		if err := atomicfile.Write(file, kubeconfig); err != nil {
-			return nil, fmt.Errorf("%w; the kubeconfig is in the Secret %s/%s", err, s.namespace, kubeconfigName)
-		}
-	}
-	return kubeconfig, nil
-}
-
-// Kubeconfig returns what [Steps.FetchKubeconfig], or gardenadm, has stored in
-// namespace, or [ErrNotFound]. It needs no machine. The server that it names may
-// be reachable only through [bootstrap.Connector.RESTConfig].
-func Kubeconfig(ctx context.Context, c client.Reader, namespace string) ([]byte, error) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: kubeconfigName}}
-	if err := await.Retry(ctx, func(ctx context.Context) error { return await.Get(ctx, c, secret) }); err != nil && !await.Absent(err) {
-		return nil, err
-	}
-	if len(secret.Data[kubeconfigName]) == 0 {
-		return nil, fmt.Errorf("the kubeconfig in the Secret %s/%s: %w; it is stored when init has succeeded", namespace, kubeconfigName, ErrNotFound)
-	}
-	return secret.Data[kubeconfigName], nil
 }
