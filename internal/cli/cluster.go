@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // a kubeconfig may name this auth-provider, as for kubectl
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -160,8 +161,11 @@ func (t *tool) deployed(ctx context.Context) (bootstrap.Config, error) {
 	return bootstrap.Config{Client: c, Worker: worker}, err
 }
 
-// inNamespace returns the RunE of a command that needs only the bootstrap cluster.
-func (t *tool) inNamespace(run func(ctx context.Context, c client.Client, namespace string, args []string) error) func(*cobra.Command, []string) error {
+// namespaceCommand is the work of a command that needs only the bootstrap cluster.
+type namespaceCommand func(ctx context.Context, c client.Client, namespace string, args []string) error
+
+// inNamespace returns the RunE of such a command.
+func (t *tool) inNamespace(run namespaceCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, namespace, err := t.locate(cmd.Context())
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,7 +16,6 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bastion"
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
 	"github.com/gardenboot/gardenboot/internal/keyfile"
 )
 
@@ -27,7 +25,8 @@ func (t *tool) sshConfigCommand() *cobra.Command {
 		Use:   "ssh-config",
 		Short: "Print an ssh_config with which ssh, scp and rsync reach the machines",
 		Long: `Print an ssh_config with which ssh, scp and rsync reach the machines, with verified host keys.
-The keys that it needs are written to --key-dir. The Bastion stays until "gardenboot down".`,
+The keys that it needs are written to your cache directory. They and the Bastion stay until
+"gardenboot down". Keys in a --key-dir of your own stay until you remove them.`,
 		Example: "  gardenboot ssh-config > ssh_config\n  ssh -F ssh_config MACHINE",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -35,7 +34,7 @@ The keys that it needs are written to --key-dir. The Bastion stays until "garden
 			return t.onAll(cmd.Context(), func(s *session) error { return t.printSSHConfig(cmd.Context(), s, dir) })
 		},
 	}
-	cmd.Flags().StringVar(&dir, "key-dir", "", "directory for keys and known_hosts (default: a new one in your cache directory)")
+	cmd.Flags().StringVar(&dir, "key-dir", "", "directory for keys and known_hosts (default: one for this Worker in your cache directory)")
 	t.addLoginFlags(cmd)
 	return cmd
 }
@@ -48,8 +47,8 @@ type sshHost struct {
 	proxyCommand                  string // in place of a jump
 }
 
-func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error {
-	dir, err := makeKeyDir(dir)
+func (t *tool) printSSHConfig(ctx context.Context, s *session, dirFlag string) error {
+	dir, err := t.newKeyDir(dirFlag, s.config.Worker)
 	if err != nil {
 		return err
 	}
@@ -59,10 +58,7 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error
 	}
 	keys := t.login.keys
 	if s.key != nil {
-		keys = append([]string{filepath.Join(dir, "machine-key")}, keys...)
-		if err := atomicfile.Write(keys[0], s.key); err != nil {
-			return err
-		}
+		keys = append([]string{dir.addKey("machine-key", s.key)}, keys...)
 	}
 	var (
 		hosts []sshHost
@@ -92,35 +88,25 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dir string) error
 		hosts = append(hosts, h)
 	}
 
-	knownHostsFile := filepath.Join(dir, "known_hosts")
-	config, knownHosts, err := renderSSHConfig(hosts, knownHostsFile, !t.login.agent)
+	config, knownHosts, err := renderSSHConfig(hosts, dir.knownHostsFile(), !t.login.agent)
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(knownHostsFile, []byte(knownHosts)); err != nil {
+	if err := dir.write(knownHosts); err != nil {
 		return err
+	}
+	if len(dir.keys) > 0 {
+		remover := `"gardenboot down" removes them`
+		if dirFlag != "" {
+			remover = "Remove them when you are done"
+		}
+		fmt.Fprintf(t.stderr, "The private keys are in %s. %s.\n", dir.path, remover)
 	}
 	_, err = io.WriteString(t.stdout, config)
 	return err
 }
 
-// makeKeyDir never shares a default directory: two clusters may use the same names.
-func makeKeyDir(dir string) (string, error) {
-	if dir != "" {
-		return dir, os.MkdirAll(dir, 0o700)
-	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("%w: set --key-dir", err)
-	}
-	cache = filepath.Join(cache, "gardenboot")
-	if err := os.MkdirAll(cache, 0o700); err != nil {
-		return "", fmt.Errorf("cannot make %s: set --key-dir", cache)
-	}
-	return os.MkdirTemp(cache, "ssh-")
-}
-
-func bastionHost(ctx context.Context, s *session, dir string) (sshHost, error) {
+func bastionHost(ctx context.Context, s *session, dir keyDir) (sshHost, error) {
 	worker := s.config.Worker
 	access, err := bastion.ReadAccess(ctx, s.config.Client, worker.Namespace, worker.Name)
 	if err != nil {
@@ -129,11 +115,10 @@ func bastionHost(ctx context.Context, s *session, dir string) (sshHost, error) {
 	if access.HostKey == nil {
 		return sshHost{}, errors.New("the Bastion was opened with host keys of its maker's own, which are not in the cluster")
 	}
-	key := filepath.Join(dir, "bastion-key")
 	return sshHost{
 		alias: "bastion." + worker.Namespace, host: access.Host, port: strconv.Itoa(access.Port), user: access.User,
-		keys: []string{key}, hostKey: access.HostKey,
-	}, atomicfile.Write(key, access.ClientKey)
+		keys: []string{dir.addKey("bastion-key", access.ClientKey)}, hostKey: access.HostKey,
+	}, nil
 }
 
 func renderSSHConfig(hosts []sshHost, knownHostsFile string, onlyTheseKeys bool) (config, knownHosts string, err error) {
