@@ -41,10 +41,11 @@ func (b *Bastion) Deploy(ctx context.Context) error {
 	b.locked(func() { b.visited = true })
 	ctx, cancel := context.WithTimeout(ctx, b.options.Timeout)
 	defer cancel()
+	var replaced keeping
 	for {
 		var d *deployment
 		err := await.Retry(ctx, func(ctx context.Context) (err error) {
-			d, err = b.deployOnce(ctx)
+			d, err = b.deployOnce(ctx, &replaced)
 			return ctxerr.Wrap(ctx, err)
 		})
 		if err == nil && d.obj.DeletionTimestamp == nil {
@@ -62,14 +63,17 @@ func (b *Bastion) Deploy(ctx context.Context) error {
 
 // deployOnce returns the Bastion to use, or one that is being deleted. It fails
 // with a conflict if someone else writes between its reads and writes.
-func (b *Bastion) deployOnce(ctx context.Context) (*deployment, error) {
+//
+// When it deletes a Bastion to replace it, it notes in replaced how that was
+// kept, and a later call passes that on to the new one.
+func (b *Bastion) deployOnce(ctx context.Context, replaced *keeping) (*deployment, error) {
 	obj := resourceAt(b.key)
 	found, err := await.Find(ctx, b.client, obj)
 	if err != nil {
 		return nil, err
 	}
 	if !found {
-		return b.create(ctx)
+		return b.create(ctx, b.options.keepingAfterDeploy(*replaced))
 	}
 	if err := checkOurs(obj); err != nil || obj.DeletionTimestamp != nil {
 		return &deployment{obj: obj}, err
@@ -86,7 +90,7 @@ func (b *Bastion) deployOnce(ctx context.Context) (*deployment, error) {
 		unfit = b.misfit(obj, k)
 	}
 	if unfit == "" {
-		return b.reuse(ctx, obj, k)
+		return b.reuse(ctx, obj, k, b.options.keepingAfterDeploy(longer(keepingOf(obj), *replaced)))
 	}
 
 	if b.mayChange(obj) && b.options.Guest {
@@ -100,6 +104,7 @@ func (b *Bastion) deployOnce(ctx context.Context) (*deployment, error) {
 	if b.mayChange(obj) {
 		flow.Status(ctx, "replacing the Bastion: "+unfit)
 		logr.FromContextOrDiscard(ctx).Info("Replacing Bastion", "bastion", b.key, "reason", unfit)
+		*replaced = keepingOf(obj)
 		now := obj.DeepCopy()
 		_, err := extension.DeleteIf(ctx, b.client, now, func() bool { return now.ResourceVersion == obj.ResourceVersion })
 		return nil, cmp.Or(err, await.ErrChanged)
@@ -150,7 +155,7 @@ func (b *Bastion) misfit(obj *extensionsv1alpha1.Bastion, k *keys) string {
 	return ""
 }
 
-func (b *Bastion) create(ctx context.Context) (*deployment, error) {
+func (b *Bastion) create(ctx context.Context, keep keeping) (*deployment, error) {
 	b.locked(func() { b.claimed = true })
 	writeCtx, cancel := withGrace(ctx, writeGrace)
 	defer cancel()
@@ -170,6 +175,7 @@ func (b *Bastion) create(ctx context.Context) (*deployment, error) {
 	}
 	b.markAsHolder(obj)
 	setUser(obj, b.holder, userActive)
+	setKeeping(obj, keep)
 	since, err := extension.Reconcile(writeCtx, b.client, obj, nil)
 	if err != nil {
 		return nil, err
@@ -189,10 +195,11 @@ func (b *Bastion) markAsHolder(obj *extensionsv1alpha1.Bastion) {
 
 // reuse adopts an existing Bastion. It asks for a reconcile only if one is
 // needed, so that most reruns do not wait for the cloud.
-func (b *Bastion) reuse(ctx context.Context, before *extensionsv1alpha1.Bastion, k *keys) (d *deployment, err error) {
+func (b *Bastion) reuse(ctx context.Context, before *extensionsv1alpha1.Bastion, k *keys, keep keeping) (d *deployment, err error) {
 	d = &deployment{obj: before.DeepCopy(), keys: k}
 	b.locked(func() { b.claimed = true })
 	setUser(d.obj, b.holder, userActive)
+	setKeeping(d.obj, keep)
 	reconcile := b.mayChange(before) && extension.Errored(before)
 	if !b.options.Guest && holderOf(before) != b.holder {
 		b.markAsHolder(d.obj)

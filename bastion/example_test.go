@@ -24,7 +24,13 @@ func ExampleOpen() {
 		if err != nil {
 			return nil, err
 		}
-		defer func() { err = errors.Join(err, b.Close(ctx)) }()
+		defer func() {
+			leave := b.Close
+			if err != nil {
+				leave = b.Abort // heeds KeepOnFailure
+			}
+			err = errors.Join(err, leave(ctx))
+		}()
 
 		conn, err := sshtarget.Wait(ctx, sshtarget.Target{Name: "cp-0", Addrs: []string{"ip-10-250-0-7.ec2.internal"}}, sshtarget.Config{
 			User: "gardener", Signers: []ssh.Signer{machineKey}, HostKeys: sshtarget.KnownHostsFile("known_hosts"), Via: b,

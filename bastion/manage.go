@@ -28,8 +28,10 @@ type Info struct {
 	// Created is when the resource was created, by the cluster's clock.
 	Created time.Time `json:"created"`
 	// Holder is the run in charge of it, as "host/process ID/token". That run
-	// may have been killed. Empty: it was kept, and no run holds it.
+	// may have been killed. Empty: no run holds it.
 	Holder string `json:"holder,omitempty"`
+	// Kept says that it stays when its last user closes; see [Options.Keep].
+	Kept bool `json:"kept,omitempty"`
 	// Phase is its state in words for a person, such as "Create Succeeded".
 	Phase string `json:"phase"`
 	// Host is its IP address or, without one, its name. Empty: none yet.
@@ -50,7 +52,7 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 		obj := &list.Items[i]
 		infos[i] = Info{
 			Namespace: obj.Namespace, Name: obj.Name, Type: obj.Spec.Type, Created: obj.CreationTimestamp.Time,
-			Holder: holderOf(obj), Phase: extension.Judge(obj, extension.Baseline{}).Phase, Ingress: ingressOf(obj),
+			Holder: holderOf(obj), Kept: keepingOf(obj) != notKept, Phase: extension.Judge(obj, extension.Baseline{}).Phase, Ingress: ingressOf(obj),
 		}
 		if hosts := hostsOf(obj); len(hosts) > 0 {
 			infos[i].Host = hosts[0]
@@ -62,9 +64,9 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 	return infos, nil
 }
 
-// Remove deletes a Bastion whoever uses it, waits up to 15 minutes until it is
-// gone, and deletes its keys. It is no error if either is gone already. One that
-// this package did not make is left alone, with [ErrNotOurs].
+// Remove deletes a Bastion whoever uses or has kept it, waits up to 15 minutes
+// until it is gone, and deletes its keys. It is no error if either is gone already.
+// One that this package did not make is left alone, with [ErrNotOurs].
 func Remove(ctx context.Context, c client.Client, namespace, name string) error {
 	obj := resourceAt(client.ObjectKey{Namespace: namespace, Name: name})
 	going, err := extension.DeleteIf(ctx, c, obj, func() bool { return stamp.Ours(obj) })

@@ -21,6 +21,7 @@ const (
 	format stamp.Format = "1"
 
 	annotationHolder = "gardenboot/holder"
+	annotationKeep   = "gardenboot/keep"
 	annotationUsers  = "gardenboot/users"
 	annotationUser   = "gardenboot/user"
 	annotationPort   = "gardenboot/port"

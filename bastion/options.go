@@ -56,16 +56,22 @@ type Options struct {
 	// Nil: a host key is generated, installed by the user data and pinned.
 	HostKeys sshtarget.HostKeys
 
-	// Keep makes Close, Abort and Destroy leave the Bastion in place. Deploy
-	// still replaces one that it cannot use.
+	// Keep makes the Bastion stay when its last user closes, whichever run that is.
+	// Deploy still replaces one that it cannot use, and the new one is kept too.
+	//
+	// If a guest has set Keep, the Bastion stays until [Remove]. Otherwise it stays
+	// until a later run that is no guest deploys without Keep, and then closes.
 	Keep bool
 
-	// KeepOnFailure makes Abort, and so a failed Open, leave it for a rerun.
+	// KeepOnFailure makes Abort leave the Bastion for a rerun, which removes it
+	// unless it is a guest. That covers a failed Open, a failed or cancelled
+	// bootstrap.Run, and any failed task in a graph of bootstrap.AddTo. When your
+	// own work fails after those, call Abort in place of Close.
 	KeepOnFailure bool
 
 	// Guest shares a Bastion that is already there without taking it over: a
-	// guest never reconfigures or replaces one that another run holds or uses, and
-	// never deletes one that was kept. False: Deploy makes this run the holder.
+	// guest never reconfigures or replaces one that another run holds or uses.
+	// False: Deploy makes this run the holder.
 	Guest bool
 
 	// Timeout bounds Deploy and Wait, each; CleanupTimeout bounds the wait for a

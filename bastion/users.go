@@ -71,12 +71,23 @@ func (b *Bastion) neededBy(obj *extensionsv1alpha1.Bastion) string {
 	return ""
 }
 
-// mayDelete reports whether this run has to delete obj if it is the last user.
-// A kept Bastion has no holder. A holder that is not among the users is from a
-// release that does not answer, so it may be alive.
+// mayDelete reports whether this run should clean up once nobody else uses the
+// Bastion. The holder should. So should any other user, if the holder is in the
+// list of users and can be asked whether it is alive. An older release does not
+// list itself, so we leave its Bastion alone, as we do one without a holder.
 func (b *Bastion) mayDelete(obj *extensionsv1alpha1.Bastion) bool {
 	users := usersOf(obj)
 	return holderOf(obj) == b.holder || users[b.holder] != "" && users[holderOf(obj)] != ""
+}
+
+// isLastUser reports whether this run should clean up now. Call askUsers first.
+func (b *Bastion) isLastUser(obj *extensionsv1alpha1.Bastion) bool {
+	return b.mayDelete(obj) && b.neededBy(obj) == ""
+}
+
+// isListed reports whether obj names this run, as its holder or as a user.
+func (b *Bastion) isListed(obj *extensionsv1alpha1.Bastion) bool {
+	return holderOf(obj) == b.holder || usersOf(obj)[b.holder] != ""
 }
 
 // askUsers asks the other users whether they are alive, and rereads obj until
@@ -107,6 +118,9 @@ func (b *Bastion) askUsers(ctx context.Context, obj *extensionsv1alpha1.Bastion)
 		} else if !found || now.UID != obj.UID {
 			return await.ErrChanged
 		}
+		if now.ResourceVersion == before.ResourceVersion {
+			continue // the client reads from a cache that has not seen our question yet
+		}
 		*obj = *now
 		if len(b.otherUsers(obj)) == 0 || b.neededBy(obj) != "" {
 			break
@@ -115,50 +129,57 @@ func (b *Bastion) askUsers(ctx context.Context, obj *extensionsv1alpha1.Bastion)
 	return ctxerr.Cause(ctx)
 }
 
-// keepAnswering tells each run that asks that this one is alive, until ctx ends,
-// stop is called, or this run is no longer listed on the Bastion.
+// keepAnswering tells each run that asks that this one is alive, until ctx ends
+// or stop is called. A read that does not list this run is no reason to stop,
+// since it may come from a cache that lags.
 func (b *Bastion) keepAnswering(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var answering sync.WaitGroup
 	answering.Go(func() {
 		_ = await.Until(ctx, b.client, extension.WaitFor(b.client, resourceAt(b.key), 0), func(ctx context.Context) (await.State, error) {
-			return await.State{Done: !b.answer(ctx)}, nil
+			b.answer(ctx)
+			return await.State{}, nil
 		})
 	})
 	return func() { cancel(); answering.Wait() }
 }
 
-// answer sets this run back to active, and reports whether it may still be listed.
-// A request that fails is left to the next call.
-func (b *Bastion) answer(ctx context.Context) (listed bool) {
+// answer sets this run back to active if another has asked. A request that fails
+// is left to the next call.
+func (b *Bastion) answer(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	before := resourceAt(b.key)
 	if _, err := await.Find(ctx, b.client, before); err != nil {
-		return true
+		return
 	}
-	state := usersOf(before)[b.holder]
-	if state != "" && state != userActive {
+	if state := usersOf(before)[b.holder]; state != "" && state != userActive {
 		obj := before.DeepCopy()
 		setUser(obj, b.holder, userActive)
 		_ = await.Patch(ctx, b.client, obj, before)
 	}
-	return state != ""
 }
 
-// release takes this run off a Bastion that stays. If it is the holder, heir
-// becomes that; with an empty heir, the Bastion is kept.
-func (b *Bastion) release(ctx context.Context, before *extensionsv1alpha1.Bastion, heir string) error {
-	if holderOf(before) != b.holder && usersOf(before)[b.holder] == "" {
+// release takes this run off a Bastion that stays, and notes that it is to be
+// kept for at least keep. If this run is the holder, heir becomes that; it may be
+// empty.
+func (b *Bastion) release(ctx context.Context, before *extensionsv1alpha1.Bastion, heir string, keep keeping) error {
+	if !b.isListed(before) {
 		return nil
 	}
 	obj := before.DeepCopy()
+	setKeeping(obj, longer(keepingOf(before), keep))
 	setUser(obj, b.holder, "")
-	if holderOf(obj) == b.holder {
+	switch {
+	case b.isLastUser(before):
+		// Whoever is still listed was killed. A killed holder would keep guests
+		// from other addresses out for as long as the Bastion is kept.
+		delete(obj.Annotations, annotationUsers)
+		delete(obj.Annotations, annotationHolder)
+	case holderOf(obj) == b.holder && heir == "":
+		delete(obj.Annotations, annotationHolder)
+	case holderOf(obj) == b.holder:
 		obj.Annotations[annotationHolder] = heir
-		if heir == "" {
-			delete(obj.Annotations, annotationHolder)
-		}
 	}
 	return await.Patch(ctx, b.client, obj, before)
 }

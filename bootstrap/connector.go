@@ -119,8 +119,6 @@ func (c *Connector) Abort(ctx context.Context) error {
 	return c.Close(ctx)
 }
 
-func (c *Connector) abort(ctx context.Context) error { return c.Abort(ctx) }
-
 // KeepBastionOnFailure turns [bastion.Options.KeepOnFailure] on for the rest of
 // this run. Call it before a step after which a new Bastion may not work.
 func (c *Connector) KeepBastionOnFailure() {

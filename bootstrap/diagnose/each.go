@@ -26,8 +26,9 @@ import (
 //
 // The error joins a [*bootstrap.MachineError] for each machine that did not
 // answer, for which fn failed, or that is among [Status.UnusableMachines]. The
-// Bastion is shared or made, and then removed, as in Attach. If it cannot be
-// opened, only machines with a Via of their own are served.
+// Bastion is shared or made, and then removed, as in Attach; any error counts as
+// a failure for KeepOnFailure. If the Bastion cannot be opened, only machines
+// with a Via of their own are served.
 func Each(ctx context.Context, c bootstrap.Config, limit int, fn func(context.Context, bootstrap.Machine, *sshtarget.Conn) error) (err error) {
 	c, machines, err := survey(ctx, c)
 	if err != nil {
@@ -46,7 +47,13 @@ func Each(ctx context.Context, c bootstrap.Config, limit int, fn func(context.Co
 		b, bastionErr = bastion.Open(ctx, c.Client, guestOptions(c))
 		if bastionErr == nil {
 			c.SSH.Via, c.ViaOutside = b, false
-			defer func() { err = errors.Join(err, b.Close(context.WithoutCancel(ctx))) }()
+			defer func() {
+				leave := b.Close
+				if err != nil {
+					leave = b.Abort
+				}
+				err = errors.Join(err, leave(context.WithoutCancel(ctx)))
+			}()
 		}
 	}
 	c.Bastion, c.Timeouts.Login = nil, cmp.Or(c.Timeouts.Login, 30*time.Second)

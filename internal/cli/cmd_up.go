@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -109,10 +112,12 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 	c.Bootstrap.Observer = t.observer()
 	result, err := dir.Run(ctx, c, cluster)
 	if err != nil {
+		t.mentionKeptBastion(ctx, c.Bootstrap)
 		t.nextCommands = "To find the cause: gardenboot diagnose " + loginArguments(flags, c.Bootstrap.Worker.Namespace) + "\n"
 		return err
 	}
 	closeErr := t.disconnect(ctx, c.Bootstrap, result.Connector)
+	t.mentionKeptBastion(ctx, c.Bootstrap)
 	if f.kubeconfigOutput == "-" {
 		_, err := t.stdout.Write(result.Kubeconfig)
 		return errors.Join(err, closeErr)
@@ -137,6 +142,26 @@ func (t *tool) disconnect(ctx context.Context, c bootstrap.Config, conn *bootstr
 	g := flow.New("clean-up")
 	g.Add(flow.Task{Name: "Remove Bastion", Run: conn.Close})
 	return t.runFlow(ctx, g)
+}
+
+// mentionKeptBastion tells the user of a Bastion that stays although they have
+// not asked this command to keep it, since it costs money.
+func (t *tool) mentionKeptBastion(ctx context.Context, c bootstrap.Config) {
+	if c.Bastion == nil || c.Bastion.Keep {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	bastions, _ := bastion.List(ctx, c.Client, c.Worker.Namespace) // the run's own error matters more
+	if !slices.ContainsFunc(bastions, func(b bastion.Info) bool { return b.Kept }) {
+		return
+	}
+	notice := "The Bastion stays for the next command. To remove it: gardenboot down -n " + c.Worker.Namespace
+	if t.logFormat == "json" {
+		slog.New(slog.NewJSONHandler(t.stderr, nil)).Info(notice)
+	} else {
+		fmt.Fprintln(t.stderr, notice)
+	}
 }
 
 // loginArguments returns those of up's flags that any command needs to reach the same

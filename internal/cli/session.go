@@ -26,7 +26,7 @@ type session struct {
 }
 
 // onAll logs in to every machine, calls use and disconnects. It shares a Bastion
-// that is there, and removes only one that it made.
+// that is there, and removes it if it is the last user and nobody has kept it.
 func (t *tool) onAll(ctx context.Context, use func(*session) error) error {
 	return t.inSession(ctx, bootstrap.Attach, use)
 }
@@ -156,7 +156,7 @@ func (t *tool) completeLogin(ctx context.Context, c *bootstrap.Config) (key []by
 		signer, err = sshtarget.ParseKey(key, nil)
 	}
 	if err != nil && len(c.SSH.Signers) > 0 {
-		return nil, nil // up stores no key if it is given one
+		return nil, nil // the keys of the flags may be all that the machines know
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: name a key with --ssh-key or --ssh-agent", err)
 	}
