@@ -205,6 +205,6 @@ func retired(m *machinev1alpha1.Machine) bool {
 func describeMachine(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, pool extensionsv1alpha1.WorkerPool) Machine {
 	return Machine{
 		Name: m.Name, UID: m.UID, Created: m.CreationTimestamp.Time, ProviderID: m.Spec.ProviderID, Addresses: m.Status.Addresses,
-		Pool: pool.Name, Region: w.Spec.Region, Zone: zoneOf(m, pool), InstanceType: pool.MachineType,
+		Pool: pool.Name, Region: w.Spec.Region, Zone: zoneOf(m, w, pool), InstanceType: pool.MachineType,
 	}
 }

@@ -61,13 +61,25 @@ func cutZone(deployment string) (string, int) {
 	return deployment, 0
 }
 
-func zoneOf(m *machinev1alpha1.Machine, pool extensionsv1alpha1.WorkerPool) string {
-	if zone := m.Spec.NodeTemplateSpec.Labels[corev1.LabelTopologyZone]; zone != "" {
-		return zone
+// zoneOf returns the value for the zone label of m's Node, or "" if it is not known.
+func zoneOf(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, pool extensionsv1alpha1.WorkerPool) string {
+	zone := cmp.Or(m.Spec.NodeTemplateSpec.Labels[corev1.LabelTopologyZone], zoneInPool(m, pool))
+	// An Azure pool lists the zone "1", and its Nodes have "westeurope-1".
+	if _, err := strconv.Atoi(zone); err == nil && w.Spec.Type == "azure" {
+		return strings.ToLower(w.Spec.Region) + "-" + zone
 	}
+	return zone
+}
+
+// zoneInPool returns the entry of the pool's zones that m was made for, or "".
+func zoneInPool(m *machinev1alpha1.Machine, pool extensionsv1alpha1.WorkerPool) string {
 	switch _, number := cutZone(m.Labels[deploymentLabel]); {
 	case len(pool.Zones) == 1:
 		return pool.Zones[0]
+	case strings.HasPrefix(m.Spec.ProviderID, "aws:"):
+		// The number in a deployment's name misleads once the list of zones is edited.
+		// A label can be corrected, but on AWS the zone is part of the provider ID.
+		return ""
 	case slices.Contains(pool.Zones, strconv.Itoa(number)) && number > 0: // zones named by number
 		return strconv.Itoa(number)
 	case number > 0 && number <= len(pool.Zones):

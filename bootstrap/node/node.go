@@ -57,8 +57,9 @@ func (r Result) String() string {
 // to date.
 //
 // The provider ID of a Worker's machine is written in the form of its cloud's
-// controller. On Azure, and on AWS without a zone, that form cannot be derived,
-// and the Node gets none.
+// controller. That form cannot be derived on Azure, on AWS without a zone, or for
+// a provider that we do not know. A Node without a provider ID is then refused,
+// and keeps its taint.
 //
 // The Node is the one named like a Hostname or InternalDNS address of m or, for
 // a self-managed machine with neither, like m. The error is a
@@ -113,7 +114,7 @@ func find(m bootstrap.Machine, nodes []corev1.Node) (*corev1.Node, error) {
 			return nil, fmt.Errorf("%w: both %s and %s are named like it; delete the stale Node", ErrContradiction, named.Name, node.Name)
 		case slices.Contains(names, node.Name):
 			named = node
-		case namesMachine(node.Spec.ProviderID, m):
+		case identity.HasProviderID(m, node.Spec.ProviderID):
 			holder = node
 		}
 	}

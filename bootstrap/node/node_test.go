@@ -179,9 +179,34 @@ func describeInitialize(c *clients) {
 		Entry("AWS", "aws:///eu-west-1/i-1", "eu-west-1b", "", "aws:///eu-west-1b/i-1"),
 		Entry("GCP", "gce:///project/zone/m", "", "", "gce://project/zone/m"),
 		Entry("OpenStack", "openstack:///region/1-2", "", "", "openstack:///1-2"),
-		Entry("none on AWS without a zone", "aws:///eu-west-1/i-1", "", "", ""),
-		Entry("none on Azure", "azure:///westeurope/m", "1", "", ""),
+		Entry("the one that an unknown provider's kubelet has set", "alicloud:///cn-1/i-1", "", "alicloud://cn-1/i-1", "alicloud://cn-1/i-1"),
 		Entry("the one that a cloud controller has set", "azure:///westeurope/m", "1", "azure:///subscriptions/s/virtualMachines/m", "azure:///subscriptions/s/virtualMachines/m"),
+	)
+
+	DescribeTable("a Node keeps its taint if the form of its provider ID is not known:",
+		func(ctx context.Context, id, zone string) {
+			m := vm("m", "n")
+			m.ProviderID, m.Zone = id, zone
+			Expect(c.admin.Create(ctx, tainted("n"))).To(Succeed())
+			Expect(failure(node.Initialize(ctx, readOnly(c.user), m))).To(MatchError(ContainSubstring("--provider-id")))
+		},
+		Entry("AWS without a zone", "aws:///eu-west-1/i-1", ""),
+		Entry("Azure", "azure:///westeurope/m", "westeurope-1"),
+		Entry("an unknown provider", "hcloud:///fsn1/123", "fsn1-dc14"),
+		Entry("an unknown provider without a scheme", "cn-beijing.i-1", ""),
+	)
+
+	DescribeTable("an inventory's provider ID",
+		func(ctx context.Context, id, has, want string) {
+			m := metal()
+			m.ProviderID, m.Region, m.Zone = id, "eu-west-1", "eu-west-1b"
+			Expect(c.admin.Create(ctx, tainted("metal-1", providerID(has)))).To(Succeed())
+			Expect(node.Initialize(ctx, c.user, m)).Error().NotTo(HaveOccurred())
+			Expect(stored(ctx, c.admin, "metal-1").Spec.ProviderID).To(Equal(want))
+		},
+		Entry("is written as it is", "aws:///eu-west-1a/i-1", "", "aws:///eu-west-1a/i-1"),
+		Entry("is converted if it was copied from a Machine", "aws:///eu-west-1/i-1", "", "aws:///eu-west-1b/i-1"),
+		Entry("that was copied fits the Node's form", "gce:///project/zone/m", "gce://project/zone/m", "gce://project/zone/m"),
 	)
 
 	DescribeTable("a Node is not initialised without an IP that routes:",

@@ -3,7 +3,6 @@ package node
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -15,46 +14,21 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 )
 
-// nodeProviderID returns m's provider ID in the form that its cloud controller
-// would write, or "" if that is not known. On these clouds the Machine has
-// another form, and a Node's provider ID can never be corrected.
-func nodeProviderID(m bootstrap.Machine) string {
-	cloud, rest, _ := strings.Cut(m.ProviderID, ":///")
-	switch {
-	case m.SelfManaged:
-	case cloud == "gce":
-		return "gce://" + rest
-	case cloud == "openstack":
-		return "openstack:///" + path.Base(rest)
-	case cloud == "aws" && m.Zone != "":
-		return "aws:///" + m.Zone + "/" + path.Base(rest)
-	case cloud == "aws", cloud == "azure" && !strings.HasPrefix(rest, "subscriptions/"):
-		return "" // it needs the zone, or the subscription and resource group
-	}
-	return m.ProviderID
-}
-
-// namesMachine reports whether providerID is m's. For a Worker's machine any
-// form counts; all of them end in the name or ID of the VM.
-func namesMachine(providerID string, m bootstrap.Machine) bool {
-	if m.SelfManaged || providerID == "" || m.ProviderID == "" {
-		return providerID != "" && providerID == m.ProviderID
-	}
-	return strings.EqualFold(path.Base(providerID), path.Base(m.ProviderID))
-}
-
 // wantedNode returns node as it should be, and in words what differs, apart from
 // the addresses. It makes all checks, so that none fails between two writes.
 func wantedNode(m bootstrap.Machine, node *corev1.Node) (wanted *corev1.Node, changes []string, err error) {
 	wanted = node.DeepCopy()
 	switch has := node.Spec.ProviderID; {
-	case has != "" && m.ProviderID != "" && !namesMachine(has, m):
+	case has != "" && m.ProviderID != "" && !identity.HasProviderID(m, has):
 		return nil, nil, fmt.Errorf("%w: Node %s has the provider ID %q, not %q; that cannot be changed, so correct the machine or let the Node register anew",
 			ErrContradiction, node.Name, has, m.ProviderID)
 	case has == "" && m.ProviderID == "":
 		return nil, nil, errors.New("neither it nor its Node has a provider ID, which load balancers and volumes need; give the machine one")
-	case has == "" && nodeProviderID(m) != "":
-		wanted.Spec.ProviderID = nodeProviderID(m)
+	case has == "" && identity.NodeProviderID(m) == "":
+		return nil, nil, fmt.Errorf("the provider ID for Node %s cannot be derived from %q, and a wrong one could not be corrected; "+
+			"start the kubelet with --provider-id, or leave the Node to its cloud controller", node.Name, m.ProviderID)
+	case has == "":
+		wanted.Spec.ProviderID = identity.NodeProviderID(m)
 		changes = append(changes, fmt.Sprintf("set provider ID %q", wanted.Spec.ProviderID))
 	}
 
