@@ -2,10 +2,12 @@ package gardenlet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	"helm.sh/helm/v4/pkg/chart/common"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,14 +23,26 @@ import (
 
 const fieldManager = "gardenboot"
 
-// objects renders the chart. The Deployment comes last, so that no gardenlet
-// starts, and takes over, before all that it needs is there.
+// objects renders the chart, with an image that fits it.
 func (r *request) objects(ctx context.Context, token string, f findings) ([]*unstructured.Unstructured, error) {
 	values, err := r.values(token, f.hostsGarden)
 	if err != nil {
 		return nil, fmt.Errorf("make the chart's values: %w", err)
 	}
-	objects, err := r.chart.render(ctx, r.namespace, f.kubernetes, values)
+	objects, err := r.render(ctx, f.kubernetes, values)
+	if !errors.Is(err, errLatest) || r.chartVersion() == "" {
+		return objects, err
+	}
+	if err := unstructured.SetNestedField(values, r.chartVersion(), "image", "tag"); err != nil {
+		return nil, fmt.Errorf("make the chart's values: %w", err)
+	}
+	return r.render(ctx, f.kubernetes, values)
+}
+
+// render puts the Deployment last, so that no gardenlet starts, and takes over,
+// before all that it needs is there.
+func (r *request) render(ctx context.Context, kubernetes string, values common.Values) ([]*unstructured.Unstructured, error) {
+	objects, err := r.chart.render(ctx, r.namespace, kubernetes, values)
 	if err != nil {
 		return nil, fmt.Errorf("render the chart: %w", err)
 	}
@@ -42,6 +56,9 @@ func (r *request) objects(ctx context.Context, token string, f findings) ([]*uns
 	last, deployment := objects[at], &appsv1.Deployment{}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(last.Object, deployment); err != nil {
 		return nil, fmt.Errorf("render the chart: its Deployment: %w", err)
+	}
+	if r.runsLatestUnasked(deployment) {
+		return nil, errLatest
 	}
 	last.SetAnnotations(labels.Merge(deployment.Annotations, labels.Set{annotationFormat: currentFormat, annotationImages: imagesOf(deployment)}))
 	return append(slices.Delete(objects, at, at+1), last), nil

@@ -44,7 +44,9 @@ type Config struct {
 	//
 	// With spec.deployment.helm.ociRepository set, the gardenlet creates this
 	// resource in the garden cluster when it starts, and upgrades itself from that
-	// repository. Without spec.deployment.image, the chart's image runs.
+	// repository. Without spec.deployment.image, the chart's image runs. If that
+	// has the tag "latest", it gets the repository's tag instead, and without one
+	// Deploy fails.
 	// spec.kubeconfigSecretRef is not read: Target takes its place.
 	Gardenlet *seedmanagementv1alpha1.Gardenlet
 
