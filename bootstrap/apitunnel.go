@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -43,13 +44,20 @@ func (t *apiTunnel) dial(ctx context.Context, _, addr string) (net.Conn, error) 
 	if ip, err := netip.ParseAddr(t.server.Hostname()); err == nil && ip.IsLoopback() {
 		loopback = []string{ip.String()}
 	}
-	var first error
+	// sshd may forbid some addresses and permit another, on which the API server
+	// does not listen yet. The error is permanent only if every address's is.
+	var failure error
+	note := func(err error) {
+		if failure == nil || flow.IsPermanent(failure) && !flow.IsPermanent(err) {
+			failure = err
+		}
+	}
 	for _, host := range loopback {
 		conn, err := t.machine.DialContext(ctx, "tcp", net.JoinHostPort(host, port))
 		if err == nil {
 			return conn, nil
 		}
-		first = cmp.Or(first, err)
+		note(err)
 	}
 	for _, host := range t.ownHosts {
 		ctx, cancel := context.WithTimeout(ctx, ownAddressTimeout)
@@ -58,8 +66,9 @@ func (t *apiTunnel) dial(ctx context.Context, _, addr string) (net.Conn, error) 
 		if err == nil {
 			return conn, nil
 		}
+		note(err)
 	}
-	return nil, first
+	return nil, failure
 }
 
 // proxy is rest.Config.Proxy. The SPDY and WebSocket clients behind exec, attach

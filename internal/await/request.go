@@ -232,6 +232,9 @@ type outage struct{ seen time.Time }
 
 // classify notes err if it is an outage, and reports whether a retry may succeed.
 func (o *outage) classify(err error) (temporary bool) {
+	if flow.IsPermanent(err) {
+		return false // an SSH tunnel that is forbidden or closed
+	}
 	if unreachable(err) {
 		o.seen = time.Now()
 		return true

@@ -79,8 +79,9 @@ func (s State) line() string {
 // watched kind, and every few seconds. A client that cannot watch is polled.
 //
 // check should read with [Get] and [List]. Their errors go to the status line,
-// unless the kind is missing, or the request or a certificate is refused. That,
-// any other error from check, and a timeout give a [*WaitError].
+// unless the kind is missing, the request or a certificate is refused, or the
+// client's dialer has marked the error as [flow.Permanent]. That, any other error
+// from check, and a timeout give a [*WaitError].
 func Until(ctx context.Context, c client.Reader, w Wait, check func(context.Context) (State, error)) error {
 	started := time.Now()
 	var watches sync.WaitGroup
@@ -156,8 +157,8 @@ func CancelOnError(ctx context.Context, interval time.Duration, check func(conte
 // mayPass reports whether err is a failed request that is not known to be final.
 func mayPass(err error) bool {
 	var request *RequestError
-	return errors.As(err, &request) && !denied(err) && !refusedByTLS(err) && !runtime.IsNotRegisteredError(request.Err) &&
-		!apierrors.IsNotFound(err) && !apierrors.IsBadRequest(err) && !apierrors.IsInvalid(err)
+	return errors.As(err, &request) && !flow.IsPermanent(err) && !denied(err) && !refusedByTLS(err) &&
+		!runtime.IsNotRegisteredError(request.Err) && !apierrors.IsNotFound(err) && !apierrors.IsBadRequest(err) && !apierrors.IsInvalid(err)
 }
 
 // statusLine reports changes only. It delays hints, since most would be wrong
