@@ -10,15 +10,14 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-func install(ctx context.Context, config bootstrap.Config, out io.Writer) (err error) {
+func install(ctx context.Context, config bootstrap.Config, out io.Writer) error {
 	conn, err := bootstrap.Run(ctx, config) // Worker, machines, Bastion, logins
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, conn.Close(ctx)) }() // removes the Bastion
 
 	prefixer := sshtarget.NewPrefixer(out) // keeps the machines' lines apart
-	return conn.Each(ctx, func(ctx context.Context, m bootstrap.Machine, host *sshtarget.Conn) error {
+	err = conn.Each(ctx, func(ctx context.Context, m bootstrap.Machine, host *sshtarget.Conn) error {
 		motd := strings.NewReader("Welcome to " + m.Pool + "\n")
 		if err := host.Sudo().WriteFile(ctx, "/etc/motd", motd, 0o644); err != nil {
 			return err
@@ -27,4 +26,8 @@ func install(ctx context.Context, config bootstrap.Config, out io.Writer) (err e
 		cmd.Stdout = lines
 		return errors.Join(cmd.Run(ctx), lines.Close())
 	})
+	if err != nil {
+		return errors.Join(err, conn.Abort(ctx)) // as Close, unless KeepOnFailure is set
+	}
+	return conn.Close(ctx) // removes the Bastion
 }
