@@ -40,8 +40,8 @@ func ProxyCommand(command string) (Dialer, error) {
 // HTTPProxy returns a Dialer, for [Config.Via], that sends CONNECT to the proxy at
 // http://[user:password@]host[:port], with Basic authentication if the URL has a
 // user. With https, the proxy is verified against the system's authorities. The
-// proxy resolves the names. The answers 403, 405 and 407 stop [Wait]. No error
-// holds the password.
+// proxy resolves the names. [Wait] stops if the proxy refuses the credentials or
+// the request, or its certificate is not trusted. No error holds the password.
 func HTTPProxy(proxyURL string) (Dialer, error) {
 	u, err := parseProxyURL(proxyURL, "http", "https")
 	if err != nil {
@@ -61,7 +61,8 @@ func parseProxyURL(text string, schemes ...string) (*url.URL, error) {
 
 // SOCKS5 returns a Dialer, for [Config.Via], that goes through the proxy at
 // socks5://[user:password@]host[:port]. The port defaults to 1080, and socks5h
-// means the same: the proxy always resolves the names.
+// means the same: the proxy always resolves the names. [Wait] stops if the
+// proxy refuses the credentials, or its rules forbid the connection.
 func SOCKS5(proxyURL string) (Dialer, error) {
 	u, err := parseProxyURL(proxyURL, "socks5", "socks5h")
 	if err != nil {
@@ -87,9 +88,15 @@ type socksDialer struct{ proxy Dialer }
 
 func (d socksDialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := d.proxy.DialContext(ctx, network, addr)
-	// The client's errors have no types.
-	if err != nil && (strings.Contains(err.Error(), "authentication failed") || strings.Contains(err.Error(), "no acceptable authentication")) {
-		return nil, flow.Permanent(fmt.Errorf("%w (check the user and password in the proxy's URL)", err))
+	if err == nil {
+		return conn, nil
 	}
-	return conn, err
+	// The client's errors have no types.
+	switch text := err.Error(); {
+	case strings.Contains(text, "username/password"), strings.Contains(text, "authentication method"):
+		return nil, flow.Permanent(fmt.Errorf("%w (check the user and password in the proxy's URL)", err))
+	case strings.Contains(text, "not allowed by ruleset"), strings.Contains(text, "not supported"):
+		return nil, flow.Permanent(fmt.Errorf("%w (does the proxy allow connections to %s?)", err, addr))
+	}
+	return nil, err
 }

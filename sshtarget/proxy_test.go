@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,6 +48,26 @@ var _ = Describe("SOCKS5", func() {
 		config.Via = orFail(sshtarget.SOCKS5("socks5h://me:sesame@" + addr))
 		Expect(sshtarget.Wait(ctx, targetAt("cp-0"), config)).Error().To(And(saying("check the user and password"), Not(saying("sesame"))))
 	}, patience)
+
+	DescribeTable("tells a final refusal from one that may pass",
+		func(ctx SpecContext, user string, answers []string, want string, final bool) {
+			addr := serveEach(onLoopback(), func(conn net.Conn) {
+				for _, answer := range answers {
+					_, _ = conn.Read(make([]byte, 100))
+					_, _ = io.WriteString(conn, answer)
+				}
+			})
+			_, err := orFail(sshtarget.SOCKS5("socks5://"+user+addr)).DialContext(ctx, "tcp", "cp-0:22")
+			Expect(err).To(saying(want))
+			Expect(flow.IsPermanent(err)).To(Equal(final))
+		},
+		Entry("no password", "", []string{"\x05\xff"}, "check the user and password", true),
+		Entry("a password refused with the version of SOCKS", "me:sesame@", []string{"\x05\x02", "\x05\x01"}, "check the user and password", true),
+		Entry("an empty user", ":sesame@", []string{"\x05\x02"}, "check the user and password", true),
+		Entry("a demand for Kerberos", "me:sesame@", []string{"\x05\x01"}, "check the user and password", true),
+		Entry("a rule against it", "", []string{"\x05\x00", "\x05\x02\x00\x01"}, "allow connections to cp-0:22", true),
+		Entry("a machine that is not up", "", []string{"\x05\x00", "\x05\x05\x00\x01"}, "connection refused", false),
+	)
 
 	DescribeTable("refuses a URL without showing its password",
 		func(url string) {
@@ -97,10 +119,26 @@ var _ = Describe("HTTPProxy", func() {
 			Expect(flow.IsPermanent(err)).To(Equal(final))
 		},
 		Entry(nil, "HTTP/1.1 407", "check the user and password", true),
+		Entry(nil, "HTTP/1.1 401", "check the user and password", true),
+		Entry(nil, "HTTP/1.1 511", "check the user and password", true),
+		Entry(nil, "HTTP/1.1 302", "check the user and password", true),
 		Entry(nil, "HTTP/1.1 403", "allow CONNECT to cp-0:22", true),
+		Entry(nil, "HTTP/1.1 400", "allow CONNECT to cp-0:22", true),
+		Entry(nil, "HTTP/1.1 501", "allow CONNECT to cp-0:22", true),
+		Entry(nil, "HTTP/1.1 404", "404 Not Found", false),
+		Entry(nil, "HTTP/1.1 429", "429 Too Many Requests", false),
 		Entry(nil, "HTTP/1.1 503", "503 Service Unavailable", false),
 		Entry(nil, "SSH-2.0-OpenSSH", "not HTTP", false),
 	)
+
+	It("stops Wait if the proxy's certificate is not trusted", func(ctx SpecContext) {
+		server := httptest.NewUnstartedServer(nil)
+		server.Config.ErrorLog = log.New(GinkgoWriter, "", 0)
+		server.StartTLS()
+		DeferCleanup(server.Close)
+		_, err := orFail(sshtarget.HTTPProxy(server.URL)).DialContext(ctx, "tcp", "cp-0:22")
+		Expect(err).To(And(saying("certificate"), Satisfy(flow.IsPermanent)))
+	})
 
 	It("does not wait for a proxy that never answers", func(ctx SpecContext) {
 		_, config := scriptedLogin(nil)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ type routeFlags struct {
 func (f *routeFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.jumps, "jump", nil, "`[user@]host[:port]` of a jump host, as with ssh -J; your ssh_config and known_hosts apply to it")
-	flags.StringVar(&f.proxy, "proxy", "", "http, https or socks5 `URL` of a proxy for SSH")
+	flags.StringVar(&f.proxy, "proxy", "", "http, https or socks5 `URL` of a proxy for SSH; its user's password is read from $"+proxyPasswordVariable)
 	flags.StringVar(&f.command, "proxy-command", "", "`command` that connects its standard streams to host %h and port %p, as ssh's ProxyCommand")
 	cmd.MarkFlagsMutuallyExclusive("proxy", "proxy-command")
 }
@@ -36,9 +37,9 @@ func (f *routeFlags) proxyDialer() (sshtarget.Dialer, error) {
 	case f.command != "":
 		return sshtarget.ProxyCommand(f.command)
 	case strings.HasPrefix(f.proxy, "socks"):
-		return sshtarget.SOCKS5(f.proxy)
+		return sshtarget.SOCKS5(withPassword(f.proxy))
 	case f.proxy != "":
-		return sshtarget.HTTPProxy(f.proxy)
+		return sshtarget.HTTPProxy(withPassword(f.proxy))
 	}
 	return nil, nil
 }
@@ -99,6 +100,22 @@ func (f *routeFlags) sshCommand(keyFiles []string) (string, error) {
 		return "", errors.New("a route of several lines cannot be written into an ssh_config")
 	}
 	return command, nil
+}
+
+// proxyPasswordVariable keeps the password out of the process list, where other users could read it.
+const proxyPasswordVariable = "GARDENBOOT_PROXY_PASSWORD"
+
+// withPassword adds the password from the environment to a URL that has only a user.
+func withPassword(proxyURL string) string {
+	password := os.Getenv(proxyPasswordVariable)
+	u, err := url.Parse(proxyURL)
+	if err != nil || u.User == nil || password == "" {
+		return proxyURL
+	}
+	if _, hasOwn := u.User.Password(); !hasOwn {
+		u.User = url.UserPassword(u.User.Username(), password)
+	}
+	return u.String()
 }
 
 // withoutPassword masks the password in a proxy's URL.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/creack/pty"
@@ -46,6 +48,24 @@ func startProxy(resolve func(string) string) string {
 	DeferCleanup(server.Close)
 	return server.URL
 }
+
+var _ = DescribeTable("The proxy's password comes from the environment, unless the URL has one",
+	func(ctx context.Context, user, want string) {
+		GinkgoT().Setenv("GARDENBOOT_PROXY_PASSWORD", "p@ss/%word")
+		sent := make(chan string, 1)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			sent <- strings.TrimPrefix(r.Header.Get("Proxy-Authorization"), "Basic ")
+			w.WriteHeader(http.StatusBadGateway)
+		}))
+		DeferCleanup(server.Close)
+		flags := routeFlags{proxy: "http://" + user + server.Listener.Addr().String()}
+		Expect(must(flags.proxyDialer()).DialContext(ctx, "tcp", "cp-0:22")).Error().To(MatchError(ContainSubstring("502")))
+		Expect(base64.StdEncoding.DecodeString(<-sent)).To(BeEquivalentTo(want))
+	},
+	Entry("with a user", "me@", "me:p@ss/%word"),
+	Entry("with a password", "me:own@", "me:own"),
+	Entry("with neither", "", ""),
+)
 
 var _ = Describe("With an inventory, the tool", Label("real", "namespaces"), Ordered, ContinueOnFailure, func() {
 	var (

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// probeInterval is how often one of those who wait for a session asks again
-	// although none has ended: a server frees a place a moment after it closes one.
+	// probeInterval is how often one of those who wait for a session looks whether to
+	// ask again. A server frees a place only a moment after it has closed a session.
 	probeInterval = 100 * time.Millisecond
 
 	// staleLinkWindow is how soon a link must fail on opening a session to count
@@ -28,22 +28,29 @@ const (
 // while all others are taken. On a far link it also opens the next session ahead,
 // so that a command takes one round trip and not two.
 type sessionPool struct {
-	once     sync.Once
-	prepared chan struct{} // closed once spare and err are set, and the first session is in next
-	spare    *Session      // nil if the server allows only one
-	err      error
+	mu    sync.Mutex
+	first *firstSessions // nil before the first try, and after one that failed
 
 	next         chan *Session // is open, and goes to whoever asks first
 	openingAhead atomic.Bool
 
+	usage   sessionUsage
 	freed   chan struct{} // gets a value when a session ends
 	prober  chan struct{} // full while a waiter is polling
 	waiting atomic.Int32
 	fastest atomic.Int64 // the quickest opening so far
 
-	// With sole there is no spare session, and freed has a value while there is none at all.
+	// sole is set for a server that can run only one session at a time. We then keep no
+	// session for cancelling, and use freed as a lock: it holds a token while no session is open.
 	sole   bool
 	logins chan struct{} // has a value for each extra login under way
+}
+
+// firstSessions is one try to open a link's first session and its spare one.
+type firstSessions struct {
+	done  chan struct{} // closed once spare and err are set, and the first session is in next
+	spare *Session      // nil if the server allows only one
+	err   error
 }
 
 // Session opens a session on the live link. ctx must come from [Conn.Begin].
@@ -72,35 +79,46 @@ func (l *Link) Spare(ctx context.Context) (*Session, error) {
 	if p.sole {
 		return nil, nil
 	}
-	p.once.Do(func() {
-		p.prepared, p.next = make(chan struct{}), make(chan *Session, 1)
-		l.Go(l.prepare)
-	})
-	if err := l.Await(ctx, p.prepared); err != nil {
+	p.mu.Lock()
+	if p.next == nil {
+		p.next = make(chan *Session, 1)
+	}
+	try := p.first
+	if try == nil {
+		try = &firstSessions{done: make(chan struct{})}
+		p.first = try
+		l.Go(func() { l.openFirst(try) })
+	}
+	p.mu.Unlock()
+	if err := l.Await(ctx, try.done); err != nil {
 		return nil, err
 	}
-	return p.spare, p.err
+	return try.spare, try.err
 }
 
-// prepare opens the first session and the spare one in the same round trip.
-func (l *Link) prepare() {
+// openFirst opens the first session and the spare one in the same round trip.
+func (l *Link) openFirst(try *firstSessions) {
 	p := &l.sessions
-	defer close(p.prepared)
+	defer close(try.done)
 	var other sync.WaitGroup
-	other.Go(func() { p.spare, _ = l.TrySession(context.Background()) }) // without it, cancelling logs in again
+	other.Go(func() { try.spare, _ = l.TrySession(context.Background()) }) // without it, cancelling logs in again
 	first, err := l.TrySession(context.Background())
 	other.Wait()
 	if first == nil {
-		first, p.spare = p.spare, nil
+		first, try.spare = try.spare, nil
 	}
-	switch {
-	case first != nil:
+	if first != nil {
 		p.next <- first
-	case isRefusal(err):
-		p.err = fmt.Errorf("the server allows no session (is MaxSessions 0?): %w", err)
-	default:
-		p.err = err
+		return
 	}
+	try.err = err
+	if isRefusal(err) {
+		try.err = fmt.Errorf("the server allows no session (is MaxSessions 0?): %w", err)
+	}
+	// The server may have been short of something for a moment, so the next caller tries again.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.first = nil
 }
 
 // Session waits until the server allows another session, and returns it.
@@ -189,13 +207,17 @@ func (l *Link) awaitTurn(ctx context.Context) (*Session, error) {
 		select {
 		case prober <- struct{}{}:
 			defer func() { <-p.prober }()
-			prober, probe = nil, time.After(probeInterval)
+			prober, probe = nil, time.Tick(probeInterval)
 		case s := <-p.next:
 			return s, nil
 		case <-probe:
-			return nil, nil
+			if p.usage.hasRoom() || p.usage.retestLimit() {
+				return nil, nil
+			}
 		case <-p.freed:
-			return nil, nil
+			if p.usage.hasRoom() { // else another caller has taken that place
+				return nil, nil
+			}
 		case <-l.Done:
 			return nil, l.Err()
 		case <-ctx.Done():
@@ -207,9 +229,21 @@ func (l *Link) awaitTurn(ctx context.Context) (*Session, error) {
 // TrySession asks for a session once, without queueing or keeping a spare one.
 func (l *Link) TrySession(ctx context.Context) (*Session, error) {
 	began := time.Now()
-	s, err := l.open(ctx, "session", nil, l.sessions.freed)
+	s, err := l.open(ctx, "session", nil, &l.sessions)
 	if took := time.Since(began); err == nil && (l.roundTrip() == 0 || took < l.roundTrip()) {
 		l.sessions.fastest.Store(int64(took))
 	}
 	return s, err
+}
+
+// sessionEnded wakes one of those who wait for a session.
+func (p *sessionPool) sessionEnded() {
+	if p.waiting.Load() > 0 {
+		time.Sleep(5 * time.Millisecond) // sshd refuses a request that it reads together with our close
+	}
+	p.usage.ended()
+	select {
+	case p.freed <- struct{}{}:
+	default:
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -21,9 +20,9 @@ type Session struct {
 	released func() // if set, it follows Release
 }
 
-// open opens a channel, and tells freed, unless that is nil or full, when it has
-// ended. A channel that opens after ctx has ended is closed.
-func (l *Link) open(ctx context.Context, kind string, payload []byte, freed chan<- struct{}) (*Session, error) {
+// open opens a channel. A session counts in pool until it has ended; for a tunnel,
+// pool is nil. A channel that opens after ctx has ended is closed.
+func (l *Link) open(ctx context.Context, kind string, payload []byte, pool *sessionPool) (*Session, error) {
 	opened, failed := make(chan *Session), make(chan error, 1)
 	l.Go(func() {
 		// x/crypto never answers a request that is made while it shuts down. Those who
@@ -32,7 +31,13 @@ func (l *Link) open(ctx context.Context, kind string, payload []byte, freed chan
 			failed <- err
 			return
 		}
+		if pool != nil {
+			pool.usage.asking()
+		}
 		channel, requests, err := l.client.OpenChannel(kind, payload)
+		if pool != nil {
+			pool.usage.answered(err == nil)
+		}
 		if err != nil {
 			if !isRefusal(err) {
 				err = l.LostOr(err)
@@ -48,12 +53,8 @@ func (l *Link) open(ctx context.Context, kind string, payload []byte, freed chan
 		case <-l.Done:
 		}
 		s.serve(requests)
-		if freed != nil && l.SessionWanted() {
-			time.Sleep(5 * time.Millisecond) // sshd refuses a request that it reads together with our close
-		}
-		select {
-		case freed <- struct{}{}:
-		default:
+		if pool != nil {
+			pool.sessionEnded()
 		}
 	})
 	select {

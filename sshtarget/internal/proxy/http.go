@@ -33,6 +33,9 @@ func (p HTTP) DialContext(ctx context.Context, network, addr string) (net.Conn, 
 		dial, port = new(tls.Dialer).DialContext, "443"
 	}
 	conn, err := dial(ctx, "tcp", net.JoinHostPort(p.URL.Hostname(), cmp.Or(p.URL.Port(), port)))
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		err = flow.Permanent(err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("HTTP proxy %s: %w", p.URL.Host, err)
 	}
@@ -64,17 +67,29 @@ func (p HTTP) connect(conn net.Conn, addr string) (net.Conn, error) {
 	if err != nil {
 		return nil, errors.New("it hung up, or its answer is not HTTP (check the scheme and port in its URL)")
 	}
-	refusal := fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-	switch code := response.StatusCode; {
-	case code == http.StatusProxyAuthRequired:
-		return nil, flow.Permanent(fmt.Errorf("%w (check the user and password in the proxy's URL; only Basic authentication is supported)", refusal))
-	case code == http.StatusForbidden, code == http.StatusMethodNotAllowed:
-		return nil, flow.Permanent(fmt.Errorf("%w (does it allow CONNECT to %s?)", refusal, addr))
-	case code/100 != 2:
-		return nil, refusal
+	if response.StatusCode/100 != 2 {
+		return nil, refusal(response.StatusCode, addr)
 	}
 	// An SSH server speaks first, so its greeting may have come with the header.
 	return readAheadConn{conn, io.MultiReader(io.LimitReader(received, int64(received.Buffered())), conn)}, nil
+}
+
+// refusal explains a status. It is permanent unless the machine's boot or the proxy's
+// load can explain it: some proxies answer 404 for a name that does not resolve yet.
+func refusal(code int, addr string) error {
+	err := fmt.Errorf("it answered %d %s", code, http.StatusText(code))
+	switch code {
+	case http.StatusNotFound, http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
+		return err
+	}
+	isRedirect := code/100 == 3 // to a page for signing in
+	switch {
+	case isRedirect, code == http.StatusUnauthorized, code == http.StatusProxyAuthRequired, code == http.StatusNetworkAuthenticationRequired:
+		return flow.Permanent(fmt.Errorf("%w (check the user and password in the proxy's URL; only Basic authentication is supported)", err))
+	case code/100 == 4, code == http.StatusNotImplemented, code == http.StatusHTTPVersionNotSupported:
+		return flow.Permanent(fmt.Errorf("%w (does it allow CONNECT to %s?)", err, addr))
+	}
+	return err
 }
 
 type readAheadConn struct {
