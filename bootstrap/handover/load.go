@@ -35,7 +35,7 @@ var ErrShootOnly = errors.New("the manifests hold no Worker, only a Shoot")
 // becomes [Config.Manifests], rewritten as plain UTF-8.
 //
 // An unknown kind or field and a duplicate key or object are errors. The error
-// names the file and document of each, and quotes no Secret's values.
+// names the file and document of the first 50, and quotes no Secret's values.
 func Load(dir fs.FS) (Config, error) {
 	all, err := configdir.Read(dir)
 	if err != nil {
@@ -43,7 +43,7 @@ func Load(dir fs.FS) (Config, error) {
 	}
 
 	var c Config
-	var faults []error
+	var faults manifest.Faults
 	c.Bootstrap.Worker = only[*extensionsv1alpha1.Worker](all, &faults)
 	c.Infrastructure = only[*extensionsv1alpha1.Infrastructure](all, &faults)
 	c.DNSRecord = only[*extensionsv1alpha1.DNSRecord](all, &faults)
@@ -64,7 +64,7 @@ func Load(dir fs.FS) (Config, error) {
 	var forMachine []manifest.Manifest
 	for _, m := range all {
 		if toMachine, err := destination(m.Object, namespace); err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", m.Source, err))
+			faults.AddAt(m.Source, err)
 		} else if toMachine {
 			forMachine = append(forMachine, m)
 		} else if isCompanion(m.Object) {
@@ -74,23 +74,25 @@ func Load(dir fs.FS) (Config, error) {
 	if cluster == nil && shoot != nil && profile != nil {
 		shoot.Status.TechnicalID = technicalID(shoot, project, namespace)
 		cluster, err = clusterOf(namespace, shoot, profile)
-		c.Companions, faults = append(c.Companions, cluster), append(faults, err)
+		c.Companions = append(c.Companions, cluster)
+		faults.Add(err)
 	}
 	c.Manifests, err = configdir.Write(forMachine)
-	if err := errors.Join(append(faults, err)...); err != nil {
+	faults.Add(err)
+	if err := faults.Err(); err != nil {
 		return Config{}, err
 	}
 	return c, nil
 }
 
 // only returns the first object of a kind, or nil. Any other is a fault.
-func only[T client.Object](all []manifest.Manifest, faults *[]error) (found T) {
+func only[T client.Object](all []manifest.Manifest, faults *manifest.Faults) (found T) {
 	var first *manifest.Source
 	for _, m := range all {
 		if obj, ok := m.Object.(T); ok && first == nil {
 			found, first = obj, &m.Source
 		} else if ok {
-			*faults = append(*faults, fmt.Errorf("%s: there can be only one %s, and another is in %s", m.Source, await.Kind(obj), first))
+			faults.AddAt(m.Source, fmt.Errorf("there can be only one %s, and another is in %s", await.Kind(obj), first))
 		}
 	}
 	return found

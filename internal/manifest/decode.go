@@ -28,7 +28,7 @@ func (p *parser) document(source Source, doc document) {
 	duplicates, err := strictjson.UnmarshalStrict(doc.json, &value)
 	items, isList, listErr := itemsOf(value)
 	if err := cmp.Or(doc.err, withoutValues(err), withoutValues(duplicates...), listErr); err != nil {
-		p.faults = append(p.faults, fmt.Errorf("%s: %w", source, err))
+		p.faults.AddAt(source, err)
 		return
 	}
 	for i, item := range items {
@@ -36,7 +36,7 @@ func (p *parser) document(source Source, doc document) {
 			source.Item = i + 1
 		}
 		if m, err := decodeObject(item, p.scheme); err != nil {
-			p.faults = append(p.faults, fmt.Errorf("%s: %w", source, err))
+			p.faults.AddAt(source, err)
 		} else {
 			m.Source = source
 			p.all = append(p.all, m)

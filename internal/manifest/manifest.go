@@ -18,6 +18,10 @@ import (
 	"github.com/gardenboot/gardenboot/internal/textfile"
 )
 
+// maxFileSize bounds the memory for parsing, which can be over 100 times the size of a
+// file with many short values. It leaves room for the 3 MiB that an API server takes.
+const maxFileSize = 4 << 20
+
 // Source is where an object was written.
 type Source struct {
 	// File is the slash-separated path in the directory.
@@ -51,7 +55,7 @@ type Manifest struct {
 // Read returns the objects of all .yaml, .yml and .json files in dir and its
 // subdirectories, by path and then as written. Names that start with a dot are
 // left out and links are followed, so a mounted ConfigMap reads like a plain
-// directory. The error lists every fault.
+// directory. The error lists the faults as [Faults] does.
 func Read(dir fs.FS, scheme *runtime.Scheme) ([]Manifest, error) {
 	names, err := find(dir, ".", nil)
 	if err != nil {
@@ -60,7 +64,7 @@ func Read(dir fs.FS, scheme *runtime.Scheme) ([]Manifest, error) {
 	p := parser{scheme: scheme}
 	for _, name := range names {
 		if data, err := readFile(dir, name); err != nil {
-			p.faults = append(p.faults, err)
+			p.faults.Add(err)
 		} else {
 			p.file(name, data)
 		}
@@ -109,20 +113,28 @@ func readFile(dir fs.FS, name string) ([]byte, error) {
 		return nil, err
 	case !info.Mode().IsRegular(): // opening a named pipe would block
 		return nil, fmt.Errorf("%s: is not a regular file", name)
-	case info.Size() > textfile.MaxSize:
-		return nil, fmt.Errorf("%s: is larger than %d MiB", name, textfile.MaxSize>>20)
+	case info.Size() > maxFileSize:
+		return nil, tooLarge(name)
 	}
 	return fs.ReadFile(dir, name)
+}
+
+func tooLarge(name string) error {
+	return fmt.Errorf("%s: is larger than %d MiB: split it into several files", name, maxFileSize>>20)
 }
 
 // parser collects the objects and the faults of several files.
 type parser struct {
 	scheme *runtime.Scheme
 	all    []Manifest
-	faults []error
+	faults Faults
 }
 
 func (p *parser) file(name string, data []byte) {
+	if len(data) > maxFileSize {
+		p.faults.Add(tooLarge(name))
+		return
+	}
 	for i, doc := range documents(textfile.Decode(data), strings.EqualFold(path.Ext(name), ".json")) {
 		p.document(Source{File: name, Document: i + 1, Line: doc.line}, doc)
 	}
@@ -136,13 +148,13 @@ func (p *parser) result() ([]Manifest, error) {
 		kind := m.Object.GetObjectKind().GroupVersionKind()
 		id := identity{kind.Group, kind.Kind, m.Object.GetNamespace(), m.Object.GetName()}
 		if earlier, seen := first[id]; seen {
-			p.faults = append(p.faults, fmt.Errorf("%s: %s %q is already in %s: remove one", m.Source, id.kind, path.Join(id.namespace, id.name), earlier))
+			p.faults.AddAt(m.Source, fmt.Errorf("%s %q is already in %s: remove one", id.kind, path.Join(id.namespace, id.name), earlier))
 		} else {
 			first[id] = m.Source
 		}
 	}
-	if len(p.faults) > 0 {
-		return nil, errors.Join(p.faults...)
+	if err := p.faults.Err(); err != nil {
+		return nil, err
 	}
 	return p.all, nil
 }

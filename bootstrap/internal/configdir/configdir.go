@@ -5,7 +5,6 @@ package configdir
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -41,11 +40,11 @@ func Read(dir fs.FS) ([]manifest.Manifest, error) {
 // document, or a file extension in upper case.
 func Write(objects []manifest.Manifest) (fs.FS, error) {
 	files := fstest.MapFS{}
-	var faults []error
+	var faults manifest.Faults
 	for _, m := range objects {
-		faults = append(faults, appendObject(files, m))
+		faults.Add(appendObject(files, m))
 	}
-	return files, errors.Join(faults...)
+	return files, faults.Err()
 }
 
 func appendObject(files fstest.MapFS, m manifest.Manifest) (err error) {
