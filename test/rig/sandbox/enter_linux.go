@@ -192,6 +192,7 @@ func setUp(mode Mode) error {
 		os.WriteFile(modeFile, []byte(mode), 0o644),
 		os.WriteFile(pidFile, []byte(outerPID), 0o644),
 		loopbackUp(),
+		serveNames(),
 	)
 }
 
