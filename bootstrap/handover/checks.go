@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,18 +28,21 @@ import (
 var ErrCheckFailed = errors.New("the machine is not ready for init")
 
 // checkNames are what [Init.SkipChecks] may hold, beside the caller's own.
-const checkNames = "login sudo first-boot tunnel init-program containerd machine-name disk-space clock no-cluster machines manifests"
+const checkNames = "new-shoot login sudo first-boot tunnel init-program containerd machine-name disk-space clock no-cluster machines manifests"
 
-// kindPattern precedes a kind in YAML or JSON. It is valid for Go and for grep -E.
-const kindPattern = `kind["']? *: *["']?`
+// kindPattern precedes an object's kind in YAML or JSON. It leaves out an indented
+// line of YAML, which only refers to an object. It is valid for Go and for grep -E.
+const kindPattern = `(^|[[:cntrl:]"']|[{,] *)kind["']? *: *["']?`
 
-// check is something that init needs. Its script, then its function must pass.
+//go:embed checks.sh
+var checkFunctions string
+
+// check is something that init needs. It passes if both call and then do.
 type check struct {
 	name, remedy string
 	leftOut      bool
-	// script fails with the reason on stderr. Its args start at $2.
-	script string
-	args   []string
+	// call is a function of checks.sh, and its arguments. It may be nil.
+	call []string
 	// then may be nil.
 	then    func(context.Context, *sshtarget.Conn) error
 	timeout time.Duration
@@ -58,14 +63,17 @@ func (s *Steps) checkLogin(ctx context.Context, conn *bootstrap.Connector) error
 		return err
 	}
 	defer login.Close()
-	return s.runChecks(ctx, login, []check{
+	if err := s.runChecks(ctx, login, []check{
 		{name: "login", remedy: "give the login a shell, and no ForceCommand"},
 		{name: "sudo", remedy: "let the login run sudo without a password", then: func(ctx context.Context, login *sshtarget.Conn) error {
-			return check{name: "sudo"}.run(ctx, login.Sudo())
+			return check{name: "sudo", call: []string{"is_root"}}.run(ctx, login.Sudo())
 		}},
-		// How cloud-init ended is not our concern: the other checks find what is missing.
-		{name: "first-boot", remedy: "see what holds it up in /var/log/cloud-init-output.log",
-			script: `[ ! -d /run/cloud-init ] || cloud-init status --wait >/dev/null 2>&1 || :`},
+	}); err != nil {
+		return err
+	}
+	// On some images, cloud-init answers only root.
+	return s.runChecks(ctx, login.Sudo(), []check{
+		{name: "first-boot", remedy: "see what holds it up in /var/log/cloud-init-output.log", call: []string{"first_boot_ended"}},
 	})
 }
 
@@ -75,39 +83,27 @@ func (s *Steps) checkMachine(ctx context.Context, root *sshtarget.Conn) error {
 	if err != nil {
 		return err
 	}
-	init, notGardenadm := s.config.Init, !s.config.runsGardenadm()
+	init, gardenadm := s.config.Init, s.config.runsGardenadm()
+	space := []string{"has_disk_space"}
+	if gardenadm {
+		space = append(space, "/opt/bin") // for the kubelet and the node agent
+	}
 	checks := []check{
 		{name: "tunnel", remedy: "without it the new API server cannot be reached through the machine", then: checkTunnel},
-		// An exit code from 126 up means that the program could not be run at all.
 		{name: "init-program", remedy: "upload it with Init.Binary, or install it in Init.Before or the user data",
-			args: []string{init.Command[0], strconv.FormatBool(!notGardenadm)}, script: `
-			command -v "$2" >/dev/null || { echo "$2 is not installed" >&2; exit 1; }
-			! $3 || "$2" version >/dev/null || [ $? -lt 126 ]`},
-		{name: "containerd", leftOut: notGardenadm, remedy: "use an image that runs containerd, or start it in Init.Before or the user data",
-			script: `ctr version >/dev/null`},
-		// Without the file, init names the node agent after the host, which need not
-		// be the Machine's name. User data of the caller's may not have written it.
-		{name: "machine-name", leftOut: notGardenadm, remedy: "let the user data write <<MACHINE_NAME>> to that file",
-			args:   []string{"/var/lib/gardener-node-agent/machine-name", root.Name()},
-			script: `[ -s "$2" ] || { mkdir -p "${2%/*}" && printf %s "$3" >"$2"; }`},
-		{name: "disk-space", remedy: "give the pool a larger volume", script: `
-			set -- $(df -Pk /var/lib | tail -n 1)
-			[ "$4" -ge 2097152 ] || { echo "/var/lib has $(($4 / 1024)) MiB free, and needs 2048" >&2; exit 1; }`},
-		// Gardener dates a certificate back by one minute, and no further.
-		{name: "clock", remedy: "correct the clock there or here", args: []string{strconv.FormatInt(time.Now().Unix(), 10)}, script: `
-			ahead=$(($(date +%s) - $2))
-			[ "${ahead#-}" -le 60 ] || { echo "its clock is $ahead s ahead of ours" >&2; exit 1; }`},
-		// Before a retry, these files are what our own init has left.
+			call: []string{"program_runs", init.Command[0], strconv.FormatBool(gardenadm)}},
+		{name: "containerd", leftOut: !gardenadm, remedy: "use an image that runs containerd, or start it in Init.Before or the user data",
+			call: []string{"containerd_serves_cri"}},
+		// Without the file, init names the node agent after the host, which need not be the Machine's name.
+		{name: "machine-name", leftOut: !gardenadm, remedy: "let the user data write <<MACHINE_NAME>> to that file",
+			call: []string{"has_machine_name", "/var/lib/gardener-node-agent/machine-name", root.Name()}},
+		{name: "disk-space", remedy: "give the pool a larger volume that can be written to", call: space},
+		{name: "clock", remedy: "correct the clock there or here", call: []string{"clock_agrees", strconv.FormatInt(time.Now().Unix(), 10)}},
+		// Before a retry, it would find what our own init has left.
 		{name: "no-cluster", leftOut: record.Init != InitPending, remedy: "use a fresh machine",
-			args: []string{init.Kubeconfig, "/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/kubeconfig-real"}, script: `
-			shift
-			for file; do [ ! -e "$file" ] || { echo "it belongs to a cluster: $file exists" >&2; exit 1; }; done`},
+			call: []string{"has_no_cluster", init.Kubeconfig, strconv.FormatBool(gardenadm)}},
 		{name: "machines", leftOut: s.config.SkipMigration, remedy: "run again when machine-controller-manager is done", then: s.checkMachinesSettled},
-		{name: "manifests", leftOut: notGardenadm, remedy: "add it to the manifests",
-			args: []string{ManifestsDir, kindPattern}, script: `
-			for kind in Shoot Project CloudProfile; do
-				grep -rqE "$3$kind([^A-Za-z]|$)" "$2" || { echo "$2 holds no $kind" >&2; exit 1; }
-			done`},
+		{name: "manifests", leftOut: !gardenadm, remedy: "add it to the manifests", call: []string{"has_manifests", ManifestsDir, kindPattern}},
 	}
 	for _, own := range init.Checks {
 		checks = append(checks, check{name: own.Name, then: own.Run, timeout: own.Timeout})
@@ -142,7 +138,12 @@ func (s *Steps) runChecks(ctx context.Context, machine *sshtarget.Conn, checks [
 
 // run always runs a script, so that a fake machine can fail any check.
 func (c check) run(ctx context.Context, machine *sshtarget.Conn) error {
-	err := machine.Command("sh", machinecheck.Args(c.name, cmp.Or(c.script, ":"), c.args...)...).Run(ctx)
+	script := ":"
+	if c.call != nil {
+		// A checkout on Windows may have changed the line ends.
+		script = machinecheck.WidenPath + strings.ReplaceAll(checkFunctions, "\r\n", "\n") + `shift; "$@"`
+	}
+	err := machine.Command("sh", machinecheck.Args(c.name, script, c.call...)...).Run(ctx)
 	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && len(exit.Stderr) > 0 {
 		return fmt.Errorf("%.300q", bytes.TrimSpace(exit.Stderr))
 	}
@@ -152,28 +153,34 @@ func (c check) run(ctx context.Context, machine *sshtarget.Conn) error {
 	return c.then(ctx, machine)
 }
 
-// checkTunnel expects a refused connection, since no API server runs yet.
+// checkTunnel passes if sshd has tried to connect. That fails as long as no API server runs.
 func checkTunnel(ctx context.Context, root *sshtarget.Conn) error {
 	conn, err := root.DialContext(ctx, "tcp", "127.0.0.1:443")
 	if err == nil {
 		return conn.Close()
 	}
-	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok && refusal.Reason != ssh.Prohibited {
+	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok && refusal.Reason == ssh.ConnectionFailed {
 		return nil
 	}
 	return err
 }
 
 // checkMachinesSettled fails if the scale-down would stop a change halfway.
-func (s *Steps) checkMachinesSettled(ctx context.Context, _ *sshtarget.Conn) error {
+func (s *Steps) checkMachinesSettled(ctx context.Context, root *sshtarget.Conn) error {
 	var machines machinev1alpha1.MachineList
 	var sets machinev1alpha1.MachineSetList
 	if err := errors.Join(s.list(ctx, &machines), s.list(ctx, &sets)); err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(machines.Items, func(m machinev1alpha1.Machine) bool { return m.Name == root.Name() }) {
+		return fmt.Errorf("the Machine %s is not in the cluster", root.Name())
+	}
 	for _, machine := range machines.Items {
-		if machine.DeletionTimestamp != nil || machine.Status.CurrentStatus.Phase == machinev1alpha1.MachineFailed {
+		switch phase := machine.Status.CurrentStatus.Phase; {
+		case machine.DeletionTimestamp != nil, phase == machinev1alpha1.MachineTerminating, phase == machinev1alpha1.MachineFailed:
 			return fmt.Errorf("the Machine %s is terminating or has failed", machine.Name)
+		case phase == "", phase == machinev1alpha1.MachineCrashLoopBackOff:
+			return fmt.Errorf("the Machine %s is still being created", machine.Name)
 		}
 	}
 	active := map[string]bool{}

@@ -79,6 +79,11 @@ var _ = Describe("The checks before init", suite.FakeClock, func() {
 				machines.Items = append(machines.Items, machinev1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "old", DeletionTimestamp: new(metav1.Now())}})
 			}
 		}, "machines: the Machine old is terminating"),
+		Entry("still being created", func(list client.ObjectList) {
+			if machines, ok := list.(*machinev1alpha1.MachineList); ok {
+				machines.Items = append(machines.Items, machinev1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "new"}})
+			}
+		}, "machines: the Machine new is still being created"),
 		Entry("being replaced", func(list client.ObjectList) {
 			if sets, ok := list.(*machinev1alpha1.MachineSetList); ok {
 				sets.Items = append(sets.Items, sets.Items[0])
