@@ -11,31 +11,59 @@ import (
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/gardenboot/gardenboot/bootstrap/internal/owncluster"
 )
 
 // object is a JSON object. The Cluster's contents are merged in this form, so
 // that fields of a newer Gardener survive.
 type object = map[string]any
 
-// mergeCluster puts wanted's Shoot and CloudProfile over those that current has,
-// and fills in Gardener's defaults, which extensions rely on. What only current
-// has stays: it may come from Gardener's admission, which we cannot repeat.
+// mergeCluster gives current, which may not exist yet, the Shoot and CloudProfile
+// of wanted, with Gardener's defaults, which extensions rely on.
+//
+// In a Cluster that we have made they are replaced, so that what the user removes
+// goes. In another writer's, what only current has stays: it may come from
+// Gardener's admission, which we cannot repeat.
 func mergeCluster(current, wanted *extensionsv1alpha1.Cluster) error {
+	if current.ResourceVersion == "" {
+		owncluster.Mark(&current.ObjectMeta)
+	}
+	everything := func(have object) object { return have }
+	keepOfShoot, keepOfProfile := everything, everything
+	if owncluster.Marked(current.ObjectMeta) {
+		keepOfShoot, keepOfProfile = filledInLater, func(object) object { return nil }
+	}
 	if wanted.Spec.Seed != nil {
 		current.Spec.Seed = wanted.Spec.Seed
 	}
-	if err := mergeDefaulted(&current.Spec.Shoot, wanted.Spec.Shoot, gardencorev1beta1.SetObjectDefaults_Shoot); err != nil {
+	if err := mergeDefaulted(&current.Spec.Shoot, wanted.Spec.Shoot, keepOfShoot, gardencorev1beta1.SetObjectDefaults_Shoot); err != nil {
 		return fmt.Errorf("read the Shoot in the Cluster %s: %w", wanted.Name, err)
 	}
-	if err := mergeDefaulted(&current.Spec.CloudProfile, wanted.Spec.CloudProfile, gardencorev1beta1.SetObjectDefaults_CloudProfile); err != nil {
+	if err := mergeDefaulted(&current.Spec.CloudProfile, wanted.Spec.CloudProfile, keepOfProfile, gardencorev1beta1.SetObjectDefaults_CloudProfile); err != nil {
 		return fmt.Errorf("read the CloudProfile in the Cluster %s: %w", wanted.Name, err)
 	}
 	return nil
 }
 
-func mergeDefaulted[T any](current *runtime.RawExtension, wanted runtime.RawExtension, setDefaults func(*T)) error {
+// filledInLater returns the parts of a Shoot that need not come from its manifest:
+// what is known once the Infrastructure exists, and the maintenance window, whose
+// default is random and would otherwise change in every run.
+func filledInLater(shoot object) object {
+	spec := object{}
+	for section, field := range map[string]string{"networking": "nodes", "maintenance": "timeWindow"} {
+		if value, found, _ := unstructured.NestedFieldNoCopy(shoot, "spec", section, field); found {
+			spec[section] = object{field: value}
+		}
+	}
+	return object{"spec": spec, "status": shoot["status"]}
+}
+
+// mergeDefaulted sets current to wanted, laid over what keep selects of current and over the defaults.
+func mergeDefaulted[T any](current *runtime.RawExtension, wanted runtime.RawExtension, keep func(object) object, setDefaults func(*T)) error {
 	var have, want, defaults object
 	if err := convert(current, &have); err != nil {
 		return err
@@ -43,7 +71,7 @@ func mergeDefaulted[T any](current *runtime.RawExtension, wanted runtime.RawExte
 	if err := convert(wanted, &want); err != nil || want == nil {
 		return err
 	}
-	merged, typed := overlay(have, want), new(T)
+	merged, typed := overlay(keep(have), want), new(T)
 	if err := convert(merged, typed); err != nil {
 		return err
 	}

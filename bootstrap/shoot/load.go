@@ -21,6 +21,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/configdir"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/owncluster"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/manifest"
 )
@@ -90,6 +91,12 @@ func Load(ctx context.Context, dir fs.FS) (Config, error) {
 		return Config{}, fmt.Errorf("%s: %w", shootFile, err)
 	}
 	derived.Manifests = manifests
+	for _, obj := range derived.Companions {
+		// Our Shoot has been through admission, so nothing of an earlier one needs to stay.
+		if cluster, ok := obj.(*extensionsv1alpha1.Cluster); ok {
+			owncluster.Mark(&cluster.ObjectMeta)
+		}
+	}
 	return Config{Handover: derived, source: s}, nil
 }
 
