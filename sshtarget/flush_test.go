@@ -28,7 +28,7 @@ var _ = Describe("Flushing", Label("real", "namespaces"), func() {
 		}
 	})
 	calls := func(ctx context.Context) []string {
-		return strings.Split(strings.TrimSpace(inspect(ctx, host, `sed 's/gardenboot-[0-9-]*/stage/' calls; rm calls`)), "\n")
+		return strings.Split(strings.TrimSpace(inspect(ctx, host, `sed 's/gardenboot-[0-9a-f-]*/stage/' calls; rm calls`)), "\n")
 	}
 
 	It("covers a file before its rename, and its directories after", patience, func(ctx context.Context) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,17 @@ func (m meddledFS) Open(name string) (fs.File, error) {
 		return file, err
 	}
 	return meddledFile{file, m.meddle}, err
+}
+
+// lateSource calls before ahead of each read.
+type lateSource struct {
+	source io.Reader
+	before func()
+}
+
+func (s lateSource) Read(p []byte) (int, error) {
+	s.before()
+	return s.source.Read(p)
 }
 
 // slowStream is a reader and writer that cancels its transfer and then takes its time.
@@ -155,10 +167,24 @@ var _ = Describe("A transfer", Label("real", "namespaces"), func() {
 			Expect(os.WriteFile(local+"/f", []byte("old"), 0o600)).To(Succeed())
 			meddle := sync.OnceFunc(func() { inspect(ctx, host, rewrite) })
 			o := sshtarget.DownloadOptions{Progress: func(int64, int64) { meddle() }}
-			Expect(conn.DownloadTree(ctx, "d", local, o)).To(MatchError(ContainSubstring("changed as we read it")))
+			Expect(conn.DownloadTree(ctx, "d", local, o)).To(changed)
 			Expect(fs.Glob(os.DirFS(local), "*")).To(ConsistOf("f"))
 			Expect(os.ReadFile(local + "/f")).To(HaveLen(3))
 		})
+
+		DescribeTable("goes on in DownloadTree if it is a log that grows", func(ctx context.Context, name string) {
+			local := GinkgoT().TempDir()
+			inspect(ctx, host, `mv d/f "d/$1"`, name)
+			meddle := sync.OnceFunc(func() { inspect(ctx, host, `echo more >>"d/$1"; touch d/next.log`, name) })
+			o := sshtarget.DownloadOptions{Progress: func(int64, int64) { meddle() }}
+			Expect(conn.DownloadTree(ctx, "d", local, o)).To(Succeed())
+			got, err := os.ReadFile(local + "/" + name)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(bytes.Equal(got, data)).To(BeTrue())
+		},
+			Entry("with a plain name", patience, "kubelet.log"),
+			Entry("with a name that tar escapes", patience, "12:00 \\ \"ü\"\n.log"),
+		)
 	})
 
 	It("fails if its stream ends early and the exit status is 0", patience, func(ctx context.Context) {
@@ -201,6 +227,33 @@ var _ = Describe("A transfer", Label("real", "namespaces"), func() {
 		}),
 	)
 
+	DescribeTable("that has failed on a stalled link does not undo the next write when its data arrives", func(ctx context.Context, write func(ctx context.Context, conn *sshtarget.Conn, stall func()) error) {
+		proxy := newProxy()
+		conn := connect(ctx, host, via(&switchable{first: proxy}), keepAlive(500*time.Millisecond))
+		Expect(write(ctx, conn, proxy.Silence)).To(MatchError(sshtarget.ErrConnectionLost))
+		Expect(conn.WriteFile(ctx, "d/f", strings.NewReader("new"), 0o600)).To(Succeed())
+		proxy.Resume()
+		Eventually(commandLines(ctx, host)).ShouldNot(ContainElement(ContainSubstring("#files")))
+		Expect(host.ReadFile(home + "/d/f")).To(BeEquivalentTo("new"))
+	},
+		Entry("WriteFile", patience, func(ctx context.Context, conn *sshtarget.Conn, stall func()) error {
+			return conn.WriteFile(ctx, "d/f", lateSource{strings.NewReader("outdated"), stall}, 0o600)
+		}),
+		Entry("Sync", patience, func(ctx context.Context, conn *sshtarget.Conn, stall func()) error {
+			_, err := conn.Sync(ctx, fstest.MapFS{"f": textFile("outdated")}, "d", sshtarget.SyncOptions{OnChange: func(sshtarget.Change) { stall() }})
+			return err
+		}),
+	)
+
+	It("removes another machine's unfinished upload in a shared directory only when it is a day old", patience, func(ctx context.Context) {
+		const live, old, notOurs = ".gardenboot-99999-7-b0123abcd5", ".gardenboot-99998-7-b0123abcd5", ".gardenboot-my-notes"
+		const ofLastRelease = ".gardenboot-99997-7"
+		inspect(ctx, host, `cd d; mkdir -m 777 "$@"; touch -d '25 hours ago' "$1" "$2"`, old, notOurs, live, ofLastRelease)
+		Expect(conn.Sync(ctx, fstest.MapFS{"f": textFile("new"), notOurs: {Mode: fs.ModeDir}}, "d", sshtarget.SyncOptions{})).To(HaveField("Written", 1))
+		Expect(strings.Fields(inspect(ctx, host, "ls -A d"))).To(ConsistOf("f", live, notOurs, ofLastRelease))
+		Expect(conn.Sync(ctx, fstest.MapFS{}, "d", sshtarget.SyncOptions{Delete: true, DryRun: true})).To(HaveField("Deleted", 1))
+	})
+
 	Context("beside another Sync", func() {
 		first := fstest.MapFS{"both": textFile("1"), "first": textFile("1")}
 		second := fstest.MapFS{"both": textFile("2"), "second": textFile("2")}
@@ -223,6 +276,60 @@ var _ = Describe("A transfer", Label("real", "namespaces"), func() {
 			Expect(resume()).To(Succeed())
 			Eventually(result).Should(Receive(Succeed()))
 			Expect(inspect(ctx, host, "cd d; grep -r . | sort")).To(Equal("both:2\nsecond:2\n"))
+		})
+
+		DescribeTable("leaves nothing waiting when it is cancelled", func(ctx context.Context, o sandbox.HostOptions) {
+			host = startHost(ctx, o)
+			conn = connect(ctx, host)
+			inspect(ctx, host, "mkdir -m 777 d")
+			resume, other := paused(ctx, "d", mirror), connect(ctx, host).Sudo()
+			waiting, cancel := context.WithCancel(ctx)
+			result := inBackground(func() error { _, err := other.Sync(waiting, second, "d", mirror); return err })
+			Eventually(commandLines(ctx, host)).Should(ContainElement("sleep 0.05"))
+			cancel()
+			Eventually(result).Should(Receive(MatchError(context.Canceled)))
+			Eventually(commandLines(ctx, host), "10s").Should(WithTransform(func(lines []string) int {
+				return len(slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "#files") }))
+			}, Equal(1)))
+			Expect(other.Command("true").Run(ctx)).To(Succeed())
+			Expect(resume()).To(Succeed())
+		},
+			Entry("on OpenSSH", patience, sandbox.HostOptions{Settings: []string{"MaxSessions 2"}}),
+			Entry("on Dropbear", Label("root"), patience, sandbox.HostOptions{Dropbear: true}),
+		)
+
+		It("waits for one that has made the directory meanwhile, and tells each change once", patience, func(ctx context.Context) {
+			var told []string
+			other := connect(ctx, host)
+			compared, proceed := make(chan struct{}), make(chan struct{})
+			pause := sync.OnceFunc(func() { close(compared); <-proceed })
+			o := sshtarget.SyncOptions{OnChange: func(c sshtarget.Change) { told = append(told, string(c.Kind)+" "+c.Path); pause() }}
+			result := inBackground(func() error { _, err := other.Sync(ctx, second, "new", o); return err })
+			Eventually(compared).Should(BeClosed())
+			inspect(ctx, host, "mkdir -m 777 new")
+			resume := paused(ctx, "new", sshtarget.SyncOptions{})
+			close(proceed)
+			Eventually(commandLines(ctx, host)).Should(ContainElement("sleep 0.05"))
+			Expect(resume()).To(Succeed())
+			Eventually(result).Should(Receive(Succeed()))
+			Expect(inspect(ctx, host, "cd new; grep -r . | sort")).To(Equal("both:2\nfirst:1\nsecond:2\n"))
+			Expect(told).To(Equal([]string{"create .", "create both", "create second", "update both"}))
+		})
+
+		It("takes over from one that is stuck in the middle of a file", patience, func(ctx context.Context) {
+			proxy := newProxy()
+			stuck := connect(ctx, host, via(proxy))
+			inspect(ctx, host, "ln -s /bin/true /usr/local/bin/sleep")
+			proxy.SetRate(1 << 20)
+			inBackground(func() error {
+				_, err := stuck.Sync(ctx, fstest.MapFS{"large": {Data: noise(1, 16<<20)}}, "d", sshtarget.SyncOptions{})
+				return err
+			})
+			Eventually(func() string { return inspect(ctx, host, "find d -name large") }).ShouldNot(BeEmpty())
+			proxy.Silence()
+			waiting, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			Expect(conn.Sync(waiting, second, "d", mirror)).To(HaveField("Written", 2))
 		})
 
 		It("comes after one that makes the directory first, or fails if it would delete", patience, func(ctx context.Context) {

@@ -154,7 +154,7 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 
 	It("removes what a killed writer left", patience, func(ctx context.Context) {
 		w, result := halfWritten(ctx, connect(ctx, host))
-		inspect(ctx, host, `set -- .gardenboot-*; pid=${1#*-}; kill -KILL "${pid%-*}"`)
+		inspect(ctx, host, `set -- .gardenboot-*; pid=${1#*-}; kill -KILL "${pid%%-*}"`)
 		Expect(w.Close()).To(Succeed())
 		Eventually(result).Should(Receive(HaveOccurred()))
 		Expect(stagesOn(ctx, host)()).NotTo(BeEmpty())
@@ -201,7 +201,8 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 			expectContent(ctx, "f", data)
 			Expect(proxy.Connections()).To(Equal(4))
 			Expect(peak).To(BeNumerically("<", before+32<<20))
-			Eventually(proxy.Open).Should(Equal(1))
+			Expect(conn.Close()).To(Succeed())
+			Eventually(proxy.Open).Should(BeZero())
 		})
 
 		It("does with one login if told so", patience, func(ctx context.Context) {

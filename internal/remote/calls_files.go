@@ -3,6 +3,7 @@ package remote
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,29 +40,25 @@ func octal(mode fs.FileMode) string { return fmt.Sprintf("%04o", Permissions(mod
 // Need fails, naming the program, if the machine lacks one.
 func Need(programs ...string) Call { return call("need", programs...) }
 
-// Fetch prints a regular file, and on standard error a line for [ParseFetched].
-func Fetch(path string) Call { return call("fetch", Path(path)) }
-
-// ParseFetched returns how many bytes [Fetch] has printed. If the file changed
-// meanwhile, sum is the SHA-256 that this much of it had afterwards.
-func ParseFetched(stderr string) (length int64, sum string, ok bool) {
-	_, line, _ := strings.Cut(stderr, "fetched ")
-	n, _ := fmt.Sscan(line, &length, &sum)
-	return length, sum, n > 0 && strings.HasSuffix(line, "\n")
-}
-
-// Archive prints a directory as a tar archive.
-func Archive(dir string) Call { return call("archive", Path(dir)) }
-
 // Enter makes dir the base of later paths. If it is missing, listings are empty.
 // With willDelete, it refuses the login's home and every directory above that.
 func Enter(dir string, willDelete bool) Call {
 	return call("enter", Path(dir), strconv.FormatBool(willDelete))
 }
 
-// Lock waits until no other script has the directory of [Enter], if it exists, and
-// keeps it until this one ends. With mustBeEmpty it fails if there is anything in it.
+// Lock keeps other scripts out of the directory of [Enter], if it exists, until this
+// one ends. With mustBeEmpty it fails if there is anything in it.
 func Lock(mustBeEmpty bool) Call { return call("lock", strconv.FormatBool(mustBeEmpty)) }
+
+// ExitLocked is the exit code of a script whose [Lock] found another one in the directory.
+const ExitLocked = 75
+
+// AwaitLock tries for half a second to get the lock, and replies [LockFree] if it has.
+// When it has been repeated for 30 s, it ends a script that has the lock and is idle.
+func AwaitLock() Call { return call("await_lock") }
+
+// LockFree is the reply to an [AwaitLock] that need not be repeated.
+const LockFree = "free"
 
 // Format says whether listings include owners, which is slower.
 func Format(withOwners bool) Call { return call("format", strconv.FormatBool(withOwners)) }
@@ -110,10 +107,11 @@ func Remove(files, dirs []string) []Call {
 	return append(batches(call("apply", "rm", "-f"), files), batches(call("apply", "rmdir"), dirs)...)
 }
 
-// Sweep removes from dirs the stages of dead scripts, and those named in abandoned.
-func Sweep(abandoned, dirs []string) []Call {
-	return append([]Call{call("abandoned", slices.Clone(abandoned)...)}, batches(call("sweep"), dirs)...)
-}
+// Abandoned ends the scripts with these stages, if they still run.
+func Abandoned(stages []string) Call { return call("abandoned", slices.Clone(stages)...) }
+
+// Sweep removes from dirs the stages of dead scripts, and those of [Abandoned].
+func Sweep(dirs ...string) []Call { return batches(call("sweep"), dirs) }
 
 // Stage makes this script's stage in each of dirs. They go when the script ends.
 func Stage(dirs ...string) []Call { return batches(call("stage"), dirs) }
@@ -131,14 +129,27 @@ func FlushFileSystems(dirs []string) []Call { return batches(call("flushfs"), di
 // Join makes [Put] write to the stages of another script.
 func Join(stage string) Call { return call("join", stage) }
 
-// Put writes the length bytes that follow it to a file in the stage of dir. The
-// offset is a multiple of 1 MiB.
+// Put writes the length bytes that follow it to a file in the stage of dir.
 func Put(dir, name string, offset int64, length int) Call {
-	return call("put", dir, name, fmt.Sprint(offset>>20), strconv.Itoa(length))
+	return call("put", dir, name, fmt.Sprint(offset), strconv.Itoa(length))
 }
 
-// Unpack extracts the tar archive of that length that follows it.
-func Unpack(length int) Call { return call("unpack", strconv.Itoa(length)) }
+// Unpack extracts the tar archive of that length that follows it. The machine keeps
+// the archive in the stage of dir meanwhile.
+func Unpack(dir string, length int) Call { return call("unpack", dir, strconv.Itoa(length)) }
+
+// Confirm fails unless the files in the stage of dir, each named "./PATH", have these sizes.
+func Confirm(dir string, sizes map[string]int64) []Call {
+	calls := batches(call("confirm", dir, ""), slices.Sorted(maps.Keys(sizes)))
+	for _, c := range calls {
+		var numbers []string
+		for _, name := range c.Args[2:] {
+			numbers = append(numbers, fmt.Sprint(sizes[name]))
+		}
+		c.Args[1] = strings.Join(numbers, " ")
+	}
+	return calls
+}
 
 // Publish moves files and new directories, each named "./PATH", from the stage of dir
 // into dir. First they get their owner, if there is one, and then their modes, since

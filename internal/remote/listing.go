@@ -15,14 +15,14 @@ import (
 // sets records apart even where names hold line breaks.
 const Root = ".//"
 
-// StagePrefix starts the name of a stage; the writer's process ID and start
-// time follow.
+// StagePrefix starts the name of a stage; the writer's process ID, start time
+// and boot follow. Earlier releases left out the boot.
 const StagePrefix = ".gardenboot-"
 
 // HashedByScan is the size up to which [Scan] hashes a file.
 const HashedByScan = 1 << 20
 
-var stageName = regexp.MustCompile(`(^|/)\.gardenboot-[0-9]+-[0-9]+(/|$)`)
+var stageName = regexp.MustCompile(`(^|/)\.gardenboot-[0-9]+-[0-9]+(-b[0-9a-f]+)?(/|$)`)
 
 // InStage tells whether a path is, or is inside, a directory of unfinished files.
 func InStage(path string) bool {

@@ -46,11 +46,12 @@ type machine struct {
 	owner      *Conn
 	goroutines goroutines
 	redials    singleflight.Group
+	penalties  penalties
 
-	// One dial runs at a time, and only that touches these.
-	penalties penalties
-	refusal   error // of the last redial, which is not repeated before retryAt
-	retryAt   time.Time
+	// Extra logins go on when their operation ends, and Close gives them time to finish.
+	extraLogins goroutines
+	extraLife   context.Context
+	endExtra    context.CancelFunc
 
 	current atomic.Pointer[Link] // dead or alive; nil before the first login
 }
@@ -59,6 +60,7 @@ type machine struct {
 func New(config Config) *Conn {
 	c := &Conn{machine: &machine{config: config}}
 	c.life, c.end = context.WithCancelCause(context.Background())
+	c.extraLife, c.endExtra = context.WithCancel(context.Background())
 	c.owner = c
 	return c
 }
@@ -84,6 +86,9 @@ func (c *Conn) Close() {
 	if l := c.Latest(); l != nil {
 		l.Close()
 	}
+	c.extraLogins.waitUpTo(finishLoginsWithin)
+	c.endExtra()
+	c.extraLogins.wait()
 	c.goroutines.wait()
 	for _, jump := range slices.Backward(c.config.Jumps) {
 		jump.Close()
@@ -116,7 +121,7 @@ func (c *Conn) Connect(ctx context.Context, retry bool) error {
 	if err != nil {
 		return fmt.Errorf("connect to %s: %w", c.Name(), err)
 	}
-	c.penalties.pause = 0
+	c.penalties.loggedIn()
 	logr.FromContextOrDiscard(ctx).V(1).Info("Logged in over SSH", "target", c.Name(), "address", l.Addr, "hostKey", hostkey.Fingerprints(l.HostKey))
 	c.current.Store(l)
 	if c.owner.life.Err() != nil { // Close may have missed this link
@@ -181,15 +186,11 @@ func (c *Conn) redial(ctx context.Context) error {
 	if l := c.Latest(); l != nil && l.Err() == nil { // another redial has just finished
 		return nil
 	}
-	if time.Now().Before(c.retryAt) {
-		return c.refusal
+	if refusal := c.penalties.recentRefusal(); refusal != nil {
+		return refusal
 	}
 	err := c.Connect(ctx, false)
-	// A caller that retries in a loop must not get us locked out. A link that
-	// merely broke again is redialled at once.
-	if errors.Is(err, ErrAuth) || errors.Is(err, hostkey.ErrMismatch) {
-		c.refusal, c.retryAt = err, c.penalties.nextLogin(0)
-	}
+	c.penalties.noteRefusal(err)
 	return err
 }
 
@@ -209,36 +210,6 @@ func (c *Conn) Reconnect(ctx context.Context) error {
 		}
 		flow.Status(ctx, err.Error())
 	}
-}
-
-// ExtraLink logs in once more, to the same address and host key. The caller
-// closes the link; it ends with the handle at the latest.
-func (c *Conn) ExtraLink(ctx context.Context) (*Link, error) {
-	ctx, end := c.Begin(ctx)
-	defer end()
-	main, err := c.Link(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if main.sessions.sole {
-		select {
-		case main.sessions.logins <- struct{}{}:
-			defer func() { <-main.sessions.logins }()
-		case <-ctx.Done():
-			return nil, ContextError(ctx)
-		}
-	}
-	d := dial{config: c.config, goroutines: &c.goroutines, penalties: &penalties{}}
-	d.config.HostKeys = hostkey.Pinned(main.HostKey)
-	l, err := d.run(ctx, []string{main.Addr})
-	if err != nil {
-		return nil, fmt.Errorf("connect to %s once more: %w", c.Name(), err)
-	}
-	l.Go(func() {
-		_ = l.Await(c.life, nil)
-		l.Close()
-	})
-	return l, nil
 }
 
 // openChannel calls open with a live link. A link may have dropped unnoticed, and

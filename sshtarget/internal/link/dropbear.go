@@ -12,9 +12,6 @@ import (
 // to it carries one session at a time. Some builds do not tell their version.
 var oneSessionServer = regexp.MustCompile(`^SSH-2\.0-dropbear($|_202[24]\.)`)
 
-// maxDropbearLogins stays below the five unfinished logins that it allows an address.
-const maxDropbearLogins = 3
-
 // IsDropbear tells whether the server is Dropbear.
 func (l *Link) IsDropbear() bool {
 	return strings.HasPrefix(string(l.client.ServerVersion()), "SSH-2.0-dropbear")

@@ -41,8 +41,9 @@ func (g *goroutines) spawn(fn func()) {
 
 // wait returns when all have ended. Ours end at once when told to; the limit
 // is for one that is stuck in the caller's Dialer, Signer or Writer.
-func (g *goroutines) wait() {
-	const limit = 500 * time.Millisecond
+func (g *goroutines) wait() { g.waitUpTo(500 * time.Millisecond) }
+
+func (g *goroutines) waitUpTo(limit time.Duration) {
 	g.mu.Lock()
 	idle := g.idle
 	g.mu.Unlock()

@@ -21,24 +21,23 @@ type Link struct {
 	HostKey ssh.PublicKey
 	// Done is closed when the link has dropped or was closed.
 	Done chan struct{}
-	// NoExtraLogins says that speed is not worth another login: the user said so, or
-	// this one waited for a confirmation or a touch.
-	NoExtraLogins bool
 
 	client     *ssh.Client
 	conn       *watchedConn
 	goroutines *goroutines
 	sessions   sessionPool
+	uploads    uploadLinks
 	cause      atomic.Pointer[error]
 	ended      sync.Once
 }
 
 func newLink(client *ssh.Client, lg *login) *Link {
 	l := &Link{Addr: lg.addr, HostKey: lg.trustedKey(), Done: make(chan struct{}), client: client, conn: &lg.conn, goroutines: lg.goroutines}
-	l.NoExtraLogins = lg.config.NoExtraLogins || lg.askedPerson
+	l.uploads.init(lg.config.NoExtraLogins || lg.askedPerson)
+	l.sessions.logins = make(chan struct{}, MaxExtraLogins)
 	l.sessions.freed, l.sessions.prober = make(chan struct{}, 64), make(chan struct{}, 1)
 	if oneSessionServer.Match(client.ServerVersion()) {
-		l.sessions.sole, l.sessions.logins = true, make(chan struct{}, maxDropbearLogins)
+		l.sessions.sole = true
 		l.sessions.freed <- struct{}{}
 	}
 	l.Go(func() { l.end(l.lostTo(client.Wait())) })

@@ -29,19 +29,80 @@ const (
 // penalties estimates what a server holds against us, so that our logins can be
 // spaced to never get us locked out. The zero value allows a login at once.
 type penalties struct {
-	clearAt   time.Time // when our penalties will have worn off
+	mu        sync.Mutex
+	clearAt   time.Time     // when our penalties will have worn off
+	reserved  time.Duration // what the extra logins under way cost if they fail
 	pause     time.Duration
 	pauseEnds time.Time
+
+	refusal error // of the last login, which is not repeated before retryAt
+	retryAt time.Time
 }
 
 // nextLogin returns when a login may start beside those under way. Thanks to
 // loginGate, only one of them can be refused, and the others then give up.
 func (p *penalties) nextLogin(underWay int) time.Time {
-	atStake := failedLoginPenalty + time.Duration(underWay)*noLoginPenalty
-	return later(p.pauseEnds, p.clearAt.Add(atStake-penaltyBudget))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.affordableAt(failedLoginPenalty + time.Duration(underWay)*noLoginPenalty)
+}
+
+// affordableAt returns when a further penalty would leave us within the budget.
+func (p *penalties) affordableAt(penalty time.Duration) time.Time {
+	return later(p.pauseEnds, p.clearAt.Add(p.reserved+penalty-penaltyBudget))
+}
+
+// reserve sets a penalty aside until release, if we can afford it now. The error is
+// that of recentRefusal.
+func (p *penalties) reserve(penalty time.Duration) (reserved bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	if now.Before(p.retryAt) {
+		return false, p.refusal
+	}
+	if p.reserved+penalty > penaltyBudget || now.Before(p.affordableAt(penalty)) {
+		return false, nil
+	}
+	p.reserved += penalty
+	return true, nil
+}
+
+func (p *penalties) release(penalty time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reserved -= penalty
+}
+
+// noteRefusal remembers err if the server has refused us, so that a caller that retries
+// in a loop cannot get us locked out. A link that merely broke is redialled at once.
+func (p *penalties) noteRefusal(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if errors.Is(err, ErrAuth) || errors.Is(err, hostkey.ErrMismatch) {
+		p.refusal, p.retryAt = err, p.affordableAt(failedLoginPenalty)
+	}
+}
+
+// recentRefusal returns the last refusal while it is too early for another login.
+func (p *penalties) recentRefusal() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Now().Before(p.retryAt) {
+		return p.refusal
+	}
+	return nil
+}
+
+func (p *penalties) loggedIn() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pause = 0
 }
 
 func (p *penalties) failed(now time.Time, penalty time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if penalty == 0 {
 		return
 	}

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,42 +18,66 @@ import (
 // ErrPermission is sshtarget.ErrRemotePermission.
 var ErrPermission = errors.New("permission denied on the machine")
 
+// ErrLocked means that a script has ended because another one has its directory.
+var ErrLocked = errors.New("another Sync has the directory")
+
 // FileScript is a running script of the library [remote.Files], which takes
 // further calls. Its methods block until they are done or the session ends.
 type FileScript struct {
 	*script
 	stderr     tail
 	replyBytes int
+	numbering  *remote.Numbering
 }
 
-// StartFiles starts a script with these calls in the session.
+// StartFiles starts a script with these calls in the session. Its methods come in this
+// order: AwaitStart, Reply for the replies to these calls, Listen, and then any.
 func (m Machine) StartFiles(session *link.Session, calls ...remote.Call) *FileScript {
 	f := &FileScript{}
-	f.script = m.start(session, &f.stderr, remote.Files, nil, calls...)
+	f.script = m.start(session, &f.stderr, remote.Files, nil, append(slices.Clip(calls), remote.Listen())...)
 	return f
 }
 
-// AwaitStart returns the name of the script's stages. It comes before any other method.
-func (f *FileScript) AwaitStart() (stage string, err error) {
-	process, err := f.awaitStart()
-	return process.Stage, err
+// AwaitStart returns when the script runs.
+func (f *FileScript) AwaitStart() error {
+	_, err := f.awaitStart()
+	return err
+}
+
+// Listen waits until the script takes further calls, and returns the name of its stages.
+func (f *FileScript) Listen() (stage string, err error) {
+	reply, err := f.Reply()
+	if err == nil {
+		f.numbering, stage, err = remote.ParseListening(reply)
+	}
+	return stage, err
 }
 
 // Send makes calls without waiting for their effect.
 func (f *FileScript) Send(calls ...remote.Call) error {
 	var lines []byte
 	for _, call := range calls {
-		line, err := call.Line()
+		line, err := f.numbering.Line(call)
 		if err != nil {
 			return err
 		}
 		lines = append(lines, line...)
 	}
-	return f.SendData(lines)
+	return f.write(lines)
 }
 
-// SendData sends the bytes that a call has announced.
-func (f *FileScript) SendData(data []byte) error {
+// SendContent makes a call that is followed by content.
+func (f *FileScript) SendContent(call remote.Call, content []byte) error {
+	if err := f.Send(call); err != nil {
+		return err
+	}
+	if err := f.write(content); err != nil {
+		return err
+	}
+	return f.write(bytes.Repeat([]byte{' '}, remote.PaddingAfterContent))
+}
+
+func (f *FileScript) write(data []byte) error {
 	// With its own header, a piece still fits into one 32 KiB packet of a tunnel under the link.
 	const piece = 32<<10 - 256
 	<-f.sent
@@ -92,6 +117,9 @@ func (f *FileScript) Finish() error {
 func (f *FileScript) result() error {
 	err := f.Wait()
 	if exit, failed := errors.AsType[*link.ExitError](err); failed {
+		if exit.Code == remote.ExitLocked {
+			return ErrLocked
+		}
 		<-f.stderrDone
 		exit.Stderr = f.stderr.bytes()
 	}
@@ -105,11 +133,11 @@ func (f *FileScript) endedEarly() error {
 	return f.Link.LostOr(errors.New("the session ended early"))
 }
 
-// Stream copies what one call of the library [remote.Files] prints to w, and
+// Stream copies what one call of the library [remote.Download] prints to w, and
 // returns the end of its standard error.
 func (m Machine) Stream(ctx context.Context, call remote.Call, w io.Writer) (string, error) {
 	p := m.newProcess(Command{Stdout: w, Grace: remote.StopTick})
-	err := p.run(ctx, remote.Files, call)
+	err := p.run(ctx, remote.Download, call)
 	return string(p.stderr.bytes()), fileError(err)
 }
 
@@ -148,6 +176,13 @@ func (e utilityError) Is(target error) bool {
 	default:
 		return false
 	}
+}
+
+// CompleteComplaint reports whether err from [Machine.Stream] is the exit of a file
+// utility, and stderr is all that it has said.
+func CompleteComplaint(stderr string, err error) bool {
+	_, complained := errors.AsType[utilityError](err)
+	return complained && len(stderr) < maxTail
 }
 
 // fileError turns the exit of a file utility into its message.

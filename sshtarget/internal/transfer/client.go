@@ -36,19 +36,29 @@ func (c Client) PathError(op, path string, err error) error {
 // writer is a script on the machine that stages and publishes files.
 type writer struct {
 	*shell.FileScript
-	stage string
+	stage     string
+	listening chan<- string // gets stage
+}
+
+// listen comes after the replies to the opening calls, and before the first Send.
+func (w *writer) listen() (err error) {
+	w.stage, err = w.Listen()
+	if err == nil {
+		w.listening <- w.stage
+	}
+	return err
 }
 
 // finish makes the last calls and ends the script. A script whose input is cut
 // short exits with 0 too, so only a reply proves that it has made them.
-func (w *writer) finish(calls ...remote.Call) error {
-	if err := w.Send(append(calls, remote.Ready())...); err != nil {
+func finish(script *shell.FileScript, calls ...remote.Call) error {
+	if err := script.Send(append(calls, remote.Ready())...); err != nil {
 		return err
 	}
-	if err := w.Finish(); err != nil {
+	if err := script.Finish(); err != nil {
 		return err
 	}
-	_, err := w.Reply()
+	_, err := script.Reply()
 	return err
 }
 
@@ -70,13 +80,12 @@ func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func
 	script := c.StartFiles(session, opening...)
 
 	// work has a goroutine of its own, since a reader of the caller's may never return.
-	worked, staging := make(chan error, 1), make(chan string, 1)
+	worked, listening := make(chan error, 1), make(chan string, 1)
 	go func() {
 		defer close(worked)
-		stage, err := script.AwaitStart()
+		err := script.AwaitStart()
 		if err == nil {
-			staging <- stage
-			err = work(ctx, &writer{script, stage})
+			err = work(ctx, &writer{FileScript: script, listening: listening})
 		}
 		worked <- err
 	}()
@@ -101,8 +110,8 @@ func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func
 	case <-time.After(shell.ConfirmWindow):
 	}
 	_ = receive(worked, time.Until(deadline), nil)
-	if len(staging) > 0 {
-		c.Abandoned.add(<-staging)
+	if len(listening) > 0 { // otherwise it has been sent nothing to write
+		c.Abandoned.add(<-listening)
 	}
 	return err
 }
@@ -125,15 +134,15 @@ type AbandonedStages struct {
 }
 
 func (a *AbandonedStages) add(name string) {
-	const maxAbandoned = 256
+	const maxAbandoned = 256 // 12 KiB, which still fit into the command of a session
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.names = append(a.names[max(0, len(a.names)+1-maxAbandoned):], name)
 }
 
-// sweep returns the calls that clear dirs of these stages and of dead writers'.
-func (a *AbandonedStages) sweep(dirs ...string) []remote.Call {
+// stop returns the call that ends these scripts. It comes before anything is written.
+func (a *AbandonedStages) stop() remote.Call {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return remote.Sweep(a.names, dirs)
+	return remote.Abandoned(a.names)
 }

@@ -2,9 +2,12 @@ package transfer
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -30,19 +33,59 @@ func (c Client) DownloadTree(ctx context.Context, dir, dst string, o DownloadOpt
 	}
 	r, w := io.Pipe()
 	streamed := make(chan error, 1)
+	var changed []string // set before the pipe ends
 	go func() {
-		_, err := c.Stream(ctx, remote.Archive(dir), w)
+		stderr, err := c.Stream(ctx, remote.Archive(dir), w)
+		if shell.CompleteComplaint(stderr, err) {
+			if changed = remote.ParseChanged(stderr); changed != nil {
+				err = nil
+			}
+		}
 		// Package tar would take io.EOF between two files for the archive's end.
 		w.CloseWithError(cmp.Or(err, errEndedEarly))
 		streamed <- err
 	}()
 	e := extractor{options: o, dst: dst, files: map[string]string{}, links: map[string]string{}, rejected: map[string]bool{}}
-	err := e.extract(r)
+	err := e.extract(r, func() error {
+		for _, name := range changed {
+			if err := c.checkOnlyGrew(ctx, dir, path.Clean(name), &e); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	r.CloseWithError(err)
 	if streamErr := <-streamed; err == nil {
 		return streamErr
 	}
 	return err
+}
+
+// checkOnlyGrew is for a file that changed while tar read it. It passes if the file on
+// the machine still starts with what has arrived, as a log does.
+func (c Client) checkOnlyGrew(ctx context.Context, dir, name string, e *extractor) error {
+	temp, arrived := e.files[name]
+	if !arrived { // a directory that has got a new file, or something that Filter rejects
+		return nil
+	}
+	file, err := e.root.Open(temp)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	length, err := io.Copy(sum, file)
+	if err != nil {
+		return err
+	}
+	var reply shell.Buffer
+	if _, err := c.Stream(ctx, remote.HashStart(dir+"/"+name, length), &reply); err != nil {
+		return err
+	}
+	if !bytes.HasPrefix(reply.Bytes(), hex.AppendEncode(nil, sum.Sum(nil))) {
+		return fmt.Errorf("%q: %w", name, errChanged)
+	}
+	return nil
 }
 
 // extractor unpacks an archive that it does not trust.
@@ -60,7 +103,8 @@ type extractor struct {
 	done     int64
 }
 
-func (e *extractor) extract(r io.Reader) error {
+// extract calls check when all has arrived, before any file gets its name.
+func (e *extractor) extract(r io.Reader, check func() error) error {
 	archive := tar.NewReader(r)
 	header, err := archive.Next()
 	if err != nil {
@@ -83,6 +127,9 @@ func (e *extractor) extract(r io.Reader) error {
 		return err
 	}
 	if _, err := io.Copy(io.Discard, r); !errors.Is(err, errEndedEarly) {
+		return err
+	}
+	if err := check(); err != nil {
 		return err
 	}
 	return e.publish()

@@ -2,12 +2,14 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
 // SyncOptions are sshtarget.SyncOptions.
@@ -46,7 +48,8 @@ type syncRun struct {
 	source  *sourceTree
 	options SyncOptions
 	dir     string
-	owner   string // for chown
+	owner   string          // for chown
+	told    map[Change]bool // to OnChange, in this attempt or an earlier one
 }
 
 // Sync is sshtarget.Conn.Sync. It lists the source (sync_source.go), scans the
@@ -63,26 +66,40 @@ func (c Client) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) 
 	if err != nil {
 		return SyncReport{}, err
 	}
-	run := syncRun{client: c, source: source, options: o, dir: dir, owner: owner}
-	scan := run.scanCalls()
+	run := syncRun{client: c, source: source, options: o, dir: dir, owner: owner, told: map[Change]bool{}}
+	for {
+		report, err := run.attempt(ctx)
+		if !errors.Is(err, shell.ErrLocked) {
+			return report, err
+		}
+		if err := run.awaitLock(ctx); err != nil {
+			return SyncReport{}, err
+		}
+	}
+}
 
+// attempt is all of a Sync, unless another one has the directory. It then fails with
+// [shell.ErrLocked] before it has written a file.
+func (r *syncRun) attempt(ctx context.Context) (SyncReport, error) {
+	scan := r.scanCalls()
 	reported := make(chan SyncReport, 1)
-	err = c.withWriter(ctx, scan, func(ctx context.Context, w *writer) error {
-		machine, err := run.readScan(w, scan)
+	err := r.client.withWriter(ctx, scan, func(ctx context.Context, w *writer) error {
+		machine, err := r.readScan(w, scan)
 		if err != nil {
 			return err
 		}
-		plan, err := run.plan(ctx, machine)
+		plan, err := r.plan(ctx, machine)
 		if err != nil {
 			return err
 		}
 		for _, change := range plan.changes {
-			if o.OnChange != nil && ctx.Err() == nil {
-				o.OnChange(change)
+			if r.options.OnChange != nil && ctx.Err() == nil && !r.told[change] {
+				r.told[change] = true
+				r.options.OnChange(change)
 			}
 		}
-		if len(plan.changes) > 0 && !o.DryRun {
-			plan.report.Bytes, err = run.apply(ctx, w, plan)
+		if len(plan.changes) > 0 && !r.options.DryRun {
+			plan.report.Bytes, err = r.apply(ctx, w, plan)
 			if err != nil {
 				return err
 			}
@@ -94,6 +111,28 @@ func (c Client) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) 
 		return SyncReport{}, err
 	}
 	return <-reported, nil
+}
+
+// awaitLock returns when the directory was free for a moment. We ask again and again,
+// since a script that waited by itself would not notice that its Sync was cancelled.
+func (r *syncRun) awaitLock(ctx context.Context) error {
+	return r.client.withWriter(ctx, []remote.Call{remote.Enter(r.dir, false)}, func(_ context.Context, w *writer) error {
+		if _, err := w.Listen(); err != nil {
+			return err
+		}
+		for {
+			if err := w.Send(remote.AwaitLock()); err != nil {
+				return err
+			}
+			reply, err := w.Reply()
+			if err != nil {
+				return err
+			}
+			if reply == remote.LockFree {
+				return w.Finish()
+			}
+		}
+	})
 }
 
 func checkSyncArguments(src fs.FS, dir string, o SyncOptions) error {
@@ -122,7 +161,7 @@ func (r *syncRun) scanCalls() []remote.Call {
 	}
 	calls := []remote.Call{remote.Need("dd", "find", "sha256sum", "stat", "tar"), remote.Enter(r.dir, r.options.Delete), remote.Format(r.owner != "")}
 	if !r.options.DryRun {
-		calls = append(calls, remote.Lock(false))
+		calls = append(calls, r.client.Abandoned.stop(), remote.Lock(false))
 	}
 	calls = slices.Concat(calls, remote.Scan(paths), remote.Targets(links))
 	if r.options.Delete {
@@ -141,6 +180,9 @@ func (r *syncRun) readScan(w *writer, scan []remote.Call) (remote.Tree, error) {
 		}
 	}
 	forgetBehindLinks(m)
+	if err := w.listen(); err != nil {
+		return m, err
+	}
 
 	var large []string
 	for _, want := range r.source.entries {

@@ -36,7 +36,7 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	}
 	dirs := slices.Sorted(maps.Keys(byStage))
 
-	calls = slices.Concat(calls, r.client.Abandoned.sweep(r.dirsToSweep(p)...), modeCalls(p.changedDirs, remote.Below, remote.Chmod))
+	calls = slices.Concat(calls, remote.Sweep(r.dirsToSweep(p)...), modeCalls(p.changedDirs, remote.Below, remote.Chmod))
 	if r.owner != "" {
 		calls = append(calls, remote.Chown(r.owner, pathsOf(inPlace, remote.Below))...)
 	}
@@ -59,7 +59,7 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	if !r.options.NoFlush {
 		calls = flushed(calls, remote.FlushFileSystems(dirs), remote.FlushFileSystems(p.dirsToFlush(dirs)))
 	}
-	return u.queued, w.finish(calls...)
+	return u.queued, u.finish(calls)
 }
 
 // stageOf returns the directory in whose stage a path is made, and its name in
@@ -177,6 +177,7 @@ type packer struct {
 	archive *bytes.Buffer
 	writer  *tar.Writer
 	content int
+	dir     string // has the stage of the last file
 }
 
 func (p *packer) add(ctx context.Context, file sourceEntry, content io.Reader) error {
@@ -205,6 +206,11 @@ func (p *packer) add(ctx context.Context, file sourceEntry, content io.Reader) e
 	if _, err := p.writer.Write(data); err != nil {
 		return fmt.Errorf("pack %q: %w", file.path, err)
 	}
+	dir, name := p.plan.stageOf(file.path)
+	p.dir = dir
+	if file.target == "" {
+		p.expect(dir, name, int64(len(data)))
+	}
 	p.content += len(data)
 	if p.archive.Len() < chunkSize-2*maxPacked {
 		return nil
@@ -219,7 +225,7 @@ func (p *packer) flush(ctx context.Context) error {
 	if err := p.writer.Close(); err != nil {
 		return fmt.Errorf("pack small files: %w", err)
 	}
-	f := chunk{call: remote.Unpack(p.archive.Len()), data: p.archive.Bytes(), content: p.content}
+	f := chunk{call: remote.Unpack(p.dir, p.archive.Len()), data: p.archive.Bytes(), content: p.content}
 	p.writer, p.content = nil, 0
 	return p.queue(ctx, f)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 
@@ -13,18 +14,9 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
-// One SSH channel carries 2 MiB per round trip, and so does the tunnel under it.
-// A large upload over a long link therefore also uses extra logins.
-const (
-	chunkSize   = 2 << 20 // each costs the machine a process
-	extraLogins = 3
-
-	// A smaller upload ends before the extra logins are up.
-	minParallelSize = 16 << 20
-
-	// assumeLargeAfter is how much of a stream of unknown size suggests that more follows.
-	assumeLargeAfter = 4 << 20
-)
+// chunkSize bounds the memory that an upload takes on both sides. Each chunk costs
+// the machine a process.
+const chunkSize = 2 << 20
 
 // chunk is a call and the data that follows it.
 type chunk struct {
@@ -34,7 +26,8 @@ type chunk struct {
 }
 
 // uploader sends chunks, in any order, to whichever script on the machine is free:
-// the main one, which stages and publishes the files, or one on an extra login.
+// the main one, which stages and publishes the files, or one on an extra login
+// (upload_extra.go).
 type uploader struct {
 	client   Client
 	total    int64 // negative if unknown
@@ -42,7 +35,7 @@ type uploader struct {
 
 	life         context.Context // ends with the upload's first failure
 	fail         context.CancelCauseFunc
-	dialling     context.Context // ends when further logins would come too late
+	dialling     context.Context // ends when a further script would come too late
 	stopDialling context.CancelFunc
 
 	main   *writer
@@ -54,6 +47,7 @@ type uploader struct {
 	extras   sync.WaitGroup
 	parallel bool
 	queued   int64
+	sizes    map[string]map[string]int64 // of the files sent, by directory and name in its stage
 
 	progressMu sync.Mutex
 	done       int64
@@ -63,7 +57,8 @@ type uploader struct {
 func (c Client) newUploader(ctx context.Context, total int64, progress func(done, total int64)) *uploader {
 	u := &uploader{
 		client: c, total: total, progress: progress,
-		staged: make(chan struct{}), chunks: make(chan chunk), free: make(chan []byte, extraLogins+2),
+		staged: make(chan struct{}), chunks: make(chan chunk), free: make(chan []byte, link.MaxExtraLogins+2),
+		sizes: map[string]map[string]int64{},
 	}
 	u.life, u.fail = context.WithCancelCause(ctx)
 	u.dialling, u.stopDialling = context.WithCancel(u.life)
@@ -73,17 +68,6 @@ func (c Client) newUploader(ctx context.Context, total int64, progress func(done
 }
 
 func (u *uploader) close() { u.fail(nil) }
-
-// goParallel starts the extra logins, once, if they are worth it.
-func (u *uploader) goParallel(l *link.Link, carried int64) {
-	large := u.total >= minParallelSize || u.total < 0 && carried >= assumeLargeAfter
-	if !u.parallel && large && l.IsFar() && !l.NoExtraLogins {
-		u.parallel = true
-		for range extraLogins {
-			u.extras.Go(u.runExtra)
-		}
-	}
-}
 
 // upload lets produce queue chunks, and returns when the main script has been sent
 // its share and the others have written theirs. main must have been sent [remote.Stage].
@@ -109,6 +93,24 @@ func (u *uploader) upload(ctx context.Context, main *writer, enter []remote.Call
 	return cmp.Or(context.Cause(ctx), context.Cause(u.life))
 }
 
+// expect notes the size that a staged file must have before anything is published.
+func (u *uploader) expect(dir, name string, size int64) {
+	if u.sizes[dir] == nil {
+		u.sizes[dir] = map[string]int64{}
+	}
+	u.sizes[dir][name] = size
+}
+
+// finish lets the machine confirm that every file is complete, and only then make the
+// calls that publish them.
+func (u *uploader) finish(publish []remote.Call) error {
+	var confirm []remote.Call
+	for _, dir := range slices.Sorted(maps.Keys(u.sizes)) {
+		confirm = append(confirm, remote.Confirm(dir, u.sizes[dir])...)
+	}
+	return finish(u.main.FileScript, append(confirm, publish...)...)
+}
+
 func (u *uploader) runMain() {
 	defer u.extras.Wait()
 	admit := sync.OnceFunc(u.admitExtras)
@@ -126,72 +128,8 @@ func (u *uploader) runMain() {
 	}
 }
 
-// admitExtras lets the extra logins begin once the machine has made the stages.
-func (u *uploader) admitExtras() {
-	if err := u.main.Send(remote.Ready()); err != nil {
-		u.fail(err)
-		return
-	}
-	u.extras.Go(func() {
-		if _, err := u.main.Reply(); err != nil {
-			u.fail(err)
-			return
-		}
-		close(u.staged)
-	})
-}
-
-// runExtra carries chunks over a login of its own. One that does not come up only
-// makes the upload slower.
-func (u *uploader) runExtra() {
-	l, err := u.client.ExtraLink(u.dialling)
-	if err != nil {
-		return
-	}
-	defer l.Close()
-	defer context.AfterFunc(u.life, l.Close)()
-	script := u.joinMain(l)
-	if script == nil {
-		return
-	}
-	for f := range u.chunks {
-		if err := u.deliver(script, f); err != nil {
-			u.fail(err)
-			return
-		}
-	}
-	if err := (&writer{FileScript: script}).finish(); err != nil {
-		u.fail(err)
-	}
-}
-
-// joinMain starts a script that writes to the stages of the main one. It returns
-// nil if that fails or comes too late.
-func (u *uploader) joinMain(l *link.Link) *shell.FileScript {
-	keepLink := context.AfterFunc(u.dialling, l.Close)
-	session, err := l.TrySession(u.dialling)
-	if err != nil {
-		return nil
-	}
-	script := u.client.StartFiles(session)
-	_, startErr := script.AwaitStart()
-	if err := cmp.Or(startErr, l.Await(u.dialling, u.staged)); err != nil {
-		return nil
-	}
-	if err := script.Send(append(slices.Clip(u.enter), remote.Join(u.main.stage))...); err != nil {
-		return nil
-	}
-	if inTime := keepLink(); !inTime {
-		return nil
-	}
-	return script
-}
-
 func (u *uploader) deliver(script *shell.FileScript, f chunk) error {
-	if err := script.Send(f.call); err != nil {
-		return err
-	}
-	if err := script.SendData(f.data); err != nil {
+	if err := script.SendContent(f.call, f.data); err != nil {
 		return err
 	}
 	select {
@@ -235,6 +173,7 @@ func (u *uploader) put(ctx context.Context, dir, name string, r io.Reader) error
 		if !more && err != io.EOF { //nolint:errorlint // only a bare io.EOF is the end
 			return fmt.Errorf("read the source: %w", err)
 		}
+		u.expect(dir, name, offset+int64(len(data)))
 		if len(data) == 0 && offset > 0 {
 			break
 		}

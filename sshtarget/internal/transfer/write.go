@@ -32,25 +32,28 @@ func (c Client) Write(ctx context.Context, target string, r io.Reader, o WriteOp
 	if err != nil {
 		return err
 	}
-	opening := []remote.Call{remote.Need("dd"), remote.Replaceable(dir + name), remote.Parents(dir)}
+	opening := []remote.Call{remote.Need("dd", "stat"), c.Abandoned.stop(), remote.Replaceable(dir + name), remote.Parents(dir)}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	r, size := steady(ctx, r)
 	u := c.newUploader(ctx, size, o.Progress)
 	defer u.close()
 	return c.withWriter(ctx, opening, func(ctx context.Context, w *writer) error {
-		if err := w.Send(append(c.Abandoned.sweep(dir), remote.Stage(dir)...)...); err != nil {
+		if err := w.listen(); err != nil {
 			return err
 		}
-		if err := u.upload(ctx, w, nil, func(ctx context.Context) error { return u.put(ctx, dir, name, r) }); err != nil {
+		if err := w.Send(append(remote.Sweep(dir), remote.Stage(dir)...)...); err != nil {
 			return err
 		}
 		names := []string{"./" + name}
+		if err := u.upload(ctx, w, nil, func(ctx context.Context) error { return u.put(ctx, dir, names[0], r) }); err != nil {
+			return err
+		}
 		calls := remote.Publish(dir, names, owner, map[fs.FileMode][]string{o.Mode: names})
 		if !o.NoFlush {
 			calls = flushed(calls, []remote.Call{remote.Flush(dir + w.stage + "/" + name)}, []remote.Call{remote.Flush(dir+name, dir)})
 		}
-		return w.finish(calls...)
+		return u.finish(calls)
 	})
 }
 

@@ -28,6 +28,14 @@ func (sh *shell) fetch(args []string) error {
 	return sh.printAndExit(string(data))
 }
 
+func (sh *shell) hashStart(args []string) error {
+	data, err := sh.readFile(args[0])
+	if err != nil {
+		return err
+	}
+	return sh.print(fmt.Sprintf("%x  -\n", sha256.Sum256(data[:min(len(data), sh.number(args[1]))])))
+}
+
 func (sh *shell) archive(args []string) error {
 	entries, err := sh.tree(args[0])
 	if err != nil {

@@ -8,20 +8,41 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
-// lock waits for the directory. No holder is ever behind a dead link here.
+// directoryLock returns a channel that is full while a script has the directory.
+func (sh *shell) directoryLock() chan struct{} {
+	stored, _ := sh.machine.locks.LoadOrStore(sh.dir, make(chan struct{}, 1))
+	lock, _ := stored.(chan struct{})
+	return lock
+}
+
+// awaitLock never takes the lock over, since no holder is behind a dead link here.
+func (sh *shell) awaitLock([]string) error {
+	if !sh.missing {
+		lock := sh.directoryLock()
+		select {
+		case lock <- struct{}{}:
+			sh.locked = lock
+		case <-sh.hungUp:
+			return exit(1)
+		}
+	}
+	return sh.print(remote.LockFree + endOfReply)
+}
+
 func (sh *shell) lock(args []string) error {
 	if sh.missing {
 		return nil
 	}
-	stored, _ := sh.machine.locks.LoadOrStore(sh.dir, make(chan struct{}, 1))
-	lock, _ := stored.(chan struct{})
+	lock := sh.directoryLock()
 	select {
 	case lock <- struct{}{}:
 		sh.locked = lock
-	case <-sh.hungUp:
-		return exit(1)
+	default:
+		return exit(remote.ExitLocked)
 	}
 	if entries, _ := sh.readDir("."); args[0] == "true" && len(entries) > 0 {
 		return errors.New("another writer has made it meanwhile: try again")
@@ -68,6 +89,19 @@ func (sh *shell) staged(args []string) error {
 		return err
 	}
 	return inStage.apply(args[1:])
+}
+
+func (sh *shell) confirm(args []string) error {
+	var sizes []string
+	for _, name := range args[2:] {
+		if e, err := sh.stat(args[0]+"/"+sh.stage+"/"+name, false); err == nil {
+			sizes = append(sizes, fmt.Sprint(len(e.Data)))
+		}
+	}
+	if strings.Join(sizes, " ") != args[1] {
+		return errors.New("the upload is incomplete: a file on the machine differs in size from what was sent")
+	}
+	return nil
 }
 
 func (sh *shell) publish(args []string) error {
@@ -123,11 +157,11 @@ func (sh *shell) put(args []string) error {
 	if _, err := io.ReadFull(sh.stdin, data); err != nil {
 		return err
 	}
-	return sh.writeAt(args[0]+"/"+sh.stage+"/"+args[1], sh.number(args[2])<<20, data)
+	return sh.writeAt(args[0]+"/"+sh.stage+"/"+args[1], sh.number(args[2]), data)
 }
 
 func (sh *shell) unpack(args []string) error {
-	archive := tar.NewReader(io.LimitReader(sh.stdin, int64(sh.number(args[0]))))
+	archive := tar.NewReader(io.LimitReader(sh.stdin, int64(sh.number(args[1]))))
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {

@@ -67,12 +67,7 @@ type shell struct {
 
 	job jobKey // the selected one
 
-	missing    bool // says that the directory of "enter" does not exist
-	withOwners bool
-	stage      string
-	stages     []string
-	abandoned  []string
-	locked     chan struct{} // the lock of the directory, once this script has it
+	fileState
 }
 
 // exit ends a script with a status, and without a message.
@@ -132,16 +127,20 @@ func (sh *shell) interpret(script remote.Script) error {
 			}
 			pending = []remote.Call{next}
 		}
-		name, args := pending[0].Name, pending[0].Args
-		call, ok := known[name]
-		if !ok || len(args) < call.min || len(args) > call.max {
-			return fmt.Errorf("%w: the call %q of the library %q, with %d arguments", errUnsupported, name, script.Library, len(args))
-		}
-		if err := call.do(sh, args); err != nil {
+		if err := sh.call(script.Library, known, pending[0]); err != nil {
 			return err
 		}
 	}
 	return exit(1)
+}
+
+// call makes one of the known calls of a library.
+func (sh *shell) call(library remote.Library, known map[string]call, c remote.Call) error {
+	function, ok := known[c.Name]
+	if !ok || len(c.Args) < function.min || len(c.Args) > function.max {
+		return fmt.Errorf("%w: the call %q of the library %q, with %d arguments", errUnsupported, c.Name, library, len(c.Args))
+	}
+	return function.do(sh, c.Args)
 }
 
 // call is a function of a library, and how many arguments it takes.
@@ -176,34 +175,8 @@ func callsOf(library remote.Library) map[string]call {
 			"follow": {2, 2, (*shell).follow},
 			"remove": {0, 0, (*shell).removeJob},
 		},
-		remote.Files: {
-			"need":        {0, many, nothing},
-			"fetch":       {1, 1, (*shell).fetch},
-			"archive":     {1, 1, (*shell).archive},
-			"replaceable": {1, 1, (*shell).replaceable},
-			"enter":       {2, 2, (*shell).enter},
-			"lock":        {1, 1, (*shell).lock},
-			"format":      {1, 1, set(func(sh *shell, args []string) { sh.withOwners = args[0] == "true" })},
-			"scan":        {1, many, (*shell).scan},
-			"list":        {0, 0, (*shell).list},
-			"hashes":      {1, many, func(sh *shell, args []string) error { return sh.print(sh.hashes(args, many)) }},
-			"targets":     {1, many, (*shell).targets},
-			"ready":       {0, 0, func(sh *shell, _ []string) error { return sh.print(endOfReply) }},
-			"parents":     {1, 1, func(sh *shell, args []string) error { return sh.mkdirAll(args[0], 0o755) }},
-			"directories": {2, many, (*shell).directories},
-			"abandoned":   {0, many, set(func(sh *shell, args []string) { sh.abandoned = args })},
-			"sweep":       {1, many, set((*shell).sweep)},
-			"stage":       {1, many, (*shell).makeStages},
-			"unstage":     {0, 0, set(func(sh *shell, _ []string) { sh.removeStages() })},
-			"flush":       {1, many, nothing},
-			"flushfs":     {1, many, nothing},
-			"join":        {1, 1, set(func(sh *shell, args []string) { sh.stage = args[0] })},
-			"put":         {4, 4, (*shell).put},
-			"unpack":      {1, 1, (*shell).unpack},
-			"staged":      {2, many, (*shell).staged},
-			"publish":     {2, many, (*shell).publish},
-			"apply":       {1, many, (*shell).apply},
-		},
+		remote.Files:    fileCalls(),
+		remote.Download: downloadCalls(),
 	}[library])
 	return calls
 }

@@ -19,7 +19,7 @@ import (
 var _ = Describe("A Machine", func() {
 	It("knows each call of each shell library, and no other", func() {
 		definition := regexp.MustCompile(`(?m)^([a-z]\w*)\(\) `)
-		helpers := []string{"process", "fail", "state", "outlasts", "logind", "leave_login", "anchored", "evict", "merge"} // which only other functions call
+		helpers := []string{"process", "fail", "state", "outlasts", "logind", "leave_login", "anchored", "try_lock", "evict", "running", "take", "intact", "merge"} // which only other functions call
 		functions := func(file string) (names []string) {
 			source, err := os.ReadFile(file)
 			Expect(err).NotTo(HaveOccurred())
@@ -67,7 +67,7 @@ var _ = Describe("A Machine", func() {
 		Entry("a foreign command", "uptime", `the command "uptime" did not come from sshtarget`),
 		Entry("a new call", encoded(remote.Files, "shred", "a"), `the call "shred" of the library "files"`),
 		Entry("another library's call", encoded(remote.Jobs, "run", "a"), `the call "run" of the library "jobs"`),
-		Entry("a further argument", encoded(remote.Files, "fetch", "a", "b"), "with 2 arguments"),
+		Entry("a further argument", encoded(remote.Download, "fetch", "a", "b"), "with 2 arguments"),
 		Entry("a new utility", encoded(remote.Files, "apply", "touch", "a"), `["touch" "a"]`),
 		Entry("a new option", encoded(remote.Files, "apply", "rm", "-f", "-r", "a"), `the option "-r"`),
 	)
