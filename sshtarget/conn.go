@@ -89,7 +89,8 @@ func (c *Conn) Borrow() *Conn {
 }
 
 // Close ends all operations and tunnels, and hangs up unless c is borrowed. It
-// never waits for the server. It is final: later operations give
+// does not wait for the server, except up to 2 s for extra logins that are under way,
+// since sshd penalises unfinished ones. It is final: later operations give
 // [net.ErrClosed]. Closing again does nothing, and the error is always nil.
 //
 // A command may go on running on the machine: to end it, cancel it first.

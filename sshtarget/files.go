@@ -32,6 +32,10 @@ type UploadOptions struct {
 // after any other error it is the old one. WriteFile is safe to repeat, and does
 // not close r. It fails if r is a file that changes while it is read.
 //
+// A write that has failed on a stalled link can still take effect when the link
+// recovers. The next write through this Conn, as the same user or root, prevents
+// that; one through another Conn does not.
+//
 // WriteFile starts no Read after it has returned, and waits 0.8 s for one that is
 // under way. A Read that blocks for longer, as on a pipe, is left behind and takes
 // the next bytes, so do not use such a reader again after an error.
@@ -85,6 +89,8 @@ type DownloadOptions struct {
 // Files keep their permission bits, and each appears whole, none before all have
 // arrived. Nothing is written outside dst, whatever the machine sends: a link that
 // leads out of the tree is refused, as is a special file, unless Filter rejects it.
+// A file that changes meanwhile, other than by growing, is an error where the
+// machine has GNU's tar. That of BusyBox does not notice.
 //
 // What dst already holds is replaced or left alone, never deleted. After an
 // error it may have some of the files. Errors are [*fs.PathError]s.

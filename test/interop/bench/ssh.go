@@ -130,11 +130,18 @@ func (s *sshBench) transfers(ctx context.Context, roundTrip time.Duration) error
 		{tar, s.stock.copier(`tar -C "$1" -cf - . | ssh -F "$CONFIG" machine-0 tar -C "$2" -xf -`), false},
 		{scp, s.stock.copier(`exec scp -F "$CONFIG" -qr "$1"/* "machine-0:$2/"`), roundTrip > 0},
 	}
-	race := func(r *row, p *payload, unchanged bool) error {
+	// A link keeps its extra logins, so a first large file needs a new link, which is in use like the others.
+	newLink := inOrder(s.us.leave, connectFirst(s.us), func(ctx context.Context) error { return s.us.command(ctx, 0) })
+	firstLarge := inOrder(newLink, s.us.copy(s.large, targetDir+ours))
+	// race runs ourFirst, if there is one, before each of our runs.
+	race := func(r *row, p *payload, unchanged bool, ourFirst step) error {
 		var contenders []contender
 		for _, c := range copiers {
 			dir := targetDir + c.name
 			prepare := s.clear(dir)
+			if c.name == ours {
+				prepare = inOrder(ourFirst, prepare)
+			}
 			if unchanged && c.name == ours {
 				prepare = inOrder(prepare, c.copy(p, dir))
 			} else if unchanged { // rsync keeps the times that it compares, and the others do not look
@@ -145,14 +152,17 @@ func (s *sshBench) transfers(ctx context.Context, roundTrip time.Duration) error
 		return s.race(ctx, r, contenders...)
 	}
 	fresh, same, large := newRow("200 files of 2 KiB", roundTrip), newRow("200 unchanged files of 2 KiB", roundTrip), newRow("One file of 64 MiB", roundTrip)
-	err := errors.Join(race(fresh, s.small, false), race(same, s.small, true), race(large, s.large, false))
+	err := errors.Join(race(fresh, s.small, false, nil), race(same, s.small, true, nil), race(large, s.large, false, newLink))
 	if roundTrip == 0 {
 		large.mustBeat(1, gardener)
 	} else {
 		fresh.mustBeat(1, tar)
 		fresh.mustBeat(3, rsync)
 		same.mustBeat(5, rsync)
-		large.mustBeat(1.87, gardener, rsync, tar, scp)
+		large.mustBeat(1.8, gardener, rsync, tar, scp)
+		second := newRow("A second 64 MiB on the same Conn", roundTrip)
+		err = errors.Join(err, race(second, s.large, false, firstLarge))
+		second.mustBeat(2.5, gardener, rsync, tar, scp)
 	}
 	return err
 }
