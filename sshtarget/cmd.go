@@ -18,7 +18,8 @@ type Cmd struct {
 	// Env holds NAME=value pairs that are added to the login's environment, or
 	// under sudo to root's. They need no AcceptEnv and appear on no command line,
 	// so this is the place for secrets; arguments show in the process list and in
-	// sudo's log.
+	// sudo's log. The exception are names that a shell keeps to itself, such as UID,
+	// RANDOM or BASH_ENV: these are arguments of env for a moment.
 	Env []string
 	// Dir is the working directory. Empty means the login's home, to which a
 	// relative Dir is relative too.
@@ -63,7 +64,8 @@ func (c *Conn) Shell(script string) *Cmd {
 // Run runs the command and waits for it. A failure of the command itself is an
 // [*ExitError]; a program that is not found exits with 127.
 //
-// When ctx ends, the command's process group gets INT and, after Grace, KILL.
+// When ctx ends, the command and all that it has started get INT and, after Grace,
+// KILL. Only a daemon stays that has left both the command's session and its parent.
 // Run then returns the context's error within a second more, and says so if it
 // could not confirm the end. Processes of another user, such as those of a sudo
 // inside the command, are out of reach unless the command runs on [Conn.Sudo];

@@ -104,7 +104,7 @@ var _ = Describe("On a hardened or strained machine", Label("real", "namespaces"
 		waiting, cancel := context.WithCancel(ctx)
 		defer cancel()
 		_, result := startJob(waiting, conn.Shell(idle), "job")
-		follower := ContainElement(ContainSubstring("follow 0 0"))
+		follower := ContainElement(MatchRegexp(`follow \d+:\d+ 0 0`))
 		Expect(commandLines(ctx, host)()).To(follower)
 		end(cancel, conn)
 		Expect(<-result).To(HaveOccurred())
@@ -119,7 +119,7 @@ var _ = Describe("On a hardened or strained machine", Label("real", "namespaces"
 		inspect(ctx, host, "mkdir /var/lib/gardenboot && mount -t tmpfs -o size=256k tmpfs /var/lib/gardenboot")
 		root := connect(ctx, host).Sudo()
 		for range 2 { // the second finds the job on a full disk
-			job, err := root.Shell("yes; exit 7").Detach(ctx, "fill")
+			job, err := root.Shell("head -c 1000000 /dev/zero; echo more; exit 7").Detach(ctx, "fill")
 			Expect(err).NotTo(HaveOccurred())
 			Expect(exitOf(job.Wait(ctx)).Code).To(Equal(7))
 		}
@@ -137,7 +137,7 @@ var _ = Describe("On a hardened or strained machine", Label("real", "namespaces"
 	It("nobody else can write to the directory of jobs, whatever the umask", Label("root"), patience, func(ctx context.Context) {
 		host := startHost(ctx, sandbox.HostOptions{Sudoers: "Defaults umask=0, umask_override\ngardener ALL=(ALL) NOPASSWD:ALL"})
 		Expect(connect(ctx, host).Sudo().Command("true").Detach(ctx, "job")).Error().NotTo(HaveOccurred())
-		Expect(strings.Fields(inspect(ctx, host, "find /var/lib/gardenboot -type d -printf '%m '"))).To(Equal([]string{"755", "755", "755", "700"}))
+		Expect(strings.Fields(inspect(ctx, host, "find /var/lib/gardenboot -type d -printf '%m '"))).To(Equal([]string{"755", "755", "755", "700", "700"}))
 	})
 
 	It("cancelling says that the child of a script's own sudo is left", Label("root"), patience, func(ctx context.Context) {

@@ -18,6 +18,9 @@ import (
 // [Job.Remove]. Names belong to the user that runs the job, so one that was
 // started on [Conn.Sudo] is found only there.
 //
+// A job runs until its program and all that this has left in the background have
+// ended. To leave a daemon behind, start it with setsid and redirect its output.
+//
 // A Job is made by [Cmd.Detach] or [Conn.Job]. It is not safe for concurrent
 // use, since Wait changes Offset: to stop a job that is being waited for, get
 // another Job of its name.
@@ -106,17 +109,17 @@ func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 
 // Wait copies the job's output from Offset on, and returns when the job has
 // ended: nil, an [*ExitError], [ErrJobLost], or for a missing job an error that
-// matches [fs.ErrNotExist]. If the link drops, Wait keeps logging in again,
-// unless the host key has changed or the error is marked with [flow.Permanent],
-// and no byte is missed or repeated. The end of ctx only ends the waiting; see
-// [Job.Stop].
+// matches [fs.ErrNotExist], also if another caller removes it meanwhile. If the
+// link drops, Wait keeps logging in again, unless the host key has changed or the
+// error is marked with [flow.Permanent], and no byte is missed or repeated. The
+// end of ctx only ends the waiting; see [Job.Stop].
 func (j *Job) Wait(ctx context.Context) error {
 	return j.do("wait for", func(job shell.Job) error { return job.Wait(ctx, (*shell.Offset)(&j.Offset)) })
 }
 
-// Stop sends INT to the job's process group and, after Grace, KILL, which leaves
+// Stop sends INT to all of the job's processes and, after Grace, KILL, which leaves
 // the job [JobLost]. It does nothing to a job that is not running, and fails if
-// processes of another user are left.
+// processes are left, such as those of another user.
 func (j *Job) Stop(ctx context.Context) error {
 	return j.do("stop", func(job shell.Job) error { return job.Stop(ctx) })
 }

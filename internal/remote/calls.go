@@ -31,10 +31,11 @@ func Hello(token string) Call { return call("hello", token) }
 // Workdir changes the working directory.
 func Workdir(dir string) Call { return call("workdir", Path(dir)) }
 
-// Setenv exports NAME=value pairs, which appear on no command line.
-func Setenv(env []string) Call { return Call{Name: "setenv", Args: env, Secret: true} }
-
 // The calls of Commands, Control and SFTP.
+
+// Setenv sets NAME=value pairs for the program of [Run] or [Detach]. They appear on
+// no command line, except for the names that a shell keeps to itself (see env.sh).
+func Setenv(env []string) Call { return Call{Name: "setenv", Args: env, Secret: true} }
 
 // Run replaces the shell with a program.
 func Run(argv ...string) Call { return call("run", argv...) }
@@ -48,18 +49,22 @@ func ReadBackground(r io.Reader) (id, code int, err error) {
 	return id, code, err
 }
 
-// Signal sends a signal, such as "TERM", to a process group.
-func Signal(group int, name string) Call { return call("signal", strconv.Itoa(group), name) }
+// Signal sends a signal, such as "TERM", to the group that a process leads.
+func Signal(leader ProcessID, name string) Call { return call("signal", string(leader), name) }
 
-// Stop sends INT to a process group, and KILL if it outlasts grace.
-func Stop(group int, grace time.Duration) Call {
-	return call("stop", strconv.Itoa(group), fmt.Sprint(int64((grace+StopTick-1)/StopTick)))
+// Stop sends INT to all that a process has started, and KILL to what outlasts grace.
+func Stop(leader ProcessID, grace time.Duration) Call {
+	return call("stop", string(leader), fmt.Sprint(int64((grace+StopTick-1)/StopTick)))
 }
 
-// ExitOtherUser is the exit code of a [Stop] that has left processes of another user.
-const ExitOtherUser = 77
+// The exit codes of a [Stop] that may have left something.
+const (
+	ExitOtherUser = 77 // processes of another user are left
+	ExitSurvived  = 78 // a process is still there five seconds after KILL
+	ExitNoSession = 79 // the process led no session, so its orphans cannot be found
+)
 
-// BootID prints the ID that the kernel chose for this boot.
+// BootID prints a name that changes when the machine, or the container, restarts.
 func BootID() Call { return call("boot") }
 
 // Reboot replies as [BootID] does, and reboots the machine if that is still bootID.
@@ -77,7 +82,10 @@ func ServeSFTP() Call { return call("serve") }
 func SelectJob(name string) Call { return call("job", name) }
 
 // Detach starts the job unless it exists, and prints [Detached].
-func Detach(argv ...string) Call { return call("detach", argv...) }
+func Detach(argv ...string) Call {
+	supervisor := source("base", "processes", "commands", "supervisor")
+	return call("detach", append([]string{supervisor}, argv...)...)
+}
 
 // Detached is the reply to a [Detach] that has succeeded.
 const Detached = "ok\n"
@@ -88,11 +96,8 @@ func JobStatus() Call { return call("status") }
 // RemoveJob deletes the job unless it is running, and replies as [JobStatus] would have.
 func RemoveJob() Call { return call("remove") }
 
-// ExitUnfinished is the exit code of a [FollowJob] whose input ended before the job.
-const ExitUnfinished = 75
-
-// FollowJob prints the job's two streams from these offsets until the job or the
-// script's input has ended.
-func FollowJob(stdout, stderr int64) Call {
-	return call("follow", fmt.Sprint(stdout), fmt.Sprint(stderr))
+// FollowJob prints the job's two streams from these offsets until the job has ended.
+// It fails if the job with that supervisor is removed, or the script's input ends.
+func FollowJob(supervisor ProcessID, stdout, stderr int64) Call {
+	return call("follow", string(supervisor), fmt.Sprint(stdout), fmt.Sprint(stderr))
 }

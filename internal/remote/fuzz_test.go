@@ -3,6 +3,7 @@ package remote_test
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -55,9 +56,9 @@ func FuzzParseListing(f *testing.F) {
 }
 
 func FuzzParseHello(f *testing.F) {
-	f.Add("7 .gardenboot-7-9")
+	f.Add("7:9 mark")
 	f.Fuzz(func(t *testing.T, text string) {
-		if p, err := remote.ParseHello(text); err == nil && (p.Group <= 1 || strings.Contains(p.Stage, "/")) {
+		if p, err := remote.ParseHello(text); err == nil && !regexp.MustCompile(`^0*([2-9]|[1-9][0-9]+):`).MatchString(string(p.ID)) {
 			t.Errorf("accepted %+v", p)
 		}
 	})

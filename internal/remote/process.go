@@ -10,12 +10,21 @@ import (
 	"strings"
 )
 
-// Process identifies the shell that runs a script.
+// ProcessID names a process as "PID:START_TIME", since Linux uses a PID again.
+type ProcessID string
+
+// canBeSignalled refuses the PIDs that kill gives a meaning of their own: a signal
+// for group 1 would reach every process, and one for 0 its sender.
+func (id ProcessID) canBeSignalled() bool {
+	pid, _, found := strings.Cut(string(id), ":")
+	number, err := strconv.ParseUint(pid, 10, 31)
+	return found && err == nil && number > 1 && strings.Count(string(id), ":") == 1
+}
+
+// Process describes the shell that runs a script.
 type Process struct {
-	// Group is the process group that signals go to.
-	Group int
-	// Stage names the directories in which the script keeps unfinished files.
-	Stage string
+	// ID is what signals go to.
+	ID ProcessID
 	// Mark is that of [ParseMark], for standard output.
 	Mark string
 }
@@ -40,15 +49,11 @@ func SkipToHello(r *bufio.Reader, token string, greeting io.Writer) (string, err
 
 // ParseHello reads what [SkipToHello] returned for standard output.
 func ParseHello(text string) (Process, error) {
-	var p Process
-	// A signal for group 1 would reach every process, and one for 0 its sender.
-	if _, err := fmt.Sscanf(text, "%d %s", &p.Group, &p.Stage); err != nil || p.Group <= 1 || !InStage(p.Stage) || strings.Contains(p.Stage, "/") {
+	id, mark, _ := strings.Cut(text, " ")
+	if !ProcessID(id).canBeSignalled() {
 		return Process{}, fmt.Errorf("the machine's sh reported its process as %.80q: is this Linux, with /proc mounted?", text)
 	}
-	if fields := strings.Fields(text); len(fields) > 2 {
-		p.Mark = ParseMark(fields[2])
-	}
-	return p, nil
+	return Process{ID: ProcessID(id), Mark: ParseMark(mark)}, nil
 }
 
 // ParseMark reads what [SkipToHello] returned for standard error. Behind a sudo that
@@ -71,8 +76,11 @@ const (
 // Job is what a machine reports about a job.
 type Job struct {
 	State string
-	// Group is the process group of a running job, and Code the exit code of one that has exited.
-	Group, Code int
+	// Supervisor tells the job from a later one of its name. While the job runs, it
+	// is what signals go to.
+	Supervisor ProcessID
+	// Code is the exit code of a job that has exited.
+	Code int
 }
 
 // ErrJobDamaged means that a job's files hold something that we never write.
@@ -81,17 +89,17 @@ var ErrJobDamaged = errors.New("its files on the machine are damaged")
 // ParseJob reads the reply to [JobStatus] or [RemoveJob].
 func ParseJob(reply string) (Job, error) {
 	reply = strings.TrimSpace(reply)
-	state, detail, _ := strings.Cut(reply, " ")
-	number, err := strconv.Atoi(detail)
+	state, rest, _ := strings.Cut(reply, " ")
+	id, detail, _ := strings.Cut(rest, " ")
+	code, err := strconv.Atoi(detail)
+	job := Job{State: state, Supervisor: ProcessID(id), Code: code}
 	switch {
-	case state == JobMissing || state == JobLost:
+	case state == JobMissing:
 		return Job{State: state}, nil
-	case state == JobRunning && number > 1:
-		return Job{State: state, Group: number}, nil
-	case state == JobRunning:
-		return Job{}, fmt.Errorf("the machine reports its process as %.80q, which no job can be", detail)
-	case state == JobExited && err == nil:
-		return Job{State: state, Code: number}, nil
+	case state == JobRunning && !job.Supervisor.canBeSignalled():
+		return Job{}, fmt.Errorf("the machine reports its process as %.80q, which no job can be", id)
+	case state == JobRunning, state == JobLost, state == JobExited && err == nil:
+		return job, nil
 	}
 	return Job{}, fmt.Errorf("%w (state %.80q): call Remove", ErrJobDamaged, reply)
 }

@@ -36,16 +36,16 @@ var _ = Describe("Hello", func() {
 	It("is found after a greeting that is longer than the buffer", func() {
 		var greeting strings.Builder
 		long := strings.Repeat("x", 10000) + "\n"
-		Expect(remote.SkipToHello(bufio.NewReader(strings.NewReader(long+"TOKEN 7 .gardenboot-7-9\nrest")), "TOKEN", &greeting)).To(Equal("7 .gardenboot-7-9"))
+		Expect(remote.SkipToHello(bufio.NewReader(strings.NewReader(long+"TOKEN 7:9\nrest")), "TOKEN", &greeting)).To(Equal("7:9"))
 		Expect(greeting.String()).To(Equal(long))
 	})
 
 	DescribeTable("is refused with", func(text string) {
 		Expect(remote.ParseHello(text)).Error().To(MatchError(ContainSubstring("/proc")))
 	},
-		Entry("no group", ".gardenboot-7-"),
-		Entry("the group that stands for all processes", "1 .gardenboot-1-9"),
-		Entry("a stage that is a path", "7 ../x"),
+		Entry("no process", ":"),
+		Entry("the group that stands for all processes", "1:9"),
+		Entry("a negative number", "-1:9"),
 	)
 })
 

@@ -3,19 +3,12 @@ package remote
 import (
 	"embed"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 )
 
-var (
-	//go:embed sh/*.sh
-	sources embed.FS
-	//go:embed sh/base.sh
-	baseSource string
-	//go:embed sh/sudo.sh
-	sudoSource string
-)
+//go:embed sh/*.sh
+var sources embed.FS
 
 // Library names a file of shell functions.
 type Library string
@@ -29,30 +22,44 @@ const (
 	SFTP     Library = "sftp"
 )
 
+// files returns the names of the shell files that make up the library, after base.sh.
+func (l Library) files() []string {
+	switch l {
+	case Commands:
+		return []string{"env", "commands"}
+	case Control:
+		return []string{"processes", "control"}
+	case Jobs:
+		return []string{"env", "processes", "jobs"}
+	default:
+		return []string{string(l)}
+	}
+}
+
 // The command line is read by the login shell, which may be bash, fish or tcsh,
 // and hands the script to sh. It holds no backslash, exclamation mark or line
 // break, and its single quotes do not nest: on such text all these shells agree.
 const (
 	evaluate = `eval "$(printf "$1")"`
 
-	// A process group apart from sudo's keeps sudo from passing on a second
-	// copy of each signal. ${2##*; } is the last statement of this text, so
-	// that the new shell does not look at its group again.
-	evaluateInOwnGroup = `read -r _ _ _ _ _g _ </proc/$$/stat; ` +
-		`if [ "$_g" -ne $$ ] && command -v setsid >/dev/null; then exec setsid sh -c "${2##*; }" sh "$1" "$2"; fi; ` + evaluate
-	becomeRoot = `while read -r _k _u _; do [ "$_k" = Uid: ] && break; done </proc/$$/status; ` +
-		`[ "$_u" = 0 ] || exec sudo -n -- sh -c "$2" sh "$1" "$2"; eval "$2"`
+	// Each script leads a session of its own, which tells its processes from all
+	// others. OpenSSH sees to that, but Dropbear and sudo do not. ${2##*; } is the last
+	// statement of this text, so that the new shell does not look at its group again.
+	evaluateInOwnSession = `read -r _ _ _ _ _group _ </proc/$$/stat; ` +
+		`if [ "$_group" -ne $$ ] && command -v setsid >/dev/null; then exec setsid sh -c "${2##*; }" sh "$1" "$2"; fi; ` + evaluate
+	becomeRoot = `while read -r _key _uid _; do [ "$_key" = Uid: ] && break; done </proc/$$/status; ` +
+		`[ "$_uid" = 0 ] || exec sudo -n -- sh -c "$2" sh "$1" "$2"; `
 
-	plainPrefix = `exec sh -c '` + evaluate + `' sh '`
-	plainSuffix = `'`
-	sudoPrefix  = `exec sh -c '` + becomeRoot + `' sh '`
-	sudoSuffix  = `' '` + evaluateInOwnGroup + `'`
+	// The script stands between a prefix and the suffix, and so is $1.
+	plainPrefix   = `exec sh -c 'eval "$2"' sh '`
+	sudoPrefix    = `exec sh -c '` + becomeRoot + `eval "$2"' sh '`
+	commandSuffix = `' '` + evaluateInOwnSession + `'`
 
 	callsMarker = "\n#calls\n"
 	callSuffix  = " || exit\n"
 
 	// In a UTF-8 locale, bash's read mangles the byte after a cut-off character.
-	readCalls = `while IFS= LC_ALL=C read -r _l; do eval "$_l" || exit; done`
+	readCalls = `while IFS= LC_ALL=C read -r _call; do eval "$_call" || exit; done`
 
 	// maxCommand stays under the 32 KiB packet that every SSH server must take.
 	maxCommand = 31 << 10
@@ -73,16 +80,12 @@ type Script struct {
 // go into it, which must come first on standard input. If the library itself is too
 // long for the command, it is the first line of that input, which costs a round trip.
 func (s Script) Encode() (command, input string, err error) {
-	library, err := sources.ReadFile("sh/" + string(s.Library) + ".sh")
-	if err != nil {
-		return "", "", fmt.Errorf("load shell library: %w", err)
-	}
-	prefix, suffix, head := plainPrefix, plainSuffix, compact(baseSource)
+	prefix, head := plainPrefix, source("base")
 	if s.Sudo {
-		prefix, suffix, head = sudoPrefix, sudoSuffix, compact(sudoSource)+head
+		prefix, head = sudoPrefix, source("sudo", "base")
 	}
 	prefix += escape("#" + string(s.Library) + head)
-	suffix = escape(readCalls) + suffix
+	suffix := escape(readCalls) + commandSuffix
 
 	limit := maxCommand
 	if s.Short {
@@ -90,7 +93,7 @@ func (s Script) Encode() (command, input string, err error) {
 	}
 
 	var inline, rest strings.Builder
-	functions := compact(string(library))
+	functions := source(s.Library.files()...)
 	if whole := prefix + escape(functions+callsMarker); len(whole)+len(suffix) <= limit {
 		inline.WriteString(whole)
 	} else {
@@ -112,13 +115,19 @@ func (s Script) Encode() (command, input string, err error) {
 	return inline.String() + suffix, rest.String(), nil
 }
 
-// compact drops the comments and indents of a shell file. Each line of the result
-// starts with a line break.
-func compact(source string) string {
+// source joins shell files, without their comments and indents. Each line of the
+// result starts with a line break.
+func source(names ...string) string {
 	var b strings.Builder
-	for line := range strings.Lines(source) {
-		if code := strings.TrimSpace(line); code != "" && code[0] != '#' {
-			b.WriteString("\n" + code)
+	for _, name := range names {
+		text, err := sources.ReadFile("sh/" + name + ".sh")
+		if err != nil {
+			panic(err) // the names are constants, and the files are embedded
+		}
+		for line := range strings.Lines(string(text)) {
+			if code := strings.TrimSpace(line); code != "" && code[0] != '#' {
+				b.WriteString("\n" + code)
+			}
 		}
 	}
 	return b.String()
@@ -143,12 +152,12 @@ var ErrForeignCommand = errors.New("the command is not a gardenboot script")
 // ParseCommand returns the part of a script that is in its command.
 func ParseCommand(command string) (Script, error) {
 	script := Script{Sudo: strings.HasPrefix(command, sudoPrefix)}
-	prefix, suffix := plainPrefix, plainSuffix
+	prefix := plainPrefix
 	if script.Sudo {
-		prefix, suffix = sudoPrefix, sudoSuffix
+		prefix = sudoPrefix
 	}
 	format, hasPrefix := strings.CutPrefix(command, prefix)
-	format, hasSuffix := strings.CutSuffix(format, escape(readCalls)+suffix)
+	format, hasSuffix := strings.CutSuffix(format, escape(readCalls)+commandSuffix)
 	text, err := strconv.Unquote(`"` + strings.ReplaceAll(format, `"`, `\"`) + `"`) // Go reads octal escapes as printf does
 	library, calls, hasCalls := strings.Cut(text, callsMarker)
 	if !hasPrefix || !hasSuffix || err != nil || !hasCalls {

@@ -26,7 +26,8 @@ var _ = Describe("A script for Dropbear", func() {
 		sh.Stdin = strings.NewReader(input)
 		Expect(sh.Output()).To(ContainSubstring(token))
 	},
-		Entry(nil, remote.Commands), Entry(nil, remote.Control), Entry(nil, remote.Files), Entry(nil, remote.Jobs), Entry(nil, remote.SFTP),
+		Entry(nil, remote.Commands), Entry(nil, remote.Control), Entry(nil, remote.Files), Entry(nil, remote.Download),
+		Entry(nil, remote.Jobs), Entry(nil, remote.SFTP),
 	)
 
 	DescribeTable("needs no input, and so only one round trip", func(library remote.Library, call remote.Call) {

@@ -1,15 +1,16 @@
 # A job is a directory, format 1:
-#   process  "BOOT_ID PID START_TIME" of its supervisor; whoever links it runs the job
+#   process  "BOOT_ID PID START_TIME" of its supervisor; whoever links it runs the job.
+#            An optional second line has the supervisor's autogroup.
 #   stdout, stderr
-#   exit     the exit code, once there is one
-# Other files in it are temporary.
+#   exit     the exit code, once all of the job's processes have ended
+#   .ID      an optional, empty directory named after the supervisor; see remove
+# Other files in it are temporary. processes.sh precedes this, and explains an ID.
 
 # job NAME: selects the job for the calls that follow.
 job() {
-	_o=$PATH
-	_j=$HOME/.local/state/gardenboot/jobs/v1/$1
-	if [ "$(id -u)" = 0 ]; then _j=/var/lib/gardenboot/jobs/v1/$1; fi
-	read -r _b </proc/sys/kernel/random/boot_id
+	_job=$HOME/.local/state/gardenboot/jobs/v1/$1 _entered=
+	if [ "$(id -u)" = 0 ]; then _job=/var/lib/gardenboot/jobs/v1/$1; fi
+	read -r _boot </proc/sys/kernel/random/boot_id
 }
 
 # logind PROPERTY: prints a setting of systemd-logind.
@@ -21,106 +22,113 @@ leave_login() {
 	[ -d /run/systemd/system ] || return 0
 	if [ "$(id -u)" = 0 ]; then
 		# The call only queues the move, and systemctl waits for it.
-		_c=gardenboot-${_j##*/}-$$.scope
+		_scope=gardenboot-${_job##*/}-$$.scope
 		busctl call org.freedesktop.systemd1 /org/freedesktop/systemd1 org.freedesktop.systemd1.Manager \
-			StartTransientUnit 'ssa(sv)a(sa(sv))' "$_c" fail 1 PIDs au 1 $$ 0 && systemctl start "$_c"
+			StartTransientUnit 'ssa(sv)a(sa(sv))' "$_scope" fail 1 PIDs au 1 $$ 0 && systemctl start "$_scope"
 	fi >/dev/null 2>&1
 	grep -q '/session-[^/]*[.]scope$' /proc/$$/cgroup || return 0
-	_c=\"$(id -un)\"
-	case $(logind KillExcludeUsers) in *"$_c"*) return 0 ;; esac
+	_user=\"$(id -un)\"
+	case $(logind KillExcludeUsers) in *"$_user"*) return 0 ;; esac
 	case $(logind KillOnlyUsers),$(logind KillUserProcesses) in
-	*"$_c"* | "as 0,b true") fail "logind would kill the job when the login ends (KillUserProcesses): start it with Sudo, or add the user to KillExcludeUsers in logind.conf" ;;
+	*"$_user"* | "as 0,b true") fail "logind would kill the job when the login ends (KillUserProcesses): start it with Sudo, or add the user to KillExcludeUsers in logind.conf" ;;
 	esac
 }
 
-# detach PROGRAM ARG...: starts the job unless it exists, and prints "ok".
+# detach SUPERVISOR PROGRAM ARG...: starts the job unless it exists, and prints "ok".
+# SUPERVISOR is the text of supervisor.sh.
 detach() {
-	if [ -e "$_j/process" ]; then echo ok && exit; fi
-	# The job's PATH may lack the supervisor's programs.
-	_u=$PATH PATH=$_o
+	if [ -e "$_job/process" ]; then echo ok && exit; fi
+	_supervisor=$1
+	shift
 	leave_login
-	(umask 022 && mkdir -p "${_j%/*}") && mkdir -p -m 700 "$_j" || return
-	# The second setsid forks, which unlike "&" leaves INT alone. cat makes us wait
-	# for the reply: a sudo that logs output passes on nothing after our exit.
-	setsid setsid sh -c '
-		_j=$1 _b=$2 _u=$3 _k=
-		shift 3
-		flush() { sync -f "$_j" 2>/dev/null || sync; }
-		trap : INT QUIT USR1 USR2 PIPE
-		trap _k=1 HUP TERM
-		read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _start_time _ </proc/$$/stat
-		# The exit code gets its block now, since the job may fill the disk.
-		if ! _e=$({ touch "$_j/stdout" "$_j/stderr" && env echo >"$_j/exit.$$" &&
-			env echo "$_b $$ $_start_time" >"$_j/process.$$" && ln "$_j/process.$$" "$_j/process"; } 2>&1); then
-			rm -f "$_j/process.$$" "$_j/exit.$$"
-			if [ -e "$_j/process" ]; then echo ok; else echo "$_e" >&2; fi
-			exit
-		fi
-		rm -f "$_j/process.$$"
-		flush
-		echo ok
-		exec </dev/null >/dev/null 2>&1
-		(
-			case $1 in -*) set -- env -- "$@" ;; esac
-			PATH=$_u
-			exec "$@" >>"$_j/stdout" 2>>"$_j/stderr"
-		)
-		_e=$?
-		trap "" HUP INT QUIT TERM USR1 USR2
-		# What a job returns when a shutdown ends it is not its result.
-		if [ "$_k" ] && [ -d /run/systemd/system ]; then
-			case $(systemctl is-system-running) in stopping | unknown | "") exit ;; esac
-		fi
-		# What the job wrote is on the disk before the record of its end.
-		echo $_e 1<>"$_j/exit.$$" && flush && mv "$_j/exit.$$" "$_j/exit" && sync "$_j"
-	' sh "$_j" "$_b" "$_u" "$@" | cat
-	exit
+	# The second setsid forks, which unlike "&" leaves INT alone. We wait for the
+	# reply, because a sudo that logs output passes on nothing after our exit.
+	setsid setsid sh -c "$_supervisor" sh "$_job" "$_boot" "$@" | { read -r _reply && echo "$_reply"; }
+	exit 0
 }
 
-# state: sets _x to "missing", "running GROUP", "exited CODE" or "lost". A job
-# runs until its supervisor has flushed the exit code.
+# outlives_supervisor: succeeds if the supervisor was killed and has left processes.
+outlives_supervisor() {
+	[ "$_job_boot" = "$_boot" ] && ! is_reused "$_id" || return
+	# A container that has restarted has the same boot ID, but a newer first process.
+	if process 1 && [ "$_start_time" -gt "$_job_start" ]; then return 1; fi
+	has_members "$_job_pid" "$_job_autogroup"
+}
+
+# state: sets _state to missing, running, exited or lost, _id to the supervisor's ID,
+# and _code to the exit code. It enters the job's directory, so that it never mixes
+# this job's files with those of the next, should another caller replace the job.
 state() {
-	_x=missing
-	[ -e "$_j/process" ] || return 0
-	read -r _ob _op _ot <"$_j/process"
-	_x=lost
-	if [ "$_ob" = "$_b" ] && process "$_op" && [ "$_start_time" = "$_ot" ]; then
-		_x="running $_op"
-	elif [ -s "$_j/exit" ]; then # a power cut can leave it empty
-		read -r _x <"$_j/exit" && _x="exited $_x"
+	_state=missing _id=: _code=
+	[ "$_entered" ] || cd "$_job" 2>/dev/null || return 0
+	_entered=1
+	[ -e ./process ] || return 0
+	{ read -r _job_boot _job_pid _job_start _ && read -r _job_autogroup; } <./process
+	_id=$_job_pid:$_job_start
+	if [ "$_job_boot" = "$_boot" ] && process "$_job_pid" && [ "$_start_time" = "$_job_start" ]; then
+		_state=running
+	elif [ -s ./exit ]; then
+		# A power cut can leave that file empty.
+		_state=exited
+		read -r _code <./exit
+	elif outlives_supervisor; then
+		_state=running
+	else
+		_state=lost
 	fi
+	[ . -ef "$_job" ] || _state=missing
 }
 
 # status: prints the state.
 status() {
-	state && echo "$_x"
+	state
+	echo "$_state $_id $_code"
 	exit
 }
 
-# follow STDOUT STDERR: prints the output from these offsets until the job has
-# ended. If its own input ends first, it exits with 75.
+# print_range FILE FROM TO: prints these bytes, or ends the script. It does not seek
+# with dd, since some read further than they are asked to.
+print_range() {
+	[ "$3" -gt "$2" ] || return 0
+	{ tail -c "+$(($2 + 1))" "$1" 2>/dev/null || kill -KILL "-$$"; } | { head -c "$(($3 - $2))" && cat >/dev/null; } || exit
+}
+
+# follow ID STDOUT STDERR: prints the output from these offsets until the job has
+# ended. It fails if the job with that ID is removed.
 follow() {
-	state
-	[ "$_x" != missing ] || exit 0
+	# The end of the input means that the client has closed the session. This script
+	# may be stuck in a write then, and the server keeps the session until it ends.
 	exec 5<&0
-	cat <&5 >/dev/null 2>&1 &
-	exec 3<"$_j/stdout" 4<"$_j/stderr"
-	dd bs=1 skip="$1" count=0 <&3 2>/dev/null && dd bs=1 skip="$2" count=0 <&4 2>/dev/null || exit
+	{
+		cat
+		kill -KILL "-$$"
+	} <&5 >/dev/null 2>&1 &
+	_stdout_at=$2 _stderr_at=$3
 	while :; do
-		state
-		cat <&3 2>/dev/null && cat <&4 >&2 2>/dev/null || exit
-		case $_x in running*) sleep 0.1 ;; *) exit 0 ;; esac
-		process $! || exit 75
+		state 2>/dev/null
+		[ "$_state" != missing ] && [ "$_id" = "$1" ] && _sizes=$(stat -L -c %s stdout stderr 2>/dev/null) || exit
+		_stdout_size=${_sizes%"$_newline"*} _stderr_size=${_sizes#*"$_newline"}
+		print_range stdout "$_stdout_at" "$_stdout_size"
+		print_range stderr "$_stderr_at" "$_stderr_size" >&2
+		[ "$_state" = running ] || exit 0
+		_stdout_at=$((_stdout_size > _stdout_at ? _stdout_size : _stdout_at))
+		_stderr_at=$((_stderr_size > _stderr_at ? _stderr_size : _stderr_at))
+		sleep 0.1
 	done
 }
 
 # remove: forgets the job unless it is running, and prints the state that it had.
 remove() {
 	state
-	case $_x in
-	missing | running*) ;;
-	*) mv "$_j" "$_j~$$" && rm -rf "$_j~$$" && sync "${_j%/*}" || exit ;;
-	esac
-	echo "$_x"
+	if [ "$_state" = exited ] || [ "$_state" = lost ]; then
+		trap '' HUP INT TERM
+		# Another caller may remove the job and start the next at any moment. A path
+		# through this job's own subdirectory leads nowhere then, so mv cannot take that one.
+		_path=$_job
+		if [ -d ".$_id" ]; then _path=$_job/.$_id/../../${_job##*/}; fi
+		if [ . -ef "$_job" ]; then mv "$_path" "$_job~$$" || [ ! . -ef "$_job" ] || exit; fi
+		cd / && rm -rf "$_job~$$" && sync "${_job%/*}" || exit
+	fi
+	echo "$_state $_id $_code"
 	exit
 }

@@ -48,10 +48,16 @@ func (m Machine) sendControl(l *link.Link, call remote.Call) error {
 	if errors.Is(err, errNoControl) {
 		err = m.runOnExtraLink(l, command)
 	}
-	if exitCode(err) == remote.ExitOtherUser {
+	switch exitCode(err) {
+	case remote.ExitOtherUser:
 		return errors.New("it has started processes of another user, as sudo does, which only a command on Conn.Sudo can stop")
+	case remote.ExitSurvived:
+		return errors.New("one of its processes has outlasted KILL, as one does that waits for a disk or a network file system")
+	case remote.ExitNoSession:
+		return errors.New("the machine lacks the program setsid, without which a command's background processes cannot be found: install it")
+	default:
+		return err
 	}
-	return err
 }
 
 // runOnExtraLink is for a server that allows one session. It gives up when l ends.

@@ -1,12 +1,11 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -36,7 +35,8 @@ func (j Job) Start(ctx context.Context) error {
 	p := j.Machine.newProcess(Command{Dir: j.Command.Dir, Env: j.Command.Env, Stdout: &reply})
 	err := p.run(ctx, remote.Jobs, remote.SelectJob(j.Name), remote.Detach(j.Command.Argv...))
 	if err == nil && string(reply.bytes()) != remote.Detached {
-		return utilityError(link.LastWords(maskValues(p.stderr.bytes(), j.Command.Env)))
+		said := link.LastWords(maskValues(p.stderr.bytes(), j.Command.Env))
+		return utilityError(cmp.Or(said, "its supervisor was killed before it answered: call Detach again"))
 	}
 	return err
 }
@@ -56,9 +56,9 @@ func (j Job) ask(ctx context.Context, call remote.Call) (remote.Job, error) {
 func (j Job) Wait(ctx context.Context, offset *Offset) error {
 	ctx, end := j.Machine.Begin(ctx)
 	defer end()
-	var stderr tail
+	w := &waiter{Job: j, offset: offset}
 	for {
-		status, err := j.follow(ctx, offset, &stderr)
+		status, err := w.copyToEnd(ctx)
 		if wasCutOff(err) && ctx.Err() == nil {
 			flow.Status(ctx, fmt.Sprintf("lost the link to %s; job %s goes on", j.Machine.Name(), j.Name))
 			if err := j.Machine.Reconnect(ctx); err != nil {
@@ -70,64 +70,79 @@ func (j Job) Wait(ctx context.Context, offset *Offset) error {
 			return fmt.Errorf("read its output: exit status %d", exit.Code)
 		}
 		switch {
-		case status.State == remote.JobRunning: // follow gave way, or the job was removed and started anew
-			continue
-		case status.State == remote.JobMissing:
-			return fmt.Errorf("%w: start it with Cmd.Detach, as the same user", fs.ErrNotExist)
 		case status.State == remote.JobLost:
 			return ErrJobLost
 		case status.Code != 0:
-			return &link.ExitError{Code: status.Code, Stderr: maskValues(stderr.bytes(), j.Command.Env)}
+			return &link.ExitError{Code: status.Code, Stderr: maskValues(w.stderr.bytes(), j.Command.Env)}
 		}
 		return err
 	}
 }
 
-// follow copies the output in one session, and then returns the job's status.
-func (j Job) follow(ctx context.Context, offset *Offset, stderr *tail) (remote.Job, error) {
-	p := j.Machine.newProcess(Command{Stdout: j.Command.Stdout, Stderr: j.Command.Stderr, Signals: j.Command.Signals, Grace: remote.StopTick})
-	p.cmd.Stdin = untilSessionWanted{p}
-	p.signal = func(_ context.Context, signal ssh.Signal) { // it may need the session that p gives up
-		_ = j.sendControl(ctx, func(group int) remote.Call { return remote.Signal(group, string(signal)) })
-	}
-	err := p.run(ctx, remote.Jobs, remote.SelectJob(j.Name), remote.FollowJob(offset.Stdout, offset.Stderr))
-	offset.Stdout += p.out.written.Load()
-	offset.Stderr += p.errOut.written.Load()
-	_, _ = stderr.Write(p.stderr.bytes())
-
-	if exitCode(err) == remote.ExitUnfinished {
-		return remote.Job{State: remote.JobRunning}, nil
-	} else if err != nil {
-		return remote.Job{}, err
-	}
-	return j.Status(ctx)
+// waiter is what one Wait remembers from link to link.
+type waiter struct {
+	Job
+	offset     *Offset
+	stderr     tail
+	supervisor remote.ProcessID // of the job that it first saw
 }
 
-// untilSessionWanted is an empty input that ends when others queue for a session.
-// Waits may last for hours, and would otherwise keep out even the Stop that ends them.
-type untilSessionWanted struct{ *process }
-
-func (u untilSessionWanted) Read([]byte) (int, error) {
-	const turn = time.Second
-	for {
-		select {
-		case <-u.Exited:
-			return 0, io.EOF
-		case <-time.After(turn):
-			if u.Link.SessionWanted() {
-				return 0, io.EOF
+// copyToEnd copies the rest of the output, and returns how the job has ended.
+func (w *waiter) copyToEnd(ctx context.Context) (remote.Job, error) {
+	status, err := w.status(ctx)
+	for err == nil {
+		var complete bool
+		complete, err = w.follow(ctx, status.State == remote.JobRunning)
+		switch {
+		case exitCode(err) != 0 && !wasCutOff(err): // most likely the job was removed
+			_, gone := w.status(ctx)
+			err = cmp.Or(gone, err)
+		case complete && status.State == remote.JobRunning:
+			if status, err = w.status(ctx); err == nil && status.State != remote.JobRunning {
+				return status, nil
 			}
+		case complete:
+			return status, nil
 		}
 	}
+	return remote.Job{}, err
 }
 
-// Stop ends the job's process group.
+// status fails if the job is missing, or has been replaced by another of its name,
+// whose output and exit code are not what the caller is waiting for.
+func (w *waiter) status(ctx context.Context) (remote.Job, error) {
+	status, err := w.Status(ctx)
+	switch {
+	case err != nil:
+		return remote.Job{}, err
+	case w.supervisor != "" && status.Supervisor != w.supervisor:
+		return remote.Job{}, fmt.Errorf("%w: another caller has removed it, and Cmd.Detach would start it anew", fs.ErrNotExist)
+	case status.State == remote.JobMissing:
+		return remote.Job{}, fmt.Errorf("%w: start it with Cmd.Detach, as the same user", fs.ErrNotExist)
+	}
+	w.supervisor = status.Supervisor
+	return status, nil
+}
+
+// follow copies the output in one session, and tells whether it has reached the end.
+func (w *waiter) follow(ctx context.Context, running bool) (complete bool, err error) {
+	p := w.Machine.newProcess(Command{Stdout: w.Command.Stdout, Stderr: w.Command.Stderr, Signals: w.Command.Signals})
+	p.follower = true
+	supervisor := w.supervisor
+	p.signal = func(signal ssh.Signal) {
+		if running {
+			_ = w.Machine.sendControl(p.Link, remote.Signal(supervisor, string(signal)))
+		}
+	}
+	err = p.run(ctx, remote.Jobs, remote.SelectJob(w.Name), remote.FollowJob(supervisor, w.offset.Stdout, w.offset.Stderr))
+	w.offset.Stdout += p.out.written.Load()
+	w.offset.Stderr += p.errOut.written.Load()
+	_, _ = w.stderr.Write(p.stderr.bytes())
+	return err == nil && !p.gaveWay.Load(), err
+}
+
+// Stop ends all of the job's processes.
 func (j Job) Stop(ctx context.Context) error {
-	return j.sendControl(ctx, func(group int) remote.Call { return remote.Stop(group, gracePeriod(j.Command.Grace)) })
-}
-
-// sendControl makes a control call for the job's process group, if it is running.
-func (j Job) sendControl(ctx context.Context, call func(group int) remote.Call) error {
 	ctx, end := j.Machine.Begin(ctx)
 	defer end()
 	status, err := j.Status(ctx)
@@ -136,7 +151,8 @@ func (j Job) sendControl(ctx context.Context, call func(group int) remote.Call) 
 	}
 	l, err := j.Machine.Link(ctx)
 	if err == nil {
-		_, err = link.Interruptible(ctx, func() (struct{}, error) { return struct{}{}, j.Machine.sendControl(l, call(status.Group)) })
+		stop := remote.Stop(status.Supervisor, gracePeriod(j.Command.Grace))
+		_, err = link.Interruptible(ctx, func() (struct{}, error) { return struct{}{}, j.Machine.sendControl(l, stop) })
 	}
 	return err
 }

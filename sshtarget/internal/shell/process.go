@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -20,6 +21,10 @@ import (
 const (
 	defaultGrace     = 500 * time.Millisecond
 	defaultWaitDelay = 2 * time.Second
+
+	// followerTurn is how long a follower keeps its session at least. A Wait may last
+	// for hours, and would otherwise keep out even the Stop that ends it.
+	followerTurn = time.Second
 
 	// ConfirmWindow is how long a cancelled operation waits for the machine to
 	// confirm its end. The work goes on in the background after that.
@@ -48,14 +53,18 @@ type process struct {
 	cmd     Command
 	// signal passes on one of cmd.Signals. Its failure would mean that the process
 	// or the link is gone, which the run reports anyway.
-	signal func(context.Context, ssh.Signal)
+	signal func(ssh.Signal)
+	// follower marks a script that ends by itself when its session is closed, and can be
+	// run again. It gives its session up when others queue for one, and then gaveWay is set.
+	follower bool
+	gaveWay  atomic.Bool
 
 	out, errOut *sink
 	stderr      tail
 	failed      chan error    // of the caller's streams
-	started     chan struct{} // closed once group and notStarted are set
-	group       int
-	notStarted  error
+	started     chan struct{} // closed once id and noStart are set
+	id          remote.ProcessID
+	noStart     error         // why no start was seen
 	drained     chan struct{} // closed at the end of both output streams
 }
 
@@ -63,8 +72,8 @@ func (m Machine) newProcess(cmd Command) *process {
 	const streams = 3
 	p := &process{machine: m, cmd: cmd, failed: make(chan error, streams), started: make(chan struct{}), drained: make(chan struct{})}
 	p.out, p.errOut = newSinks(cmd.Stdout, cmd.Stderr, p.failed)
-	p.signal = func(_ context.Context, signal ssh.Signal) {
-		_ = m.sendControl(p.Link, remote.Signal(p.group, string(signal)))
+	p.signal = func(signal ssh.Signal) {
+		_ = m.sendControl(p.Link, remote.Signal(p.id, string(signal)))
 	}
 	return p
 }
@@ -78,7 +87,7 @@ func (p *process) run(ctx context.Context, library remote.Library, calls ...remo
 	if p.cmd.Dir != "" {
 		setup = append(setup, remote.Workdir(p.cmd.Dir))
 	}
-	if len(p.cmd.Env) > 0 { // as late as can be, since it may change the PATH
+	if len(p.cmd.Env) > 0 { // as late as can be, since the calls after it cost a round trip
 		calls = slices.Insert(calls, len(calls)-1, remote.Setenv(p.cmd.Env))
 	}
 	ctx, end := p.machine.Begin(ctx)
@@ -113,9 +122,9 @@ func checkEnv(env []string) error {
 func (p *process) copyOutput() {
 	defer close(p.drained)
 	process, err := p.awaitStart()
-	p.group, p.notStarted = process.Group, err
+	p.id, p.noStart = process.ID, err
 	close(p.started)
-	if p.notStarted == nil {
+	if p.noStart == nil {
 		copyUnpadded(p.out, p.stdout, process.Mark) // the sink reports its own failure
 		_, _ = io.Copy(io.Discard, p.stdout)
 		<-p.stderrDone
@@ -124,6 +133,9 @@ func (p *process) copyOutput() {
 
 func (p *process) copyInput() {
 	<-p.sent
+	if p.follower { // it would take the end of its input for the end of the session
+		return
+	}
 	if p.cmd.Stdin != nil {
 		if err := feed(p.Session, p.cmd.Stdin); err != nil {
 			// No EOF, which the command would take for the end of complete input.
@@ -158,16 +170,33 @@ func feed(s *link.Session, r io.Reader) error {
 // supervise waits for the end of the command, or brings it about.
 func (p *process) supervise(ctx context.Context) error {
 	finished := make(chan error, 1)
-	go func() { finished <- p.finish() }()
+	go func() {
+		err := p.finish()
+		if p.gaveWay.Load() { // closing the session is what ended it
+			<-p.drained
+			err = nil
+		}
+		finished <- err
+	}()
 
 	started, signals := p.started, (<-chan ssh.Signal)(nil)
 	var delivered chan struct{} // the next signal waits for it, which keeps their order
+	var turnOver <-chan time.Time
 	for {
 		select {
 		case <-started:
 			started = nil
-			if p.notStarted == nil {
+			if p.noStart == nil {
 				signals = p.cmd.Signals
+			}
+			if p.noStart == nil && p.follower {
+				turnOver = time.Tick(followerTurn)
+			}
+		case <-turnOver:
+			if p.Link.SessionWanted() {
+				turnOver = nil
+				p.gaveWay.Store(true)
+				p.Release() // the output that has arrived still goes to the caller's writers
 			}
 		case signal, open := <-signals:
 			signals = nil
@@ -181,7 +210,7 @@ func (p *process) supervise(ctx context.Context) error {
 			delivered = done
 			p.Link.Go(func() {
 				defer close(done)
-				p.signal(ctx, signal)
+				p.signal(signal)
 			})
 		case <-delivered:
 			delivered = nil
@@ -205,8 +234,8 @@ func (p *process) supervise(ctx context.Context) error {
 // finish waits for the exit and the output, and returns the command's result.
 func (p *process) finish() error {
 	<-p.started
-	if p.notStarted != nil {
-		return p.notStarted
+	if p.noStart != nil {
+		return p.noStart
 	}
 	err := p.Wait()
 	exit, failed := errors.AsType[*link.ExitError](err)
@@ -258,22 +287,28 @@ func (p *process) drain() error {
 	}
 }
 
-// cancel ends the process group, and returns cause, with a note if the end is not certain.
+// cancel ends all that the script has started, and returns cause, with a note if the
+// end is not certain.
 func (p *process) cancel(cause error) error {
+	if p.follower {
+		p.Release()
+		p.awaitLastOutput()
+		return cause
+	}
 	grace := gracePeriod(p.cmd.Grace)
 	stopped := make(chan error, 1)
 	go func() {
 		defer p.Release()
 		<-p.started
-		if p.notStarted != nil {
+		if _, neverStarted := errors.AsType[*startError](p.noStart); neverStarted {
 			stopped <- nil
 			return
+		} else if p.noStart != nil {
+			stopped <- p.noStart
+			return
 		}
-		err := p.machine.sendControl(p.Link, remote.Stop(p.group, grace))
-		select {
-		case <-p.drained: // so that its last output arrives
-		case <-time.After(remote.StopTick):
-		}
+		err := p.machine.sendControl(p.Link, remote.Stop(p.id, grace))
+		p.awaitLastOutput()
 		stopped <- err
 	}()
 	select {
@@ -284,6 +319,14 @@ func (p *process) cancel(cause error) error {
 		return cause
 	case <-time.After(grace + ConfirmWindow):
 		return fmt.Errorf("%w (the process may still be running: the machine has not confirmed its end)", cause)
+	}
+}
+
+// awaitLastOutput gives the output of a script that was ended a moment to arrive.
+func (p *process) awaitLastOutput() {
+	select {
+	case <-p.drained:
+	case <-time.After(remote.StopTick):
 	}
 }
 

@@ -2,7 +2,6 @@ package shell
 
 import (
 	"bufio"
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -25,6 +24,7 @@ type script struct {
 	startErr   error
 	greeting   tail // what the login's start-up files and the set-up calls print
 	stderrDone chan struct{}
+	heardHello bool // on standard error; valid once stderrDone is closed
 }
 
 // start runs a script in the session, and copies its standard error to stderr
@@ -40,6 +40,7 @@ func (m Machine) start(session *link.Session, stderr io.Writer, library remote.L
 		defer close(s.stderrDone)
 		r := bufio.NewReader(s.Stderr())
 		if text, err := remote.SkipToHello(r, s.token, &s.greeting); err == nil {
+			s.heardHello = true
 			copyUnpadded(stderr, r, remote.ParseMark(text))
 		}
 		_, _ = io.Copy(io.Discard, r) // unread, it would use up the window that stdout shares
@@ -64,6 +65,7 @@ func (s *script) send(source remote.Script) {
 }
 
 // awaitStart skips the greeting on standard output, and returns the script's process.
+// Only a [*startError] means that the script has certainly not started.
 func (s *script) awaitStart() (remote.Process, error) {
 	text, err := remote.SkipToHello(s.stdout, s.token, &s.greeting)
 	if err == nil {
@@ -74,11 +76,26 @@ func (s *script) awaitStart() (remote.Process, error) {
 		return remote.Process{}, s.startErr
 	}
 	err = s.Wait()
-	if _, exited := errors.AsType[*link.ExitError](err); err != nil && !exited {
+	exit, exited := errors.AsType[*link.ExitError](err)
+	if err != nil && !exited {
 		return remote.Process{}, err
 	}
 	<-s.stderrDone
-	return remote.Process{}, &startError{said: link.LastWords(s.greeting.bytes()), sudo: s.sudo}
+	// The exit status can overtake the output, and a lost link looks like its end.
+	if err := s.Link.Check(); err != nil {
+		return remote.Process{}, err
+	}
+	switch said := link.LastWords(s.greeting.bytes()); {
+	case s.heardHello:
+		err = errors.New("it may have run, but its output did not arrive: do the login's start-up files redirect it?")
+	case exited && exit.Signal != "": // a sudo that logs output takes with it what it holds
+		err = fmt.Errorf("it may have run, but no output arrived before the login %s", exit.Error())
+	case said == "":
+		err = errors.New("the login ended without a message, so it is unknown whether anything ran (has it a shell, and no forced command?)")
+	default:
+		err = &startError{said: said, sudo: s.sudo}
+	}
+	return remote.Process{}, err
 }
 
 // startError is the end of a session before its script had started.
@@ -88,7 +105,7 @@ type startError struct {
 }
 
 func (e *startError) Error() string {
-	said := cmp.Or(e.said, "the login ended without a message (has it a shell, and no forced command?)")
+	said := e.said
 	if !e.sudo || !strings.Contains(said, "sudo") {
 		return "not started: " + said
 	}

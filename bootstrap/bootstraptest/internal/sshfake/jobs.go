@@ -47,13 +47,13 @@ func (j *journal) from(offset int) ([]byte, <-chan struct{}) {
 func (j *job) state() string {
 	switch {
 	case j == nil:
-		return "missing\n"
+		return "missing :\n"
 	case !isClosed(j.process.ended):
-		return fmt.Sprintf("running %d\n", j.process.pid)
+		return fmt.Sprintf("running %s\n", j.process.id())
 	case j.process.killer != "":
-		return "lost\n"
+		return fmt.Sprintf("lost %s\n", j.process.id())
 	default:
-		return fmt.Sprintf("exited %d\n", j.process.code)
+		return fmt.Sprintf("exited %s %d\n", j.process.id(), j.process.code)
 	}
 }
 
@@ -63,6 +63,7 @@ func (sh *shell) selectedJob() *job {
 	return sh.machine.jobs[sh.job]
 }
 
+// detach skips its first argument, which is the text of the supervisor.
 func (sh *shell) detach(args []string) error {
 	m, j := sh.machine, &job{}
 	m.mu.Lock()
@@ -73,7 +74,7 @@ func (sh *shell) detach(args []string) error {
 	m.mu.Unlock()
 	if isNew {
 		play := j.process.exec(m.hooks, Program{
-			Args: args, Env: sh.env, Dir: sh.dir, Sudo: sh.sudo, Job: sh.job.name,
+			Args: args[1:], Env: sh.env, Dir: sh.dir, Sudo: sh.sudo, Job: sh.job.name,
 			Stdin: strings.NewReader(""), Stdout: &j.stdout, Stderr: &j.stderr,
 		})
 		// The reply goes first, so that a program that cuts the link does not lose it.
@@ -83,9 +84,12 @@ func (sh *shell) detach(args []string) error {
 }
 
 func (sh *shell) follow(args []string) error {
-	outOffset, errOffset := sh.number(args[0]), sh.number(args[1])
+	outOffset, errOffset := sh.number(args[1]), sh.number(args[2])
 	j := sh.selectedJob()
-	for more := j != nil; more; {
+	if j == nil || j.process.id() != args[0] {
+		return exit(1)
+	}
+	for more := true; more; {
 		more = !isClosed(j.process.ended)
 		stdout, outGrown := j.stdout.from(outOffset)
 		stderr, errGrown := j.stderr.from(errOffset)

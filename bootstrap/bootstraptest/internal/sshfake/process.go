@@ -35,6 +35,9 @@ type process struct {
 	signals []ssh.Signal
 }
 
+// id is the [remote.ProcessID]. No PID is used twice here, so any start time will do.
+func (p *process) id() string { return fmt.Sprintf("%d:1", p.pid) }
+
 func isClosed(c <-chan struct{}) bool {
 	select {
 	case <-c:
@@ -128,8 +131,9 @@ func (sh *shell) background(args []string) error {
 }
 
 // reach returns the process group, or nil if it is gone or another user's.
-func (sh *shell) reach(group string) *process {
-	m, i := sh.machine, sh.number(group)-firstPID
+func (sh *shell) reach(id string) *process {
+	pid, _, _ := strings.Cut(id, ":")
+	m, i := sh.machine, sh.number(pid)-firstPID
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if i < 0 || i >= len(m.processes) || isClosed(m.processes[i].ended) || sh.user != root && sh.user != m.processes[i].user {
@@ -139,7 +143,6 @@ func (sh *shell) reach(group string) *process {
 }
 
 func (sh *shell) signal(args []string) error {
-
 	p := sh.reach(args[0])
 	if p == nil {
 		return exit(1)
@@ -156,7 +159,6 @@ func (sh *shell) signal(args []string) error {
 }
 
 func (sh *shell) stop(args []string) error {
-
 	if p := sh.reach(args[0]); p != nil {
 		p.signal(ssh.SIGINT)
 		select {

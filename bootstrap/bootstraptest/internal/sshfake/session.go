@@ -157,10 +157,10 @@ func callsOf(library remote.Library) map[string]call {
 	calls := map[string]call{
 		"hello":   {1, 1, (*shell).hello},
 		"workdir": {1, 1, func(sh *shell, args []string) error { return sh.chdir(args[0]) }},
-		"setenv":  {1, many, set(func(sh *shell, args []string) { sh.env = append(sh.env, args...) })},
 	}
+	setenv := call{1, many, set(func(sh *shell, args []string) { sh.env = append(sh.env, args...) })}
 	maps.Copy(calls, map[remote.Library]map[string]call{
-		remote.Commands: {"run": {1, many, (*shell).run}},
+		remote.Commands: {"setenv": setenv, "run": {1, many, (*shell).run}},
 		remote.SFTP:     {"locate": {0, 0, nothing}, "serve": {0, 0, (*shell).serveSFTP}},
 		remote.Control: {
 			"background": {2, 2, (*shell).background},
@@ -170,9 +170,10 @@ func callsOf(library remote.Library) map[string]call {
 		},
 		remote.Jobs: {
 			"job":    {1, 1, set(func(sh *shell, args []string) { sh.job = jobKey{sh.user, args[0]} })},
-			"detach": {1, many, (*shell).detach},
+			"setenv": setenv,
+			"detach": {2, many, (*shell).detach},
 			"status": {0, 0, func(sh *shell, _ []string) error { return sh.printAndExit(sh.selectedJob().state()) }},
-			"follow": {2, 2, (*shell).follow},
+			"follow": {3, 3, (*shell).follow},
 			"remove": {0, 0, (*shell).removeJob},
 		},
 		remote.Files:    fileCalls(),
@@ -190,9 +191,8 @@ func set(do func(*shell, []string)) func(*shell, []string) error {
 }
 
 func (sh *shell) hello(args []string) error {
-	sh.stage = fmt.Sprintf("%s%d-1", remote.StagePrefix, sh.process.pid)
 	_, _ = fmt.Fprintf(sh.stderr, "\n%s\n", args[0])
-	return sh.print(fmt.Sprintf("\n%s %d %s\n", args[0], sh.process.pid, sh.stage))
+	return sh.print(fmt.Sprintf("\n%s %s\n", args[0], sh.process.id()))
 }
 
 func (sh *shell) print(text string) error {

@@ -19,7 +19,12 @@ import (
 var _ = Describe("A Machine", func() {
 	It("knows each call of each shell library, and no other", func() {
 		definition := regexp.MustCompile(`(?m)^([a-z]\w*)\(\) `)
-		helpers := []string{"process", "fail", "state", "outlasts", "logind", "leave_login", "anchored", "try_lock", "evict", "running", "take", "intact", "merge"} // which only other functions call
+		helpers := []string{ // which only other functions call
+			"process", "fail", "anchored",
+			"find_targets", "signal_targets", "read_clock", "outlast",
+			"logind", "leave_login", "outlives_supervisor", "state", "print_range",
+			"try_lock", "evict", "running", "take", "intact", "merge",
+		}
 		functions := func(file string) (names []string) {
 			source, err := os.ReadFile(file)
 			Expect(err).NotTo(HaveOccurred())
@@ -33,10 +38,15 @@ var _ = Describe("A Machine", func() {
 		files, _ := filepath.Glob("../../../../internal/remote/sh/*.sh")
 		Expect(files).NotTo(BeEmpty())
 		for _, file := range files {
-			if library := strings.TrimSuffix(filepath.Base(file), ".sh"); library != "base" && library != "sudo" { // these only precede a library
-				known := slices.Collect(maps.Keys(callsOf(remote.Library(library))))
-				Expect(known).To(ConsistOf(append(functions("../../../../internal/remote/sh/base.sh"), functions(file)...)), library)
+			library := strings.TrimSuffix(filepath.Base(file), ".sh")
+			if slices.Contains([]string{"base", "sudo", "env", "processes", "supervisor"}, library) { // these are no libraries
+				continue
 			}
+			want := append(functions("../../../../internal/remote/sh/base.sh"), functions(file)...)
+			if library == "commands" || library == "jobs" {
+				want = append(want, functions("../../../../internal/remote/sh/env.sh")...)
+			}
+			Expect(slices.Collect(maps.Keys(callsOf(remote.Library(library))))).To(ConsistOf(want), library)
 		}
 	})
 
