@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
@@ -27,7 +29,8 @@ type Worker struct {
 }
 
 // NewWorker checks c and asks the cluster nothing. It uses Client, Worker,
-// Update and Timeouts. The preflight of [Run] is not part of these steps.
+// Update, Force and Timeouts, and the rest only if [CheckNoCluster] has to ask a
+// machine. The preflight of [Run] is not part of these steps.
 func NewWorker(c Config) (*Worker, error) {
 	c = c.withDefaults()
 	var v validator
@@ -45,13 +48,31 @@ func NewWorker(c Config) (*Worker, error) {
 
 // Deploy creates the Worker if it is missing. One that matches is not written,
 // except to ask for a retry after an error. One that differs is
-// [ErrWorkerDiffers], unless [Config.Update] is set. One that is migrated,
+// [ErrWorkerDiffers], unless [Config.Update] is set. An update that does more
+// than add machines must pass [CheckNoCluster]. A Worker that is migrated,
 // migrating or being restored is left alone.
 func (w *Worker) Deploy(ctx context.Context) error {
+	if err := w.deploy(ctx, false); !errors.Is(err, guard.ErrDue) {
+		return err
+	}
+	if err := w.checkNoCluster(ctx); err != nil {
+		return err
+	}
+	return w.deploy(ctx, true)
+}
+
+func (w *Worker) checkNoCluster(ctx context.Context) error {
+	c := w.config
+	c.Prepare = nil // Run has called it, and the single steps never do
+	return CheckNoCluster(ctx, c)
+}
+
+// deploy is Deploy once it is known whether the guard has been passed.
+func (w *Worker) deploy(ctx context.Context, guarded bool) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Worker)
 	defer cancel()
 	current := w.config.workerKey()
-	since, err := extension.Deploy(ctx, w.config.Client, current, func(exists bool) (bool, error) { return w.change(current, exists) })
+	since, err := extension.Deploy(ctx, w.config.Client, current, func(exists bool) (bool, error) { return w.change(ctx, current, exists, guarded) })
 	if err != nil {
 		return err
 	}
@@ -61,13 +82,14 @@ func (w *Worker) Deploy(ctx context.Context) error {
 }
 
 // change edits current and says whether it must be written.
-func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, error) {
+func (w *Worker) change(ctx context.Context, current *extensionsv1alpha1.Worker, exists, guarded bool) (bool, error) {
 	wanted := w.config.Worker.DeepCopy()
 	if !exists {
 		current.Spec, current.Labels, current.Annotations = wanted.Spec, wanted.Labels, wanted.Annotations
 		current.OwnerReferences = wanted.OwnerReferences
 		return true, nil
 	}
+	wanted = extension.Admitted(ctx, w.config.Client, current, wanted)
 	if err := extension.CheckUpdate(current, wanted); err != nil && w.config.Update {
 		return false, err
 	}
@@ -78,6 +100,9 @@ func (w *Worker) change(current *extensionsv1alpha1.Worker, exists bool) (bool, 
 	if !w.config.Update {
 		return false, fmt.Errorf("%s: %w in %s; changing it can replace or delete machines, so set Config.Update to do that, or use Attach",
 			await.Name(current), ErrWorkerDiffers, strings.Join(fields, ", "))
+	}
+	if !guarded && !guard.OnlyAddsMachines(fields, current, wanted) {
+		return false, guard.ErrDue
 	}
 	current.Spec = wanted.Spec
 	current.Labels, current.Annotations = labels.Merge(current.Labels, wanted.Labels), labels.Merge(current.Annotations, wanted.Annotations)
@@ -126,14 +151,21 @@ func (w *Worker) WaitMigrate(ctx context.Context) error {
 	return extension.WaitMigrated(ctx, w.config.Client, w.config.workerKey(), w.baseline(), w.config.Timeouts.Worker)
 }
 
-// Destroy requests the deletion of the Worker, and so of its machines; those of
-// a migrated Worker keep running. Remove the Bastion first: Azure cannot delete
-// one without the Worker.
+// Destroy requests the deletion of the Worker, and so of its machines, if
+// [CheckNoCluster] passes. A migrated Worker needs no check, since its machines
+// keep running. Remove the Bastion first: Azure cannot delete one without the Worker.
 func (w *Worker) Destroy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Cleanup)
 	defer cancel()
 	current := w.config.workerKey()
-	if err := extension.Delete(ctx, w.config.Client, current); err != nil {
+	going, err := extension.DeleteIf(ctx, w.config.Client, current, func() bool { return extension.Migrated(current) })
+	if err == nil && !going {
+		// current has its UID by now, so a Worker that replaces it is left alone.
+		if err = w.checkNoCluster(ctx); err == nil {
+			err = extension.Delete(ctx, w.config.Client, current)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	w.mu.Lock()

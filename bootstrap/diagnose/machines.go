@@ -16,12 +16,10 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
-
-// initJob is the name under which every release's handover starts init.
-const initJob = "handover-init"
 
 // secretsScript prints, as YAML documents, the files on a machine whose secrets a log may quote.
 const secretsScript = `find ` + handover.ManifestsDir + ` /etc/kubernetes/*.conf -type f -exec sh -c 'for f; do printf "\n---\n"; cat "$f"; done' sh {} + 2>/dev/null; true`
@@ -163,8 +161,7 @@ func (c *collector) learnMachineSecrets(ctx context.Context, root *sshtarget.Con
 func (c *collector) gatherInit(ctx context.Context, machine string, root *sshtarget.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, itemTimeout)
 	defer cancel()
-	job := root.Job(initJob)
-	status, err := job.Status(ctx)
+	attempt, status, err := guard.LastInit(ctx, root)
 	if err != nil || status.State == sshtarget.JobMissing {
 		return err
 	}
@@ -173,6 +170,7 @@ func (c *collector) gatherInit(ctx context.Context, machine string, root *sshtar
 		defer cancel()
 	}
 	stdout, stderr := newLog(), newLog()
+	job := root.Job(guard.InitJob(attempt))
 	job.Stdout, job.Stderr = stdout, stderr
 	err = job.Wait(ctx)
 	c.keep("init/"+machine+".stdout", wholeLines(stdout))

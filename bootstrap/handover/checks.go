@@ -91,7 +91,7 @@ func (s *Steps) checkMachine(ctx context.Context, root *sshtarget.Conn) error {
 	checks := []check{
 		{name: "tunnel", remedy: "without it the new API server cannot be reached through the machine", then: checkTunnel},
 		{name: "init-program", remedy: "upload it with Init.Binary, or install it in Init.Before or the user data",
-			call: []string{"program_runs", init.Command[0], strconv.FormatBool(gardenadm)}},
+			call: []string{"program_runs", init.Program(), strconv.FormatBool(init.namedGardenadm() != "")}},
 		{name: "containerd", leftOut: !gardenadm, remedy: "use an image that runs containerd, or start it in Init.Before or the user data",
 			call: []string{"containerd_serves_cri"}},
 		// Without the file, init names the node agent after the host, which need not be the Machine's name.

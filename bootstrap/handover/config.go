@@ -45,7 +45,8 @@ type Config struct {
 
 	// Companions are created or updated before the Worker: its Namespace, its
 	// Cluster, and Secrets and ConfigMaps in its namespace. In a pool's user data,
-	// "<<SSH_PUBLIC_KEY>>" becomes the first key. A missing Namespace is created.
+	// "<<SSH_PUBLIC_KEY>>" becomes the first key, and "<<HOST_KEY_PROOF>>" is filled
+	// in as by [bootstrap.AddHostKeyProof]. A missing Namespace is created.
 	// The Cluster and the Secrets that are referred to must be here or exist.
 	Companions []client.Object
 
@@ -57,6 +58,11 @@ type Config struct {
 	// DNSRecord is deployed before init. If it has no values, it points at the
 	// chosen machine, with the record type that fits. Nil: none is deployed.
 	DNSRecord *extensionsv1alpha1.DNSRecord
+
+	// Resolver looks the API server's name up, to find a Shoot that is running
+	// already: see [ErrShootMayBeRunning]. For a private zone, give one that sees
+	// it. Nil: Bootstrap.SSH.Via if that is a Resolver, and otherwise the system's.
+	Resolver Resolver
 
 	// SkipMigration leaves the machines in the bootstrap cluster's care, for an
 	// init that does not take them over: machine-controller-manager keeps running,
@@ -91,28 +97,35 @@ type Init struct {
 	// failure is [ErrCheckFailed], and holds the migration back. Nil: only our own.
 	Checks []Task
 
-	// SkipChecks names checks to leave out, among Checks and these: login, sudo,
-	// first-boot, tunnel, init-program, containerd, machine-name, disk-space,
-	// clock, no-cluster, machines and manifests. Nil: none.
+	// SkipChecks names checks to leave out, among Checks and these: new-shoot,
+	// node-agent-name, login, sudo, first-boot, tunnel, init-program, containerd,
+	// machine-name, disk-space, clock, no-cluster, machines and manifests. Nil: none.
 	SkipChecks []string
 
-	// Binary is a local file that is uploaded as Command's program, ahead of
+	// Binary is a local file that is uploaded as [Init.Program], ahead of
 	// Before. Empty: the image, the user data or Before brings the program.
 	Binary string
 
 	// Command is the program and its arguments.
 	// Empty: /opt/bin/gardenadm init -d [ManifestsDir].
 	//
-	// If it is a gardenadm's init, each pool needs the nodeAgentSecretName that
-	// Gardener computes for it, or init would replace the machine under itself.
+	// It counts as gardenadm's init if a word names gardenadm and a later one is
+	// "init", also behind env, sudo or sh -c. Each pool then needs the
+	// nodeAgentSecretName that Gardener computes for it, or init would replace
+	// the machine under itself.
 	Command []string
+
+	// RunsGardenadm says that Command runs gardenadm init although its words do
+	// not show that, as with a wrapper script. False: the words decide.
+	RunsGardenadm bool
 
 	// Env holds NAME=value pairs for the command, as in [sshtarget.Cmd]. Nil: none.
 	Env []string
 
 	// Output receives both of the command's streams, in lines that start with
 	// "[machine] ". A rerun that finds it running or failed starts from its first
-	// line. Nil discards them; they stay on the machine either way.
+	// line. Nil discards them; they stay on the machine either way. A Write
+	// that blocks does not hold up a cancellation, and may outlast the run.
 	Output io.Writer
 
 	// Signals are passed on to the command. Nil: none.

@@ -3,21 +3,20 @@ package handover
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/unmanaged"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
@@ -25,9 +24,9 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// ErrClusterOwnsMachines says that [Destroy] has deleted nothing, because init
-// has succeeded or may be running.
-var ErrClusterOwnsMachines = errors.New("a cluster may be running on the machines")
+// ErrClusterOwnsMachines says that no machine was deleted or replaced, because a
+// cluster may be running on them. It is [bootstrap.ErrClusterOwnsMachines].
+var ErrClusterOwnsMachines = bootstrap.ErrClusterOwnsMachines
 
 // DestroyOptions configures [Destroy].
 type DestroyOptions struct {
@@ -35,6 +34,21 @@ type DestroyOptions struct {
 	// is. Its error ends the tear-down. It is required, and is not called if
 	// there is nothing to delete.
 	Confirm func(ctx context.Context, objects []string) error
+
+	// Login adds the way to the machines to a Config that has the Client and the
+	// Worker, such as its Bastion. The stored key is added afterwards. It is
+	// called only if a machine has to be asked, as after a failed init; see
+	// [bootstrap.CheckNoCluster]. Nil: such a tear-down needs Force.
+	Login func(context.Context, *bootstrap.Config) error
+
+	// Companions may be [Config.Companions]. The Secrets among them that hold the
+	// credentials of what is to be deleted are written first, so that corrected
+	// ones take effect. Nil: those in the cluster are used.
+	Companions []client.Object
+
+	// OnlyMachines deletes only our Bastions, and the Worker with its machines.
+	// It refuses a Worker that is migrated, even with Force.
+	OnlyMachines bool
 
 	// Force deletes the machines even from under a cluster that runs on them.
 	// What that cluster has made in the cloud is left behind.
@@ -52,8 +66,12 @@ type DestroyOptions struct {
 
 // Destroy deletes what a handover has made in namespace, so that the next one
 // starts afresh: every Bastion, DNSRecord, Worker with its machines, and
-// Infrastructure, in that order, and then our keys, kubeconfig and record. It
-// takes back a migration first. It may be killed at any point and run again.
+// Infrastructure, and then our keys, kubeconfig and record. It passes
+// [bootstrap.CheckNoCluster] and takes back a migration first. It may be killed at
+// any point and run again.
+//
+// A resource that cannot be deleted does not spare the machines. The error then
+// lists what is left.
 //
 // The namespace, the Cluster, the credentials and the controllers stay. So does
 // what an init has made in the cloud before it failed, such as a backup bucket.
@@ -62,14 +80,22 @@ func Destroy(ctx context.Context, c client.Client, namespace string, o DestroyOp
 		return fmt.Errorf("%w: Destroy needs a client, a namespace and DestroyOptions.Confirm", ErrInvalidConfig)
 	}
 	t := &teardown{Steps: &Steps{client: c, namespace: namespace, config: Config{Timeout: cmp.Or(o.Timeout, 10*time.Minute)}}, options: o}
-	names, err := t.survey(ctx)
-	if err != nil || len(names) == 0 {
+	if err := t.survey(ctx); err != nil || len(t.names()) == 0 {
 		return err
 	}
-	if err := o.Confirm(ctx, names); err != nil {
+	if err := t.refuseEarly(ctx); err != nil {
 		return err
 	}
-	_, err = t.graph().Run(ctx, flow.Options{Observer: o.Observer})
+	if err := o.Confirm(ctx, t.names()); err != nil {
+		return err
+	}
+	err := t.run(ctx)
+	if err == nil || !t.permitted {
+		return err
+	}
+	if left := (&teardown{Steps: t.Steps, options: o}); left.survey(ctx) == nil && len(left.names()) > 0 {
+		return fmt.Errorf("%w\nThese are left; remove the cause and tear down again:\n  %s", err, strings.Join(left.names(), "\n  "))
+	}
 	return err
 }
 
@@ -78,45 +104,55 @@ type teardown struct {
 	*Steps
 	options                                     DestroyOptions
 	bastions, records, workers, infrastructures []extension.Object
+	machines                                    []client.Object
 	// stored ends with the record.
 	stored []client.Object
+	// permitted says that the guard has been passed.
+	permitted bool
 }
 
-// survey finds what is to go, and returns its names.
-func (t *teardown) survey(ctx context.Context) (names []string, err error) {
+// survey finds what is to go.
+func (t *teardown) survey(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
-	var machines, secrets, configMaps []client.Object
 	ours := client.MatchingLabels{stamp.Label: stamp.Owner}
+	if err := cmp.Or(
+		listInto(ctx, t.Steps, &extensionsv1alpha1.WorkerList{}, &t.workers),
+		listInto(ctx, t.Steps, &machinev1alpha1.MachineList{}, &t.machines),
+	); err != nil {
+		return err
+	}
+	if t.options.OnlyMachines {
+		return listInto(ctx, t.Steps, &extensionsv1alpha1.BastionList{}, &t.bastions, ours)
+	}
+	var secrets, configMaps []client.Object
 	if err := cmp.Or(
 		listInto(ctx, t.Steps, &extensionsv1alpha1.BastionList{}, &t.bastions),
 		listInto(ctx, t.Steps, &extensionsv1alpha1.DNSRecordList{}, &t.records),
-		listInto(ctx, t.Steps, &extensionsv1alpha1.WorkerList{}, &t.workers),
 		listInto(ctx, t.Steps, &extensionsv1alpha1.InfrastructureList{}, &t.infrastructures),
-		listInto(ctx, t.Steps, &machinev1alpha1.MachineList{}, &machines),
 		listInto(ctx, t.Steps, &corev1.SecretList{}, &secrets, ours),
 		listInto(ctx, t.Steps, &corev1.ConfigMapList{}, &configMaps, ours),
 	); err != nil {
-		return nil, err
+		return err
 	}
 	kubeconfig := &corev1.Secret{ObjectMeta: t.meta(kubeconfigName)}
 	if err := t.get(ctx, kubeconfig); err == nil {
 		secrets = append(secrets, kubeconfig)
 	} else if !await.Gone(err) {
-		return nil, err
+		return err
 	}
 	t.stored = slices.Concat(secrets, configMaps)
+	return nil
+}
 
+func (t *teardown) names() (names []string) {
 	for _, obj := range slices.Concat(t.bastions, t.records, t.workers, t.infrastructures) {
 		names = append(names, await.Name(obj))
 	}
-	for _, obj := range slices.Concat(machines, t.stored) {
+	for _, obj := range slices.Concat(t.machines, t.stored) {
 		names = append(names, await.Name(obj))
 	}
-	if len(machines) > 0 && len(t.workers) == 0 {
-		return nil, fmt.Errorf("%s has no Worker, so no controller would delete it: delete the machines in the cloud and then their Machine objects", await.Name(machines[0]))
-	}
-	return names, t.checkOwner(ctx)
+	return names
 }
 
 func listInto[T client.Object](ctx context.Context, s *Steps, list client.ObjectList, into *[]T, opts ...client.ListOption) error {
@@ -129,82 +165,26 @@ func listInto[T client.Object](ctx context.Context, s *Steps, list client.Object
 	})
 }
 
-// checkOwner refuses machines that are Gardener's, or those of a new cluster.
-func (t *teardown) checkOwner(ctx context.Context) error {
+// refuseEarly makes the refusals that take no login, before the caller is asked.
+func (t *teardown) refuseEarly(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
-	return await.Retry(ctx, func(ctx context.Context) error {
-		if !t.options.AllowManaged {
-			if err := unmanaged.Check(ctx, t.client, bootstrap.ErrManagedCluster); err != nil {
-				return err
-			}
-		}
-		if t.options.Force || len(t.workers) == 0 {
-			return nil
-		}
-		record, err := readRecord(ctx, t.client, t.namespace)
-		switch {
-		case err != nil:
+	if len(t.machines) > 0 && len(t.workers) == 0 {
+		return fmt.Errorf("%s has no Worker, so no controller would delete it: delete the machines in the cloud and then their Machine objects", await.Name(t.machines[0]))
+	}
+	if !t.options.AllowManaged {
+		if err := await.Retry(ctx, func(ctx context.Context) error { return unmanaged.Check(ctx, t.client, bootstrap.ErrManagedCluster) }); err != nil {
 			return err
-		case record == nil && slices.ContainsFunc(t.workers, extension.Migrating):
-			return fmt.Errorf("%w: the Worker is migrated, and no record says how init went", ErrClusterOwnsMachines)
-		case record == nil:
-			return nil
-		case recordOf(record).Init == InitSucceeded:
-			return fmt.Errorf("%w: init has succeeded on %s", ErrClusterOwnsMachines, recordOf(record).Machine)
-		case recordOf(record).Init == InitStarted || record.Data[keyStarting] != "":
-			return fmt.Errorf("%w: init was started on %s; run the handover again to learn how it ends", ErrClusterOwnsMachines, recordOf(record).Machine)
-		}
-		return nil
-	})
-}
-
-// graph is a chain: each resource needs those after it until it is gone.
-func (t *teardown) graph() *flow.Graph {
-	g := flow.New("tear-down")
-	// Minutes may have passed since the survey.
-	last := g.Add(flow.Task{Name: "Check who owns the machines", Run: t.checkOwner})
-	add := func(name string, run func(context.Context) error) {
-		last = g.Add(flow.Task{Name: name, Run: run, After: []flow.ID{last}})
-	}
-	each := func(verb string, run func(context.Context, extension.Object) error, objects ...[]extension.Object) {
-		for _, obj := range slices.Concat(objects...) {
-			add(fmt.Sprintf("%s %s %s", verb, await.Kind(obj), obj.GetName()), func(ctx context.Context) error { return run(ctx, obj) })
 		}
 	}
-	each("Delete", t.delete, t.bastions)
-	each("Take back", func(ctx context.Context, obj extension.Object) error {
-		return extension.TakeBack(ctx, t.client, obj, t.config.Timeout)
-	}, t.infrastructures, t.workers, t.records)
-	add("Scale up machine-controller-manager", func(ctx context.Context) error {
-		return client.IgnoreNotFound(t.scale(ctx, &appsv1.Deployment{ObjectMeta: t.meta(constants.DeploymentNameMachineControllerManager)}, 1))
-	})
-	each("Delete", t.delete, t.records, t.workers, t.infrastructures)
-	add("Delete keys and records", t.deleteStored)
-	return g
-}
-
-func (t *teardown) delete(ctx context.Context, obj extension.Object) error {
-	request, cancel := t.bounded(ctx)
-	defer cancel()
-	// A migrated object would vanish at once, and leave what it has made in the cloud.
-	going, err := extension.DeleteIf(request, t.client, obj, func() bool { return !extension.Migrating(obj) })
-	if err != nil {
-		return err
-	}
-	if !going {
-		return fmt.Errorf("%s was migrated again meanwhile: stop any other run, and tear down again", await.Name(obj))
-	}
-	return extension.WaitDeleted(ctx, t.client, obj, t.config.Timeout)
-}
-
-func (t *teardown) deleteStored(ctx context.Context) error {
-	ctx, cancel := t.bounded(ctx)
-	defer cancel()
-	for _, obj := range t.stored {
-		if err := await.Retry(ctx, func(ctx context.Context) error {
-			return client.IgnoreNotFound(await.Explain("delete", obj, t.client.Delete(ctx, obj)))
-		}); err != nil {
+	for _, worker := range t.workers {
+		if t.options.OnlyMachines && extension.Migrating(worker) {
+			return fmt.Errorf("the machines of %s were handed over to the cluster that runs on them: delete them there or, if init has failed, with down --all", await.Name(worker))
+		}
+		if t.options.Force {
+			continue
+		}
+		if _, err := guard.Judge(ctx, t.client, worker.(*extensionsv1alpha1.Worker)); err != nil {
 			return err
 		}
 	}

@@ -31,15 +31,11 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 		w, listed = newWorld(), nil
 		w.create(&appsv1.Deployment{ObjectMeta: named("machine-controller-manager")})
 		w.config.Bootstrap.Bastion.Keep, w.config.Bootstrap.Bastion.KeepOnFailure = true, true
-		options = handover.DestroyOptions{Confirm: func(_ context.Context, objects []string) error { listed = objects; return nil }}
+		options = w.destroyOptions()
+		options.Confirm = func(_ context.Context, objects []string) error { listed = objects; return nil }
 	}
 	BeforeEach(begin)
 	destroy := func() error { return handover.Destroy(w.ctx, w.config.Bootstrap.Client, namespace, options) }
-	failInit := func() {
-		GinkgoHelper()
-		w.onInit(bootstraptest.Exit(1, ""))
-		Expect(w.run()).Error().To(MatchError(handover.ErrInitFailed))
-	}
 	expectNothingLeft := func() {
 		GinkgoHelper()
 		Expect(w.Machines()).To(BeEmpty())
@@ -52,7 +48,7 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 	}
 
 	It("takes a migration back, deletes in the clouds' order, and lets the next run start afresh", func() {
-		failInit()
+		w.failInit()
 		first := w.Machines()[0].Name
 		var tasks []string
 		options.Observer = func(e flow.Event) {
@@ -62,9 +58,13 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 		}
 		Expect(destroy()).To(Succeed())
 		Expect(listed).To(ContainElements("Worker "+namespace+"/root", "Machine "+namespace+"/"+first, "Secret "+namespace+"/gardenboot-host-keys"))
-		Expect(strings.Join(tasks, ", ")).To(Equal("Check who owns the machines, Delete Bastion root, " +
-			"Take back Infrastructure root, Take back Worker root, Take back DNSRecord root-external, Scale up machine-controller-manager, " +
-			"Delete DNSRecord root-external, Delete Worker root, Delete Infrastructure root, Delete keys and records"))
+		for _, order := range [][]string{
+			{"Check who owns the machines", "Delete Bastion root", "Take back Worker root", "Scale up machine-controller-manager",
+				"Delete Worker root", "Delete Infrastructure root", "Delete keys and records"},
+			{"Take back Infrastructure root", "Take back DNSRecord root-external", "Delete DNSRecord root-external", "Delete keys and records"},
+		} {
+			Expect(strings.Join(tasks, ", ")).To(MatchRegexp(strings.Join(order, ".*")))
+		}
 		expectNothingLeft()
 		Expect(stored[appsv1.Deployment](w, "machine-controller-manager").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
 
@@ -73,7 +73,7 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 	})
 
 	It("goes on to delete what cannot be restored", func() {
-		failInit()
+		w.failInit()
 		heal := w.Fail(bootstraptest.Workers, "no quota")
 		options.Observer = func(e flow.Event) {
 			if e.Task == "Take back Worker root" && e.Kind == flow.TaskEnded {
@@ -85,7 +85,7 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 	})
 
 	It("leaves Machines alone whose Worker is gone, and the next run makes no others", func() {
-		failInit()
+		w.failInit()
 		worker := stored[extensionsv1alpha1.Worker](w, "root")
 		worker.Annotations["confirmation.gardener.cloud/deletion"] = "true"
 		Expect(w.Client.Update(w.ctx, worker)).To(Succeed())
@@ -105,7 +105,7 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 	It("finishes after it was cut off at any write", func() {
 		for cut := int32(1); ; cut++ {
 			begin()
-			failInit()
+			w.failInit()
 			var writes atomic.Int32
 			w.onWrite(func(client.Object) error {
 				if writes.Add(1) >= cut {
@@ -122,39 +122,62 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 		}
 	})
 
-	DescribeTable("deletes nothing, unless forced, if init",
-		func(arrange func(), want string) {
-			arrange()
-			w.forbidWrites()
-			Expect(destroy()).To(And(MatchError(handover.ErrClusterOwnsMachines), MatchError(ContainSubstring(want))))
-			Expect(listed).To(BeEmpty())
-			w.config.Bootstrap.Client, options.Force = w.Client, true
-			Expect(destroy()).To(Succeed())
-			expectNothingLeft()
-		},
-		Entry("has succeeded", func() { w.finish() }, "init has succeeded"),
-		Entry("is running", func() {
-			w.onInit(func(ctx context.Context, _ *bootstraptest.Process) int { <-ctx.Done(); return 1 })
-			w.config.Init.Timeout = brief
-			Expect(w.run()).Error().To(MatchError(context.DeadlineExceeded))
-		}, "init was started"),
-		Entry("was started by a run that died before it could note that", func() {
-			w.onWrite(func(obj client.Object) error {
-				if record, ok := obj.(*corev1.ConfigMap); ok && record.Data["init"] == "started" {
-					return errors.New("died")
-				}
-				return nil
-			})
-			Expect(w.run()).Error().To(MatchError(ContainSubstring("died")))
-		}, "init was started"),
-		Entry("is unknown after a migration", func() {
-			failInit()
-			Expect(w.Client.Delete(w.ctx, &corev1.ConfigMap{ObjectMeta: named("gardenboot-handover")})).To(Succeed())
-		}, "no record"),
+	DescribeTable("deletes the machines, and lists what is left, if it cannot delete", func(kind bootstraptest.Kind, left string) {
+		w.failInit()
+		heal := w.Fail(kind, "it is locked")
+		err := destroy()
+		Expect(w.Machines()).To(BeEmpty())
+		Expect(err).To(MatchError(And(ContainSubstring("it is locked"), MatchRegexp(`(?s)These are left.*  `+left), Not(MatchRegexp(`(?s)These are left.*Worker`)))))
+		heal()
+		Expect(destroy()).To(Succeed())
+		expectNothingLeft()
+	},
+		Entry("the DNSRecord", bootstraptest.DNSRecords, "DNSRecord "+namespace+"/root-external"),
+		Entry("the Infrastructure", bootstraptest.Infrastructures, "Infrastructure "+namespace+"/root"),
+	)
+
+	It("deletes the machines, and keeps the Infrastructure, if it cannot delete the Bastion", func() {
+		w.FailCheck("clock", "wrong")
+		Expect(w.run()).Error().To(MatchError(handover.ErrCheckFailed))
+		w.Fail(bootstraptest.Bastions, "it is locked")
+		err := destroy()
+		Expect(w.Machines()).To(BeEmpty())
+		Expect(err).To(MatchError(MatchRegexp(`(?s)These are left.*  Bastion .*  Infrastructure `)))
+	})
+
+	It("gives corrected credentials to a deletion that is stuck on the old ones", func() {
+		w.failInit()
+		heal := w.Fail(bootstraptest.Workers, "expired credentials")
+		Expect(destroy()).To(MatchError(ContainSubstring("expired credentials")))
+		w.onWrite(func(obj client.Object) error {
+			if secret, ok := obj.(*corev1.Secret); ok && string(secret.Data["account"]) == "corrected" {
+				heal()
+			}
+			return nil
+		})
+		options.Companions = []client.Object{
+			&corev1.Secret{ObjectMeta: named("cloudprovider"), StringData: map[string]string{"account": "corrected"}},
+			&corev1.Secret{ObjectMeta: named("unused")},
+		}
+		Expect(destroy()).To(Succeed())
+		expectNothingLeft()
+	})
+
+	DescribeTable("scales machine-controller-manager up although nothing was migrated", func(onlyMachines bool) {
+		w.FailCheck("clock", "wrong")
+		Expect(w.run()).Error().To(MatchError(handover.ErrCheckFailed))
+		Expect(w.steps().ScaleDown(w.ctx)).To(Succeed())
+		options.OnlyMachines = onlyMachines
+		Expect(destroy()).To(Succeed())
+		Expect(w.Machines()).To(BeEmpty())
+		Expect(stored[appsv1.Deployment](w, "machine-controller-manager").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
+	},
+		Entry("for everything", false),
+		Entry("for only the machines", true),
 	)
 
 	It("deletes nothing without a confirmation, or in a cluster that Gardener manages", func() {
-		failInit()
+		w.failInit()
 		w.forbidWrites()
 		Expect(handover.Destroy(w.ctx, w.Client, namespace, handover.DestroyOptions{})).To(MatchError(handover.ErrInvalidConfig))
 		no := errors.New("no")

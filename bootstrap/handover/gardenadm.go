@@ -1,6 +1,8 @@
 package handover
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,16 +13,46 @@ import (
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/bootstrap/internal/configdir"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// runsGardenadm reports whether the init command is gardenadm's own.
-func (c Config) runsGardenadm() bool {
-	command := c.Init.command()
-	return len(command) > 1 && path.Base(command[0]) == "gardenadm" && command[1] == "init"
+// shellWords matches the words of a command line, also inside the script of sh -c.
+var shellWords = regexp.MustCompile("[^\\s\"'`;&|()<>=]+")
+
+// namedGardenadm returns the program if the command line runs gardenadm init,
+// and otherwise "". That is so if a word names gardenadm and a later one is
+// "init", whatever comes before or between them.
+func (i Init) namedGardenadm() string {
+	command := i.command()
+	words := shellWords.FindAllString(strings.Join(command, " "), -1)
+	if isGardenadm(command[0]) {
+		words = slices.Insert(words, 0, command[0]) // its path may have a space
+	}
+	if first := slices.IndexFunc(words, isGardenadm); first >= 0 && slices.Contains(words[first:], "init") {
+		return words[first]
+	}
+	return ""
 }
+
+// isGardenadm also knows a release's download, such as gardenadm-linux-amd64.
+func isGardenadm(word string) bool {
+	name := path.Base(word)
+	return (name == "gardenadm" || strings.HasPrefix(name, "gardenadm-") && path.Ext(name) != ".sh") && path.Clean(word) != path.Dir(ManifestsDir)
+}
+
+// Program returns the program that [Init.Binary] is uploaded as: gardenadm if the
+// command line names it, as after env or sudo, and otherwise the first word.
+func (i Init) Program() string { return cmp.Or(i.namedGardenadm(), i.command()[0]) }
+
+// runsGardenadm reports whether the init command is gardenadm's own.
+func (c Config) runsGardenadm() bool { return c.Init.RunsGardenadm || c.Init.namedGardenadm() != "" }
 
 // gardenadmTakesOver reports whether init goes on to manage the machines, with
 // a Worker that it derives from the Shoot.
@@ -35,40 +67,108 @@ func shootIn(cluster *extensionsv1alpha1.Cluster) (*gardencorev1beta1.Shoot, err
 	return shoot, nil
 }
 
+// shoots returns the Shoot of the manifests, which is the one that init reads,
+// and then the Cluster's. The first is left out if the manifests have none.
+func (c Config) shoots(cluster *extensionsv1alpha1.Cluster) ([]*gardencorev1beta1.Shoot, error) {
+	inCluster, err := shootIn(cluster)
+	if err != nil {
+		return nil, err
+	}
+	var shoots []*gardencorev1beta1.Shoot
+	if c.Manifests != nil {
+		// Manifests for another init need not be objects that we know.
+		objects, _ := configdir.Read(c.Manifests)
+		for _, m := range objects {
+			if shoot, ok := m.Object.(*gardencorev1beta1.Shoot); ok {
+				shoots = append(shoots, shoot)
+			}
+		}
+	}
+	return append(shoots, inCluster), nil
+}
+
 // checkForGardenadm refuses a run in which gardenadm init would miss a manifest,
 // replace a machine or lock us out. It takes a Config with defaults.
 func (c Config) checkForGardenadm(cluster *extensionsv1alpha1.Cluster) error {
 	if !c.runsGardenadm() {
 		return nil
 	}
-	if c.Manifests == nil || slices.Contains(c.Init.SkipChecks, "manifests") {
-		return c.checkShoot(cluster)
+	var lacking error
+	if c.Manifests != nil && !slices.Contains(c.Init.SkipChecks, "manifests") {
+		lacking = checkKinds(c.Manifests)
 	}
-	return errors.Join(checkKinds(c.Manifests), c.checkShoot(cluster))
+	return errors.Join(lacking, c.checkShoot(cluster, c.Bootstrap.Worker,
+		"Leave the Worker out and let bootstrap/shoot or the full gardenboot tool derive it from the Shoot, or name another init command"))
 }
 
-func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster) error {
-	shoot, err := shootIn(cluster)
+// checkDeployed refuses to let gardenadm init start with a Shoot that does not
+// fit the Worker in the cluster. The Config's Worker may be another, since a
+// migrated one is never updated.
+func (s *Steps) checkDeployed(ctx context.Context) error {
+	if !s.config.runsGardenadm() {
+		return nil
+	}
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	worker := await.Blank(s.config.Bootstrap.Worker)
+	if err := s.get(ctx, worker); err != nil {
+		return err
+	}
+	cluster, err := s.cluster(ctx)
 	if err != nil {
 		return err
 	}
-	if problem := c.lockOut(shoot); problem != "" {
-		return fmt.Errorf("%w: %s", ErrInvalidConfig, problem)
-	}
-	if c.SkipMigration {
+	const advice = "Undo that change of the Shoot, or start afresh after a tear-down (Destroy, or down --all)"
+	if err = s.config.checkShoot(cluster, worker, advice); err == nil {
 		return nil
 	}
-	var reasons []string
-	for _, pool := range c.Bootstrap.Worker.Spec.Pools {
-		if reason := whyReplaced(pool, shoot.Spec.Provider.Workers); reason != "" {
-			reasons = append(reasons, fmt.Sprintf("the pool %q %s", pool.Name, reason))
+	// The deployed pools may be the wanted ones with what a webhook has added.
+	wanted := worker.DeepCopy()
+	wanted.Spec.Pools = s.config.Bootstrap.Worker.Spec.Pools
+	if equality.Semantic.DeepEqual(extension.Admitted(ctx, s.client, worker, wanted).Spec.Pools, worker.Spec.Pools) {
+		return s.config.checkShoot(cluster, wanted, advice)
+	}
+	return err
+}
+
+// cluster returns the Cluster among the companions, or else the deployed one,
+// which is empty if there is none.
+func (s *Steps) cluster(ctx context.Context) (*extensionsv1alpha1.Cluster, error) {
+	cluster := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
+	if i := slices.IndexFunc(s.config.Companions, sameAs(cluster)); i >= 0 {
+		return s.config.Companions[i].(*extensionsv1alpha1.Cluster), nil
+	}
+	return cluster, client.IgnoreNotFound(s.get(ctx, cluster))
+}
+
+func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster, worker *extensionsv1alpha1.Worker, advice string) error {
+	shoots, err := c.shoots(cluster)
+	if err != nil {
+		return err
+	}
+	profile := new(gardencorev1beta1.CloudProfile)
+	if err := convert(cluster.Spec.CloudProfile, profile); err != nil {
+		return fmt.Errorf("read the CloudProfile in %s: %w", await.Name(cluster), err)
+	}
+	for _, shoot := range shoots {
+		if problem := c.lockOut(shoot); problem != "" {
+			return fmt.Errorf("%w: %s", ErrInvalidConfig, problem)
+		}
+		if c.SkipMigration {
+			continue
+		}
+		var reasons []string
+		for _, pool := range worker.Spec.Pools {
+			if reason := c.whyReplaced(pool, shoot, shoots[len(shoots)-1], profile); reason != "" {
+				reasons = append(reasons, fmt.Sprintf("the pool %q %s", pool.Name, reason))
+			}
+		}
+		if len(reasons) > 0 {
+			return fmt.Errorf("%w: gardenadm init would replace the machines of %s, its own too: %s. %s",
+				ErrInvalidConfig, await.Name(worker), strings.Join(reasons, "; "), advice)
 		}
 	}
-	if len(reasons) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%w: gardenadm init would replace the machines of %s, its own too: %s. Leave the Worker out and let bootstrap/shoot or the "+
-		"full gardenboot tool derive it from the Shoot, or name another init command", ErrInvalidConfig, await.Name(c.Bootstrap.Worker), strings.Join(reasons, "; "))
+	return nil
 }
 
 // lockOut says how init's node agent would end our access, if it would.
@@ -83,43 +183,26 @@ func (c Config) lockOut(shoot *gardencorev1beta1.Shoot) string {
 	return ""
 }
 
-// whyReplaced says how pool differs from the one that init derives from the
-// Shoot. The hash in nodeAgentSecretName can be computed only by Gardener's own
-// code, so of that it checks the form.
-func whyReplaced(pool extensionsv1alpha1.WorkerPool, workers []gardencorev1beta1.Worker) string {
-	name := ptr.Deref(pool.NodeAgentSecretName, userDataName)
-	if name == userDataName {
+// whyReplaced says how pool differs from the one that init derives from shoot,
+// or returns "". inCluster is the Cluster's Shoot, which may have been admitted.
+func (c Config) whyReplaced(pool extensionsv1alpha1.WorkerPool, shoot, inCluster *gardencorev1beta1.Shoot, profile *gardencorev1beta1.CloudProfile) string {
+	if ptr.Deref(pool.NodeAgentSecretName, userDataName) == userDataName {
 		return "has no nodeAgentSecretName"
 	}
-	if len(workers) == 0 {
+	if len(shoot.Spec.Provider.Workers) == 0 {
 		return "" // nothing to compare with
 	}
-	i := slices.IndexFunc(workers, func(w gardencorev1beta1.Worker) bool { return w.Name == pool.Name })
-	if i < 0 {
-		return "is not among the Shoot's workers"
-	}
-	want, form := workers[i], "^gardener-node-agent-"+regexp.QuoteMeta(pool.Name)
-	strategy := ptr.Deref(want.UpdateStrategy, gardencorev1beta1.AutoRollingUpdate)
-	if strategy == gardencorev1beta1.AutoRollingUpdate {
-		form += "-[0-9a-f]{16}"
-	}
-	image := ptr.Deref(want.Machine.Image, gardencorev1beta1.ShootMachineImage{Name: pool.MachineImage.Name})
+	want, found := derivePool(shoot, pool.Name)
+	admitted, _ := derivePool(inCluster, pool.Name)
 	switch {
-	case !regexp.MustCompile(form + "$").MatchString(name):
-		return fmt.Sprintf("has the nodeAgentSecretName %q, which Gardener did not compute", name)
-	case ptr.Deref(pool.UpdateStrategy, gardencorev1beta1.AutoRollingUpdate) != strategy:
-		return "has another updateStrategy than in the Shoot"
-	case pool.MachineType != want.Machine.Type:
-		return "has another machine type than in the Shoot"
-	// Admission completes a version that is short or missing.
-	case pool.MachineImage.Name != image.Name || !strings.HasPrefix(pool.MachineImage.Version, ptr.Deref(image.Version, "")):
-		return "has another machine image than in the Shoot"
-	case len(want.Zones) > 0 && (len(pool.Zones) > len(want.Zones) || !slices.Equal(pool.Zones, want.Zones[:len(pool.Zones)])):
-		return "does not start with the zones that it has in the Shoot"
-	case pool.Minimum > want.Maximum:
-		return "has more machines than the Shoot allows it"
+	case !found:
+		return "is not among the Shoot's workers"
+	case rotates(shoot):
+		return "would get another hash from the Shoot's status.credentials.rotation, which a new cluster should not have"
+	case !keepsImage(pool.MachineImage, want.Machine.Image, admitted.Machine.Image, profile):
+		return "has another machine image than in the Shoot, or one of several that the Shoot allows"
 	}
-	return ""
+	return want.whyReplaced(pool, !slices.Contains(c.Init.SkipChecks, checkAgentName))
 }
 
 // checkKinds finds, ahead of the check "manifests", that gardenadm would miss an object.

@@ -1,10 +1,13 @@
 package handover_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"testing/fstest"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -15,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
@@ -39,6 +43,10 @@ func (w *world) editShoot(edit func(*gardencorev1beta1.Shoot)) {
 	Expect(err).NotTo(HaveOccurred())
 }
 
+func enlarge(shoot *gardencorev1beta1.Shoot) {
+	shoot.Spec.Provider.Workers[0].Volume = &gardencorev1beta1.Volume{VolumeSize: "100Gi"}
+}
+
 var _ = Describe("With gardenadm's init", suite.FakeClock, func() {
 	var w *world
 	var pool *extensionsv1alpha1.WorkerPool
@@ -60,10 +68,25 @@ var _ = Describe("With gardenadm's init", suite.FakeClock, func() {
 		},
 		Entry("replace a pool without the node agent's name", func() { pool.NodeAgentSecretName = nil }, "has no nodeAgentSecretName. Leave the Worker out and let bootstrap/shoot"),
 		Entry("replace a pool with a made-up one", func() { pool.NodeAgentSecretName = new("mine") }, `"mine", which Gardener did not compute`),
-		Entry("remove a pool that the Shoot lacks", func() { pool.Name = "other" }, "is not among the Shoot's workers"),
+		Entry("remove a pool that the Shoot lacks", func() { w.config.Bootstrap.Worker.Spec.Pools[1].Name = "other" }, "is not among the Shoot's workers"),
 		Entry("change the update strategy", func() { pool.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate) }, "another updateStrategy"),
 		Entry("change the machine type", func() { pool.MachineType = "large" }, "another machine type"),
 		Entry("change the image", func() { pool.MachineImage.Version = "2.0.0" }, "another machine image"),
+		Entry("take 1.20.0 for 1.2", func() {
+			w.config.Manifests, pool.MachineImage.Version = nil, "1.20.0"
+			w.editShoot(func(shoot *gardencorev1beta1.Shoot) {
+				shoot.Spec.Provider.Workers[0].Machine.Image.Version = new("1.2")
+			})
+		}, "another machine image"),
+		Entry("enlarge the volume", func() { w.editShoot(enlarge) }, "other volumes"),
+		Entry("go to another Kubernetes version", func() {
+			w.editShoot(func(shoot *gardencorev1beta1.Shoot) { shoot.Spec.Kubernetes.Version = "1.35" })
+		}, "did not compute from this Shoot"),
+		Entry("read another Shoot than the Cluster's", func() {
+			text, err := fs.ReadFile(w.config.Manifests, "shoot.yaml")
+			Expect(err).NotTo(HaveOccurred())
+			w.config.Manifests = fstest.MapFS{"shoot.yaml": {Data: bytes.ReplaceAll(text, []byte("1.34.3"), []byte("1.35.0"))}}
+		}, "did not compute from this Shoot"),
 		Entry("move the machines", func() { pool.Zones = []string{"local-b"} }, "zones"),
 		Entry("scale the pool down", func() { pool.Minimum, pool.Maximum = 4, 4 }, "more machines than the Shoot allows"),
 		Entry("turn sshd off", func() {
@@ -73,6 +96,48 @@ var _ = Describe("With gardenadm's init", suite.FakeClock, func() {
 		}, "sshAccess.enabled to true"),
 		Entry("replace the login's key", func() { w.config.SkipMigration = true }, "migrate, or log in as another user"),
 	)
+
+	DescribeTable("the command is recognised, and its program found,", func(program string, command ...string) {
+		w.config.Init.Command, pool.NodeAgentSecretName = command, nil
+		Expect(w.config.Validate()).To(MatchError(ContainSubstring("would replace the machines")))
+		Expect(w.config.Init.Program()).To(Equal(program))
+	},
+		Entry("with a flag before init", "/opt/bin/gardenadm", "/opt/bin/gardenadm", "--log-level", "debug", "init"),
+		Entry("behind env", "/opt/bin/gardenadm", "env", "X=1", "/opt/bin/gardenadm", "init"),
+		Entry("behind sudo and timeout", "gardenadm", "sudo", "-E", "timeout", "1h", "gardenadm", "init"),
+		Entry("in a script", "/opt/bin/gardenadm", "sh", "-c", `cd /var/lib/gardenadm&&"/opt/bin/gardenadm" 'init'|tee log`),
+		Entry("in a script's variable", "/opt/bin/gardenadm", "bash", "-ec", "G=/opt/bin/gardenadm\n$G init;"),
+		Entry("under a release's name", "/tmp/gardenadm-linux-amd64", "/tmp/gardenadm-linux-amd64", "init"),
+	)
+
+	It("a wrapper script counts only if the caller says so", func() {
+		w.config.Init.Command, pool.NodeAgentSecretName = []string{"/opt/found.sh", "init", "-d", handover.ManifestsDir}, nil
+		Expect(w.config.Validate()).To(Succeed())
+		w.config.Init.RunsGardenadm = true
+		Expect(w.config.Validate()).To(MatchError(ContainSubstring("would replace the machines")))
+	})
+
+	It("a name from another release of Gardener can be let through", func() {
+		pool.NodeAgentSecretName, w.config.Init.SkipChecks = new("gardener-node-agent-control-plane-v2"), []string{"node-agent-name"}
+		Expect(w.config.Validate()).To(Succeed())
+	})
+
+	It("a retry is refused, also as a single step, if the Shoot no longer fits the migrated Worker", func() {
+		w.failInit()
+		machines, err := w.steps().BootstrapConfig(w.ctx)
+		Expect(err).NotTo(HaveOccurred())
+		conn, err := bootstrap.Attach(w.ctx, machines)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(conn.Disconnect)
+		w.editShoot(enlarge)
+		pool.Volume, w.config.Init.Retry = &extensionsv1alpha1.Volume{Size: "100Gi"}, true
+		w.forbidWrites()
+		refusal := MatchError(And(ContainSubstring("other volumes"), ContainSubstring("down --all")))
+		Expect(w.run()).Error().To(refusal)
+		Expect(w.steps().SyncManifests(w.ctx, conn)).To(refusal)
+		Expect(w.steps().Init(w.ctx, conn)).To(refusal)
+		Expect(w.inits()).To(HaveLen(1))
+	})
 
 	It("the key that the node agent will authorize is offered beside the caller's, and is in the ShootState", func() {
 		w.finish()

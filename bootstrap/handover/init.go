@@ -8,12 +8,10 @@ import (
 	"io"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
-
-// initJob is a stored name: under another, init would start a second time.
-const initJob = "handover-init"
 
 // ErrInitFailed says that init exited with a failure, or ended without an exit
 // code. Every rerun says so again, until one sets [Init.Retry]. The message
@@ -46,6 +44,8 @@ func (s *Steps) Init(ctx context.Context, conn *bootstrap.Connector) error {
 type attempt struct {
 	root   *sshtarget.Conn
 	record Record
+	// number counts the starts of init that the machine knows, and job is the last.
+	number int
 	job    sshtarget.JobStatus
 }
 
@@ -55,7 +55,7 @@ func (s *Steps) inspect(ctx context.Context, conn *bootstrap.Connector) (a attem
 	if a.root, a.record, err = s.connect(ctx, conn); err != nil || a.record.Init == InitSucceeded {
 		return a, err
 	}
-	if a.job, err = a.root.Job(initJob).Status(ctx); err != nil {
+	if a.number, a.job, err = guard.LastInit(ctx, a.root); err != nil {
 		_ = a.root.Close()
 	}
 	return a, err
@@ -79,6 +79,10 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 		return err
 	}
 	defer a.root.Close()
+	// On some clouds no new Bastion works once init has taken the Infrastructure over.
+	if a.record.Init != InitPending || a.number > 0 {
+		conn.KeepBastionOnFailure()
+	}
 	machine, due := a.record.Machine, a.due(s.config.Init.Retry)
 	switch {
 	case a.record.Init == InitSucceeded:
@@ -87,15 +91,22 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 	case !due && a.job.State == sshtarget.JobMissing:
 		return &initError{machine: machine, how: "it was started, but the machine no longer knows how it ended"}
 	case due:
-		flow.Status(ctx, "running on "+machine)
-		if err := s.recordStarting(ctx); err != nil {
+		if err := s.checkDeployed(ctx); err != nil {
 			return err
 		}
+		flow.Status(ctx, "running on "+machine)
+		if err := s.recordStarting(ctx); errors.Is(err, errAlreadySucceeded) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		conn.KeepBastionOnFailure()
+		a.number++
 	default:
 		flow.Status(ctx, "following the init that an earlier run started on "+machine)
 	}
 
-	job, err := s.start(ctx, a, due)
+	job, err := s.start(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -110,7 +121,7 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 	case err == nil:
 		return s.recordInit(ctx, InitSucceeded)
 	case exited && exit.Code == 127:
-		failure.how = fmt.Sprintf("exit status 127 (is %s installed?)", s.config.Init.Command[0])
+		failure.how = fmt.Sprintf("exit status 127 (is %s installed?)", s.config.Init.Program())
 	case exited:
 		failure.how = fmt.Sprintf("exit status %d", exit.Code)
 	case errors.Is(err, sshtarget.ErrJobLost):
@@ -121,18 +132,14 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 	return errors.Join(failure, s.recordInit(ctx, InitFailed))
 }
 
-// start returns the job, which Detach starts only if the machine has none.
-func (s *Steps) start(ctx context.Context, a attempt, due bool) (*sshtarget.Job, error) {
+// start returns the attempt's job, which Detach starts only if the machine does
+// not have it. So a run that was stalled follows the retry that another has made.
+func (s *Steps) start(ctx context.Context, a attempt) (*sshtarget.Job, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
-	if due && a.job.State != sshtarget.JobMissing {
-		if err := a.root.Job(initJob).Remove(ctx); err != nil {
-			return nil, err
-		}
-	}
 	cmd := a.root.Command(s.config.Init.Command[0], s.config.Init.Command[1:]...)
 	cmd.Env, cmd.Signals = s.config.Init.Env, s.config.Init.Signals
-	return cmd.Detach(ctx, initJob)
+	return cmd.Detach(ctx, guard.InitJob(a.number))
 }
 
 func (s *Steps) follow(ctx context.Context, job *sshtarget.Job, machine string) error {
@@ -140,8 +147,20 @@ func (s *Steps) follow(ctx context.Context, job *sshtarget.Job, machine string) 
 	defer cancel()
 	lines := sshtarget.NewPrefixer(cmp.Or(s.config.Init.Output, io.Discard))
 	stdout, stderr := lines.Writer(machine), lines.Writer(machine)
-	defer stderr.Close()
-	defer stdout.Close()
 	job.Stdout, job.Stderr = stdout, stderr
-	return job.Wait(ctx)
+	err := job.Wait(ctx)
+	if ctx.Err() != nil {
+		return err // a write may still be blocked, and Close would wait for it
+	}
+	// Close writes an unfinished last line, which can block too.
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		_, _ = stdout.Close(), stderr.Close()
+	}()
+	select {
+	case <-closed:
+	case <-ctx.Done():
+	}
+	return err
 }

@@ -7,10 +7,14 @@ import (
 	"strings"
 	"sync"
 	"testing/fstest"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
@@ -103,6 +107,51 @@ var _ = Describe("Init", suite.FakeClock, func() {
 		Expect(w.Machines()[0].Files()).To(And(HaveKey(handover.ManifestsDir+"/sub/new.yaml"), HaveKey(handover.ManifestsDir+"/shootstate.yaml"),
 			Not(HaveKey(handover.ManifestsDir+"/shoot.yaml")), Not(HaveKey(handover.ManifestsDir+"/.git"))))
 	})
+
+	DescribeTable("is not started after a success by a retry that was stalled", func(afterItsWrite bool) {
+		w.failInit()
+		w.onInit(succeed)
+		w.config.Init.Retry = true
+		other := *w
+		var once sync.Once
+		w.config.Bootstrap.Client = interceptor.NewClient(w.Client, interceptor.Funcs{
+			Update: func(ctx context.Context, c client.WithWatch, obj client.Object, o ...client.UpdateOption) error {
+				record, ok := obj.(*corev1.ConfigMap)
+				if !ok || record.Data["starting"] == "" {
+					return c.Update(ctx, obj, o...)
+				}
+				overtake := func() { defer GinkgoRecover(); other.finish() }
+				if afterItsWrite {
+					defer once.Do(overtake)
+				} else {
+					once.Do(overtake)
+				}
+				return c.Update(ctx, obj, o...)
+			},
+		})
+		w.finish()
+		Expect(w.inits()).To(HaveLen(2))
+		Expect(state()).To(Equal(handover.InitSucceeded))
+	},
+		Entry("before it noted its start", false),
+		Entry("after it noted its start", true),
+	)
+
+	DescribeTable("lets a cancelled run return while its Output blocks", func(printed string) {
+		w.onInit(bootstraptest.Exit(1, printed))
+		ctx, cancel := context.WithCancel(w.ctx)
+		release, ended := make(chan struct{}), make(chan error, 1)
+		defer close(release)
+		w.config.Init.Output = writerFunc(func([]byte) { cancel(); <-release })
+		go func() {
+			_, err := handover.Run(ctx, w.config)
+			ended <- err
+		}()
+		Eventually(ended, time.Minute, time.Second).Should(Receive(HaveOccurred()))
+	},
+		Entry("on a line", "a line\n"),
+		Entry("on an unfinished last line", "half a line"),
+	)
 
 	It("counts a reboot as a failure", func() {
 		leaveRunning()

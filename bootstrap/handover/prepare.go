@@ -50,8 +50,8 @@ func (s *Steps) SyncManifests(ctx context.Context, conn *bootstrap.Connector) er
 }
 
 func (s *Steps) syncManifests(ctx context.Context, root *sshtarget.Conn) error {
-	if s.config.Manifests == nil {
-		return nil
+	if err := s.checkDeployed(ctx); err != nil || s.config.Manifests == nil {
+		return err
 	}
 	report, err := root.Sync(ctx, s.config.Manifests, ManifestsDir, sshtarget.SyncOptions{
 		Delete: true,
@@ -88,7 +88,7 @@ func (c Config) installTasks() []Task {
 			return err
 		}
 		defer file.Close()
-		return root.WriteFile(ctx, c.Init.command()[0], file, 0o755)
+		return root.WriteFile(ctx, c.Init.Program(), file, 0o755)
 	}}
 	return append([]Task{upload}, c.Init.Before...)
 }

@@ -13,17 +13,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/stamp"
+	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 const (
-	recordName  = "gardenboot-handover"
-	keyStarting = "starting"
+	recordName = guard.RecordName
 	// format is that of the record, the generated key pair and the generated user data.
-	format stamp.Format = "1"
+	format = guard.RecordFormat
 )
 
 // InitState says how far init had come when a run last saw it.
@@ -31,10 +31,10 @@ type InitState string
 
 // The states of init.
 const (
-	InitPending   InitState = "pending"
-	InitStarted   InitState = "started"
-	InitFailed    InitState = "failed"
-	InitSucceeded InitState = "succeeded"
+	InitPending   InitState = guard.Pending
+	InitStarted   InitState = guard.Started
+	InitFailed    InitState = guard.Failed
+	InitSucceeded InitState = guard.Succeeded
 )
 
 // Record is what the bootstrap cluster remembers of a handover, in the ConfigMap
@@ -53,7 +53,7 @@ type Record struct {
 func ReadRecord(ctx context.Context, c client.Reader, namespace string) (Record, error) {
 	var stored *corev1.ConfigMap
 	if err := await.Retry(ctx, func(ctx context.Context) (err error) {
-		stored, err = readRecord(ctx, c, namespace)
+		stored, err = guard.ReadRecord(ctx, c, namespace)
 		return err
 	}); err != nil {
 		return Record{}, err
@@ -64,28 +64,15 @@ func ReadRecord(ctx context.Context, c client.Reader, namespace string) (Record,
 	return recordOf(stored), nil
 }
 
-// readRecord returns nil if there is none.
-func readRecord(ctx context.Context, c client.Reader, namespace string) (*corev1.ConfigMap, error) {
-	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: recordName}}
-	if found, err := await.Find(ctx, c, stored); !found {
-		return nil, err
-	}
-	if err := format.Check(stored); err != nil {
-		return nil, err
-	}
-	if r := recordOf(stored); r.Machine == "" || !slices.Contains([]InitState{InitPending, InitStarted, InitFailed, InitSucceeded}, r.Init) {
-		return nil, fmt.Errorf("%s is damaged: it needs a machine, and an init of pending, started, failed or succeeded", await.Name(stored))
-	}
-	return stored, nil
-}
-
 func recordOf(stored *corev1.ConfigMap) Record {
-	return Record{Machine: stored.Data["machine"], UID: types.UID(stored.Data["uid"]), Init: InitState(stored.Data["init"])}
+	return Record{Machine: stored.Data[guard.KeyMachine], UID: types.UID(stored.Data[guard.KeyUID]), Init: InitState(stored.Data[guard.KeyInit])}
 }
 
 // ChooseMachine returns the machine that founds the cluster: the recorded one,
-// or else the first of machines, which it records. If the recorded one is not
-// among them, the error is [bootstrap.ErrMachineGone]; no other takes its place.
+// or else the first of machines that is in the Shoot's control plane pool, which
+// it records. If the Shoot marks no pool and the Worker has several,
+// Bootstrap.Pools must name the one for init. If the recorded machine is not
+// among machines, the error is [bootstrap.ErrMachineGone]; no other takes its place.
 func (s *Steps) ChooseMachine(ctx context.Context, machines []bootstrap.Machine) (bootstrap.Machine, error) {
 	machine, _, err := s.choose(ctx, machines)
 	if err == nil {
@@ -102,11 +89,15 @@ func (s *Steps) choose(ctx context.Context, machines []bootstrap.Machine) (boots
 	defer cancel()
 	var stored *corev1.ConfigMap
 	if err := await.Retry(ctx, func(ctx context.Context) (err error) {
-		if stored, err = readRecord(ctx, s.client, s.namespace); stored != nil || err != nil {
+		if stored, err = guard.ReadRecord(ctx, s.client, s.namespace); stored != nil || err != nil {
+			return err
+		}
+		first, err := s.firstForInit(ctx, machines)
+		if err != nil {
 			return err
 		}
 		stored = &corev1.ConfigMap{ObjectMeta: stamped(s.meta(recordName)), Data: map[string]string{
-			"machine": machines[0].Name, "uid": string(machines[0].UID), "init": string(InitPending),
+			guard.KeyMachine: first.Name, guard.KeyUID: string(first.UID), guard.KeyInit: guard.Pending,
 		}}
 		return await.Explain("create", stored, s.client.Create(ctx, stored))
 	}); err != nil {
@@ -142,36 +133,71 @@ func (s *Steps) connect(ctx context.Context, conn *bootstrap.Connector) (*sshtar
 	return login.Sudo(), record, nil
 }
 
-// recordInit notes what the machine has said of init.
+// recordInit notes what the machine has said of init. A slower run may report
+// an earlier attempt, so a success is never taken back.
 func (s *Steps) recordInit(ctx context.Context, state InitState) error {
-	return s.changeRecord(ctx, func(data map[string]string) {
-		data["init"] = string(state)
-		delete(data, keyStarting)
+	return s.changeRecord(ctx, func(data map[string]string) error {
+		if data[guard.KeyInit] != guard.Succeeded {
+			data[guard.KeyInit] = string(state)
+			delete(data, guard.KeyStarting)
+		}
+		return nil
 	})
 }
+
+// errAlreadySucceeded says that another run's init has succeeded meanwhile.
+var errAlreadySucceeded = errors.New("init has already succeeded")
 
 // recordStarting notes that init may be running from now on. If we are killed
 // before recordInit, that is all that keeps a tear-down from under it.
 func (s *Steps) recordStarting(ctx context.Context) error {
-	return s.changeRecord(ctx, func(data map[string]string) { data[keyStarting] = "true" })
+	if err := s.markWorker(ctx); err != nil {
+		return err
+	}
+	return s.changeRecord(ctx, func(data map[string]string) error {
+		switch {
+		case data[guard.KeyInit] == guard.Succeeded:
+			return errAlreadySucceeded
+		case data[guard.KeyTearDown] != "":
+			return errTearingDown
+		}
+		data[guard.KeyStarting] = "true"
+		return nil
+	})
 }
 
-// changeRecord never takes back a success, which a slower run might try.
-func (s *Steps) changeRecord(ctx context.Context, change func(data map[string]string)) error {
+var errTearingDown = errors.New("a tear-down of these machines has begun: finish it (Destroy, or down --all), and then start afresh")
+
+// markWorker tells the guard of an init that no migration shows.
+func (s *Steps) markWorker(ctx context.Context) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	return await.Retry(ctx, func(ctx context.Context) error {
-		stored, err := readRecord(ctx, s.client, s.namespace)
+		worker := await.Blank(s.config.Bootstrap.Worker)
+		if err := await.Get(ctx, s.client, worker); err != nil || extension.Migrating(worker) || worker.Annotations[guard.AnnotationInitStarted] != "" {
+			return err
+		}
+		before := worker.DeepCopy()
+		metav1.SetMetaDataAnnotation(&worker.ObjectMeta, guard.AnnotationInitStarted, "true")
+		return await.Patch(ctx, s.client, worker, before)
+	})
+}
+
+// changeRecord calls change again if another run writes the record meanwhile.
+func (s *Steps) changeRecord(ctx context.Context, change func(data map[string]string) error) error {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	return await.Retry(ctx, func(ctx context.Context) error {
+		stored, err := guard.ReadRecord(ctx, s.client, s.namespace)
 		if err != nil {
 			return err
 		}
 		if stored == nil {
 			return fmt.Errorf("ConfigMap %s/%s was deleted during the run", s.namespace, recordName)
 		}
-		before := stored.DeepCopy()
-		change(stored.Data)
-		if recordOf(before).Init == InitSucceeded || maps.Equal(before.Data, stored.Data) {
-			return nil
+		before := maps.Clone(stored.Data)
+		if err := change(stored.Data); err != nil || maps.Equal(before, stored.Data) {
+			return err
 		}
 		return await.Explain("update", stored, s.client.Update(ctx, stored))
 	})

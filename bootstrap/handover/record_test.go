@@ -1,6 +1,7 @@
 package handover_test
 
 import (
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -15,7 +16,7 @@ import (
 var _ = Describe("The record", suite.FakeClock, func() {
 	var w *world
 	BeforeEach(func() { w = newWorld() })
-	recorded := bootstrap.Machine{Name: "root-control-plane-z1-5d8f7-k2x9q", UID: "6f1c1f0e-3b0a-4c57-9a55-0d3f2f6b8a11"}
+	recorded := bootstrap.Machine{Name: "root-control-plane-z1-5d8f7-k2x9q", UID: "6f1c1f0e-3b0a-4c57-9a55-0d3f2f6b8a11", Pool: "control-plane"}
 
 	It("is read in format 1, and decides over the order of the machines", func() {
 		w.create(sample[corev1.ConfigMap]("record-v1.yaml"))
@@ -30,6 +31,29 @@ var _ = Describe("The record", suite.FakeClock, func() {
 		want, have := sample[corev1.ConfigMap]("record-v1.yaml"), stored[corev1.ConfigMap](w, "gardenboot-handover")
 		want.Data["init"] = "pending"
 		Expect(have).To(And(HaveField("Data", want.Data), HaveField("Labels", want.Labels), HaveField("Annotations", want.Annotations)))
+	})
+
+	It("names a machine of the control plane pool, though another is older", func() {
+		w.create()
+		older := bootstrap.Machine{Name: "older", Pool: "worker"}
+		Expect(w.steps().ChooseMachine(w.ctx, []bootstrap.Machine{older})).Error().To(MatchError(ContainSubstring("control plane pool")))
+		Expect(w.steps().ChooseMachine(w.ctx, []bootstrap.Machine{older, recorded})).To(Equal(recorded))
+	})
+
+	It("is not made for a choice of pools without the control plane's", func() {
+		w.config.Bootstrap.Pools = []string{"worker"}
+		w.forbidWrites()
+		Expect(w.run()).Error().To(MatchError(ContainSubstring(`control plane pool "control-plane"`)))
+	})
+
+	It("needs a choice among several pools if the Shoot marks none", func() {
+		w.useOwnInit()
+		w.config.Manifests = nil
+		w.editShoot(func(shoot *gardencorev1beta1.Shoot) { shoot.Spec.Provider.Workers = nil })
+		Expect(w.run()).Error().To(MatchError(ContainSubstring("Bootstrap.Pools")))
+		Expect(w.Machines()).To(BeEmpty())
+		w.config.Bootstrap.Pools = []string{"worker"}
+		Expect(w.finish().Machine.Pool).To(Equal("worker"))
 	})
 
 	DescribeTable("stops a run before its first write if it is",

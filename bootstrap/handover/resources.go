@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
@@ -31,14 +32,30 @@ func (s *Steps) DeployInfrastructure(ctx context.Context) error {
 	if wanted == nil {
 		return nil
 	}
-	current := await.Blank(wanted)
-	return s.deploy(ctx, current, wanted, func(differing []string) error {
+	current, guarded := await.Blank(wanted), false
+	setSpec := func(differing []string) error {
 		if err := s.mayChange(current, differing, ErrInfrastructureDiffers); err != nil {
 			return err
 		}
+		if len(differing) > 0 && !guarded {
+			return guard.ErrDue
+		}
 		current.Spec = *wanted.Spec.DeepCopy()
 		return nil
-	})
+	}
+	if err := s.deploy(ctx, current, wanted, setSpec); !errors.Is(err, guard.ErrDue) {
+		return err
+	}
+	machines := s.config.Bootstrap
+	machines.Prepare = func(ctx context.Context, complete *bootstrap.Config) (err error) {
+		*complete, err = s.BootstrapConfig(ctx)
+		return err
+	}
+	if err := bootstrap.CheckNoCluster(ctx, machines); err != nil {
+		return err
+	}
+	guarded = true
+	return s.deploy(ctx, current, wanted, setSpec)
 }
 
 func (s *Steps) mayChange(obj extension.Object, differing []string, refusal error) error {
@@ -59,11 +76,20 @@ func (s *Steps) checkChanges(ctx context.Context) error {
 		if worker, ok := wanted.(*extensionsv1alpha1.Worker); ok && worker.Spec.InfrastructureProviderStatus == nil {
 			worker.Spec.InfrastructureProviderStatus = current.(*extensionsv1alpha1.Worker).Spec.InfrastructureProviderStatus
 		}
+		wanted = extension.Admitted(ctx, s.client, current, wanted)
 		if err := extension.CheckUpdate(current, wanted); err != nil && s.config.Bootstrap.Update {
 			return err
 		}
 		differing, _, err := extension.Changes(current, wanted)
-		return errors.Join(err, s.mayChange(current, differing, refusal))
+		if err := errors.Join(err, s.mayChange(current, differing, refusal)); err != nil || len(differing) == 0 || s.config.Bootstrap.Force {
+			return err
+		}
+		if have, ok := current.(*extensionsv1alpha1.Worker); ok && guard.OnlyAddsMachines(differing, have, wanted.(*extensionsv1alpha1.Worker)) {
+			return nil
+		}
+		// Asking a machine may take a Bastion, so that is left to the update itself.
+		_, err = guard.Judge(ctx, s.client, s.config.Bootstrap.Worker)
+		return err
 	}
 	if wanted := s.config.Infrastructure; wanted != nil {
 		if err := check(wanted, ErrInfrastructureDiffers); err != nil {
@@ -80,7 +106,7 @@ func (s *Steps) deploy(ctx context.Context, current, wanted extension.Object, se
 	since, err := extension.Deploy(request, s.client, current, func(exists bool) (write bool, err error) {
 		var differing []string
 		if exists {
-			if differing, write, err = extension.Changes(current, wanted); !write {
+			if differing, write, err = extension.Changes(current, extension.Admitted(request, s.client, current, wanted)); !write {
 				return false, err
 			}
 		}

@@ -21,8 +21,10 @@ type Result struct {
 	Kubeconfig []byte
 }
 
-// Run runs the tasks of [AddTo]. After a failure or a cancellation it removes
-// the Bastion, as [bootstrap.Run] does, and nothing else, and returns nil.
+// Run runs the tasks of [AddTo]. After a failure or a cancellation it returns
+// nil, and removes the Bastion and nothing else. Once init has started it keeps
+// the Bastion too, since on some clouds no new one would work. A successful
+// rerun or [Destroy] removes it.
 func Run(ctx context.Context, c Config) (*Result, error) {
 	g := flow.New("handover")
 	result, _ := AddTo(g, c)

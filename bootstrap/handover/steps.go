@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -16,7 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
@@ -24,13 +27,15 @@ import (
 const preflightTimeout = 30 * time.Second
 
 // Steps are the steps of a handover, for a flow of your own. They keep nothing
-// in memory, so each is safe to repeat, also in another process. [Run] has them
-// in this order:
+// in memory, so each is safe to repeat, also in another process. Call them in
+// this order:
 //
 //	Preflight, DeployCompanions, DeployInfrastructure
 //	BootstrapConfig, for bootstrap.Run
 //	ChooseMachine, DeployDNSRecord, PrepareMachine, ScaleDown, Migrate
 //	SyncManifests (which calls ShootState), Init, FetchKubeconfig
+//
+// [Run] does the same work, split into smaller tasks.
 //
 // A wait that fails gives a [*bootstrap.WaitError]. Use [NewSteps].
 type Steps struct {
@@ -53,8 +58,9 @@ func NewSteps(c Config) (*Steps, error) {
 // Preflight finds what would make a later step fail, and writes nothing: what
 // [bootstrap.Preflight] finds, a missing Cluster, Secret or CRD, unreadable
 // manifests, a KubeconfigFile that cannot be written, a Worker or Infrastructure
-// that differs and may not be changed, and a Worker or Shoot with
-// which gardenadm init would replace the machine or lock us out.
+// that differs and may not be changed, a Shoot that may be running already, and a
+// Worker or Shoot with which gardenadm init would replace the machine or lock
+// us out.
 func (s *Steps) Preflight(ctx context.Context) error {
 	machines := s.config.Bootstrap
 	if len(machines.SSH.Signers) == 0 {
@@ -63,7 +69,12 @@ func (s *Steps) Preflight(ctx context.Context) error {
 		machines.SSH.Signers = []ssh.Signer{standIn}
 	}
 	local := s.config.checkFiles()
-	if err := bootstrap.Preflight(ctx, machines); err != nil {
+	err := bootstrap.Preflight(ctx, machines)
+	// A new cluster lacks Gardener's kinds, and bootstrap/shoot goes on from that error.
+	if err == nil || await.KindMissing(err) {
+		err = cmp.Or(s.checkNewShoot(ctx, s.config.Resolver), err)
+	}
+	if err != nil {
 		return errors.Join(local, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
@@ -80,16 +91,26 @@ func (s *Steps) checkCluster(ctx context.Context) error {
 	if err := s.checkChanges(ctx); err != nil {
 		return err
 	}
-	record, err := readRecord(ctx, s.client, s.namespace)
+	record, err := guard.ReadRecord(ctx, s.client, s.namespace)
 	if err != nil {
 		return err
 	}
-	if record != nil {
-		if found, err := await.Find(ctx, s.client, s.config.Bootstrap.Worker.DeepCopy()); err != nil {
+	deployed := await.Blank(s.config.Bootstrap.Worker)
+	exists, err := await.Find(ctx, s.client, deployed)
+	switch {
+	case err != nil:
+		return err
+	case record != nil && !exists:
+		return fmt.Errorf("%s was chosen for init, but %w with its Worker: finish the tear-down (Destroy, or down --all), or: kubectl delete -n %s configmap %s",
+			recordOf(record).Machine, bootstrap.ErrMachineGone, s.namespace, recordName)
+	case record != nil && record.Data[guard.KeyTearDown] != "":
+		return errTearingDown
+	}
+	// While init runs or after its success, a refusal would only keep the kubeconfig from us.
+	mayStart := record == nil || recordOf(record).Init == InitPending || recordOf(record).Init == InitFailed && s.config.Init.Retry
+	if mayStart && extension.Migrating(deployed) {
+		if err := s.checkDeployed(ctx); err != nil {
 			return err
-		} else if !found {
-			return fmt.Errorf("%s was chosen for init, but %w with its Worker: finish the tear-down (Destroy, or down --all), or: kubectl delete -n %s configmap %s",
-				recordOf(record).Machine, bootstrap.ErrMachineGone, s.namespace, recordName)
 		}
 	}
 	var missing []error
@@ -103,9 +124,11 @@ func (s *Steps) checkCluster(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		// Once init has started, a refusal would only keep the kubeconfig from us.
-		if cluster, ok := found.(*extensionsv1alpha1.Cluster); ok && (record == nil || recordOf(record).Init == InitPending) {
+		if cluster, ok := found.(*extensionsv1alpha1.Cluster); ok && mayStart {
 			missing = append(missing, s.config.checkForGardenadm(cluster))
+			if record == nil {
+				missing = append(missing, s.config.checkPoolsForInit(cluster))
+			}
 		}
 		if secret, ok := found.(*corev1.Secret); ok && need.key != "" && len(secret.Data[need.key]) == 0 && secret.StringData[need.key] == "" {
 			missing = append(missing, fmt.Errorf("%s needs the key %q of %s, which is missing or empty", need.by, need.key, await.Name(secret)))
@@ -143,6 +166,14 @@ func (s *Steps) BootstrapConfig(ctx context.Context) (bootstrap.Config, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	c := s.config.clone().Bootstrap
+	if c.Bastion != nil {
+		// On some clouds no new Bastion works once init has taken the Infrastructure over.
+		record, err := ReadRecord(ctx, s.client, s.namespace)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return bootstrap.Config{}, err
+		}
+		c.Bastion.KeepOnFailure = c.Bastion.KeepOnFailure || err == nil && record.Init != InitPending
+	}
 	if s.config.needsStoredKey() {
 		signer, err := storedSigner(ctx, s.client, s.namespace)
 		if err == nil {

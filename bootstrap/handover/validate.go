@@ -42,7 +42,16 @@ func (c Config) Validate() error {
 	if i := slices.IndexFunc(c.Companions, sameAs(cluster)); i >= 0 {
 		cluster = c.Companions[i].(*extensionsv1alpha1.Cluster)
 	}
-	return errors.Join(c.Bootstrap.Validate(), c.checkFiles(), c.checkForGardenadm(cluster))
+	return errors.Join(c.Bootstrap.Validate(), c.checkFiles(), c.checkForGardenadm(cluster), c.checkPoolsForInit(cluster))
+}
+
+// checkPoolsForInit passes if the Shoot is not known yet.
+func (c Config) checkPoolsForInit(cluster *extensionsv1alpha1.Cluster) error {
+	if cluster.Spec.Shoot.Raw == nil && cluster.Spec.Shoot.Object == nil {
+		return nil
+	}
+	_, err := c.poolsForInit(cluster)
+	return err
 }
 
 // faults lists the wrong fields. It takes a clone, in which a nil pointer among
@@ -82,7 +91,7 @@ func (c Config) faults() (list problems.List) {
 	for i, task := range c.Init.Before {
 		list.Require(task.Name != "" && task.Run != nil && task.Timeout >= 0, "Init.Before[%d]: needs a Name, a Run and no negative Timeout", i)
 	}
-	known := strings.Fields(checkNames)
+	known := append(strings.Fields(checkNames), checkAgentName)
 	for i, task := range c.Init.Checks {
 		list.Require(task.Name != "" && task.Run != nil && task.Timeout >= 0, "Init.Checks[%d]: needs a Name, a Run and no negative Timeout", i)
 		known = append(known, task.Name)
@@ -93,8 +102,8 @@ func (c Config) faults() (list problems.List) {
 	for i, pair := range c.Init.Env {
 		list.Require(strings.Index(pair, "=") > 0, "Init.Env[%d]: is not NAME=value", i)
 	}
-	program := c.Init.command()[0]
-	list.Require(program != "", "Init.Command: names no program")
+	program := c.Init.Program()
+	list.Require(c.Init.command()[0] != "", "Init.Command: names no program")
 	list.Require(c.Init.Binary == "" || path.IsAbs(program), "Init.Command: needs an absolute path, for Init.Binary to be uploaded to")
 	list.Require(c.Init.Timeout >= 0, "Init.Timeout: is negative")
 	list.Require(c.Timeout >= 0, "Timeout: is negative")

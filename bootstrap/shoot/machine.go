@@ -13,6 +13,7 @@ import (
 	imageutils "github.com/gardener/gardener/pkg/utils/imagevector"
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/machinecheck"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -56,7 +57,7 @@ func (s *source) withMachineTasks(init handover.Init) handover.Init {
 			return installRegistryCA(ctx, root, []byte(*bundle.Inline))
 		}})
 	}
-	if init.Binary == "" && (len(init.Command) == 0 || init.Command[0] == nodeinit.GardenadmBinaryPath) {
+	if init.Binary == "" && init.Program() == nodeinit.GardenadmBinaryPath {
 		last = append(last, handover.Task{Name: "Download gardenadm", Run: downloadGardenadm})
 	}
 	init.Before, init.Env = slices.Concat(first, init.Before, last), append(env, init.Env...)
@@ -97,7 +98,8 @@ func downloadGardenadm(ctx context.Context, root *sshtarget.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := root.Command(nodeinit.GardenadmPathDownloadScript, image).Run(ctx); err != nil {
+	// The script calls ctr, which may be outside sudo's secure_path.
+	if err := root.Command("sh", "-c", machinecheck.WidenPath+`exec "$@"`, "sh", nodeinit.GardenadmPathDownloadScript, image).Run(ctx); err != nil {
 		return fmt.Errorf("pull %s (or upload gardenadm with Init.Binary): %w", image, err)
 	}
 	return nil

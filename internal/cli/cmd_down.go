@@ -10,15 +10,12 @@ import (
 	"strings"
 	"time"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
-	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bastion"
-	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
 )
@@ -35,41 +32,62 @@ func (t *tool) downCommand() *cobra.Command {
 		Long: `Remove the Bastion, also from under a command that uses it. With --delete-machines, then delete
 the Worker and its machines, unless they were handed over. With --all, delete the DNSRecord, the
 machines, the Infrastructure and our keys and records, also after a migration, so that up starts
-afresh. Self-managed machines always stay.`,
+afresh. Self-managed machines always stay. It also removes the keys that ssh-config has written
+to your cache directory.
+
+If init has not succeeded but may have left a cluster, both log in to its machine and look: give
+them the flags with which up reached it. The credentials in --config-dir replace the deployed ones.`,
 		Args: cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {
 			switch {
-			case !all && (options.Force || options.AllowManaged):
-				return errors.New("--force-running-cluster and --allow-managed go with --all")
+			case !all && !deleteMachines && (options.Force || t.login.allowManaged):
+				return errors.New("--force-running-cluster and --allow-managed go with --delete-machines or --all")
 			case !all && !deleteMachines && confirmation != "":
 				return errors.New("--confirm goes with --delete-machines or --all")
 			}
 			return nil
 		},
-		RunE: t.inNamespace(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
-			if all {
-				return t.destroy(ctx, c, namespace, options, confirmation)
+		RunE: t.inNamespace(t.removingKeyDir(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
+			if !all && !deleteMachines {
+				return t.removeBastions(ctx, c, namespace)
 			}
-			return t.down(ctx, c, namespace, deleteMachines, confirmation)
-		}),
+			options.OnlyMachines = deleteMachines
+			return t.destroy(ctx, c, namespace, options, confirmation)
+		})),
 	}
+	t.addLoginFlags(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&deleteMachines, "delete-machines", false, "delete the Worker and its machines too; asks for confirmation")
 	flags.BoolVar(&all, "all", false, "delete all that up has made in the cloud; lists it and asks for confirmation")
-	flags.BoolVar(&options.Force, "force-running-cluster", false, "go on although init has succeeded or is running")
-	flags.BoolVar(&options.AllowManaged, "allow-managed", false, "accept a bootstrap cluster that runs gardenlet or gardener-operator")
+	flags.BoolVar(&options.Force, "force-running-cluster", false, "go on although a cluster runs on the machines, or that cannot be ruled out")
 	flags.StringVar(&confirmation, "confirm", "", "in place of the question: the Worker's name, or with --all the namespace")
 	cmd.MarkFlagsMutuallyExclusive("all", "delete-machines")
 	return cmd
 }
 
 func (t *tool) destroy(ctx context.Context, c client.Client, namespace string, options handover.DestroyOptions, confirmation string) error {
+	what, want := "the namespace", namespace
+	if options.OnlyMachines {
+		worker, err := findWorker(ctx, c, namespace)
+		if err != nil {
+			return err
+		}
+		what, want = "the Worker's name", worker.Name
+	}
+	if t.cluster.configDir != "" {
+		dir, err := t.loadDirectory(ctx)
+		if err != nil {
+			return err
+		}
+		options.Companions = dir.Config.Companions
+	}
 	asked := false
-	options.Observer, options.Confirm = t.observer(), func(ctx context.Context, objects []string) error {
+	options.AllowManaged, options.Login, options.Observer = t.login.allowManaged, t.applyLogin, t.observer()
+	options.Confirm = func(ctx context.Context, objects []string) error {
 		asked = true
 		fmt.Fprintf(t.stderr, "To be deleted:\n  %s\n", strings.Join(objects, "\n  "))
 		fmt.Fprintln(t.stderr, "What init itself has made in the cloud, such as a load balancer or a backup bucket, stays.")
-		return t.confirm(ctx, "This deletes them, and the machines' disks.", "the namespace", namespace, confirmation)
+		return t.confirm(ctx, "This deletes them, and the machines' disks.", what, want, confirmation)
 	}
 	err := handover.Destroy(ctx, c, namespace, options)
 	if err == nil && !asked {
@@ -78,70 +96,24 @@ func (t *tool) destroy(ctx context.Context, c client.Client, namespace string, o
 	return err
 }
 
-func (t *tool) down(ctx context.Context, c client.Client, namespace string, deleteMachines bool, confirmation string) error {
+func (t *tool) removeBastions(ctx context.Context, c client.Client, namespace string) error {
 	bastions, err := bastion.List(ctx, c, namespace)
 	if err != nil {
 		return err
 	}
-	g := flow.New("down")
-	var removed []flow.ID
-	for _, b := range bastions {
-		removed = append(removed, addRemoval(g, c, namespace, b.Name))
-	}
-	if deleteMachines {
-		worker, err := deletableWorker(ctx, c, namespace)
-		if err != nil {
-			return err
-		}
-		warning := fmt.Sprintf("This deletes all machines of Worker %s, with their disks.", client.ObjectKeyFromObject(worker))
-		if err := t.confirm(ctx, warning, "the Worker's name", worker.Name, confirmation); err != nil {
-			return err
-		}
-		// The Bastion goes first: on Azure it cannot be deleted without the Worker.
-		g.Add(flow.Task{Name: "Delete Worker " + worker.Name, After: removed, Run: func(ctx context.Context) error { return deleteWorker(ctx, c, worker) }})
-	} else if len(bastions) == 0 {
+	if len(bastions) == 0 {
 		fmt.Fprintf(t.stderr, "Namespace %q has no Bastion of gardenboot's. To look in all: gardenboot bastions -A\n", namespace)
 		return nil
+	}
+	g := flow.New("down")
+	for _, b := range bastions {
+		addRemoval(g, c, namespace, b.Name)
 	}
 	return t.runFlow(ctx, g)
 }
 
-func addRemoval(g *flow.Graph, c client.Client, namespace, name string) flow.ID {
-	return g.Add(flow.Task{Name: "Remove Bastion " + name, Run: func(ctx context.Context) error { return bastion.Remove(ctx, c, namespace, name) }})
-}
-
-// deletableWorker returns the namespace's Worker, unless its migration has begun.
-func deletableWorker(ctx context.Context, c client.Client, namespace string) (*extensionsv1alpha1.Worker, error) {
-	worker, err := findWorker(ctx, c, namespace)
-	if err != nil {
-		return nil, err
-	}
-	last := worker.Status.LastOperation
-	if worker.Annotations[constants.GardenerOperation] == constants.GardenerOperationMigrate || last != nil && last.Type == gardencorev1beta1.LastOperationTypeMigrate {
-		return nil, fmt.Errorf("the machines of Worker %s were handed over to the cluster that runs on them: delete them there or, if init has failed, with down --all", client.ObjectKeyFromObject(worker))
-	}
-	return worker, nil
-}
-
-func deleteWorker(ctx context.Context, c client.Client, confirmed *extensionsv1alpha1.Worker) error {
-	// Minutes may have passed since the question.
-	current, err := deletableWorker(ctx, c, confirmed.Namespace)
-	if errors.Is(err, errNoWorker) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if current.UID != confirmed.UID {
-		return fmt.Errorf("the Worker in namespace %q was replaced since you confirmed: run down again", confirmed.Namespace)
-	}
-	worker, err := bootstrap.NewWorker(bootstrap.Config{Client: c, Worker: current})
-	if err != nil {
-		return err
-	}
-	if err := worker.Destroy(ctx); err != nil {
-		return err
-	}
-	return worker.WaitCleanup(ctx)
+func addRemoval(g *flow.Graph, c client.Client, namespace, name string) {
+	g.Add(flow.Task{Name: "Remove Bastion " + name, Run: func(ctx context.Context) error { return bastion.Remove(ctx, c, namespace, name) }})
 }
 
 // confirm asks for want, unless answer is given.
@@ -175,10 +147,14 @@ func (t *tool) bastionsCommand() *cobra.Command {
 				return err
 			}
 			return show(t, orEmpty(bastions), func(w io.Writer) {
-				fmt.Fprintln(w, "NAMESPACE\tNAME\tAGE\tADDRESS\tPHASE\tHOLDER")
+				fmt.Fprintln(w, "NAMESPACE\tNAME\tAGE\tADDRESS\tPHASE\tHOLDER\tKEPT")
 				for _, b := range bastions {
-					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", b.Namespace, b.Name,
-						duration.HumanDuration(time.Since(b.Created)), cmp.Or(b.Host, "-"), b.Phase, cmp.Or(b.Holder, "-"))
+					kept := "no"
+					if b.Kept {
+						kept = "yes"
+					}
+					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", b.Namespace, b.Name,
+						duration.HumanDuration(time.Since(b.Created)), cmp.Or(b.Host, "-"), b.Phase, cmp.Or(b.Holder, "-"), kept)
 				}
 			})
 		}),
