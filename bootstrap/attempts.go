@@ -3,9 +3,11 @@ package bootstrap
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gardenboot/gardenboot/flow"
@@ -13,11 +15,12 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// attempts are the logins to a changing set of machines. They run in the
-// background, so that one task can begin them and a later one await them. Only
-// one goroutine at a time may call the methods, and the last must call close.
+// attempts are the logins to a set of machines, which changes when a Machine is
+// replaced or gets another address. Only one goroutine may call the methods, and
+// it must call close.
 type attempts struct {
 	config     Config
+	proofs     *proofRules
 	byIdentity map[string]*attempt
 
 	changed chan struct{}          // an attempt has ended, or has set status
@@ -31,26 +34,14 @@ type attempt struct {
 	done      chan struct{} // closed when conn or err is set
 	conn      *sshtarget.Conn
 	err       error
+	// unverified is a new host key that was accepted without a proof, until the user is told.
+	unverified ssh.PublicKey
 }
 
 func newAttempts(c Config) *attempts {
-	a := &attempts{config: c, changed: make(chan struct{}, 1)}
+	a := &attempts{config: c, proofs: newProofRules(c), changed: make(chan struct{}, 1)}
 	a.report("")
 	return a
-}
-
-// watch begins each machine's login as soon as it has an address, until ctx ends.
-// It reports no error, since the waits that decide meet the same ones.
-func (a *attempts) watch(ctx context.Context) {
-	wait := a.config.machineWait()
-	wait.Timeout = 0
-	_ = await.Until(flow.WithStatus(ctx, nil), a.config.Client, wait, func(ctx context.Context) (await.State, error) {
-		machines, err := ListMachines(ctx, a.config)
-		if err == nil {
-			err = a.follow(ctx, machines)
-		}
-		return await.State{}, err
-	})
 }
 
 // follow leaves one attempt for each of machines, at its present addresses, and
@@ -94,7 +85,7 @@ func (a *attempts) begin(ctx context.Context, m Machine) *attempt {
 	try, config := &attempt{addresses: m.Addresses, cancel: cancel, done: make(chan struct{})}, a.config
 	go func() {
 		try.err = inParallel(1, 1, func(int) (err error) { // turns a panic into an error
-			try.conn, err = config.waitLogin(ctx, m)
+			try.conn, try.unverified, err = config.waitLogin(ctx, m, a.proofs)
 			return err
 		})[0]
 		cancel(nil)
@@ -104,10 +95,10 @@ func (a *attempts) begin(ctx context.Context, m Machine) *attempt {
 	return try
 }
 
-func (c Config) waitLogin(ctx context.Context, m Machine) (*sshtarget.Conn, error) {
+func (c Config) waitLogin(ctx context.Context, m Machine, proofs *proofRules) (_ *sshtarget.Conn, unverified ssh.PublicKey, _ error) {
 	target, err := c.target(m)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	login := c.SSH
 	login.User, login.Port = cmp.Or(m.User, login.User), cmp.Or(m.Port, login.Port)
@@ -117,7 +108,17 @@ func (c Config) waitLogin(ctx context.Context, m Machine) (*sshtarget.Conn, erro
 	if m.Via != nil {
 		login.Via, login.Jumps = m.Via, nil
 	}
-	return sshtarget.Wait(ctx, target, login)
+	return proofs.verifiedLogin(ctx, m, target, login)
+}
+
+// warnOfUnverified shows each host key that was accepted without a proof, once.
+func (a *attempts) warnOfUnverified(ctx context.Context, machines []Machine) {
+	for _, m := range machines {
+		if try := a.byIdentity[a.config.identity(m)]; try.ended() && try.unverified != nil {
+			flow.Status(ctx, fmt.Sprintf("warning: the host key of %s is not verified, and is trusted from now on: %s", m.Name, describeKey(try.unverified)))
+			try.unverified = nil
+		}
+	}
 }
 
 func (a *attempts) report(line string) {

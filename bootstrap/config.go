@@ -60,6 +60,8 @@ type Config struct {
 	// With nil HostKeys, the first key that a machine shows is kept in the Secret
 	// gardenboot-host-keys beside the Worker, and demanded from then on. Without
 	// a Worker there is no such Secret: set HostKeys, or each Machine's HostKey.
+	// Wherever it is kept, a first key needs the machine's proof if the user data
+	// is prepared for one; see [AddHostKeyProof].
 	//
 	// With a Bastion that has no Via of its own, Via leads to the bastion.
 	// Jumps come after the bastion.

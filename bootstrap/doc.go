@@ -6,9 +6,6 @@
 //	preflight -> deploy Worker -+-> Worker ready -> Machines have addresses -+-> log in to all
 //	                            +-> Bastion deployed -> bastion logged in ---+
 //
-// While the Worker is not ready, a machine's login begins as soon as it has an
-// address and the bastion is open, so the last step may have nothing left to do.
-//
 // [Attach] does the same for a Worker that exists, [AttachOne] for one of its
 // machines, and [AddTo] puts the steps into a graph of your own. [NewWorker],
 // [WaitMachines] and [Connect] are the single steps.

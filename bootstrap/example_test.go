@@ -26,7 +26,7 @@ var (
 )
 
 func ExampleRun() {
-	install := func(ctx context.Context) (err error) {
+	install := func(ctx context.Context) error {
 		conn, err := bootstrap.Run(ctx, bootstrap.Config{
 			Client:   cluster,
 			Worker:   manifest,
@@ -37,11 +37,13 @@ func ExampleRun() {
 		if err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, conn.Close(ctx)) }()
-
-		return conn.Each(ctx, func(ctx context.Context, _ bootstrap.Machine, host *sshtarget.Conn) error {
+		err = conn.Each(ctx, func(ctx context.Context, _ bootstrap.Machine, host *sshtarget.Conn) error {
 			return host.Sudo().Command("systemctl", "is-active", "containerd").Run(ctx)
 		})
+		if err != nil {
+			return errors.Join(err, conn.Abort(ctx)) // as Close, unless KeepOnFailure is set
+		}
+		return conn.Close(ctx)
 	}
 	if err := install(context.Background()); err != nil {
 		log.Print(err)

@@ -10,22 +10,13 @@ import (
 	"sync"
 
 	"golang.org/x/crypto/ssh"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/stamp"
 	"github.com/gardenboot/gardenboot/sshtarget"
-)
-
-// The host key Secret has one entry for each machine: under its identity, its
-// key as a line of authorized_keys. Later releases must be able to read this.
-const (
-	hostKeySecret              = "gardenboot-host-keys"
-	hostKeyFormat stamp.Format = "1"
 )
 
 // needsKeyStore reports whether a machine has no other way to verify its host key.
@@ -33,8 +24,10 @@ func (c Config) needsKeyStore(machines []Machine) bool {
 	return c.SSH.HostKeys == nil && slices.ContainsFunc(machines, func(m Machine) bool { return m.HostKey == nil })
 }
 
-// keyStore is the sshtarget.HostKeys that trusts a machine's first key. It
-// answers from memory, so that a redial does not depend on the API server.
+// keyStore is the sshtarget.HostKeys that keeps each machine's first key in the
+// Secret gardenboot-host-keys: under the machine's identity, as a line of
+// authorized_keys. Later releases must be able to read this. It answers from
+// memory, so that a redial does not depend on the API server.
 type keyStore struct {
 	client    client.Client
 	namespace string
@@ -50,14 +43,8 @@ func newKeyStore(c client.Client, namespace string) *keyStore {
 }
 
 // read returns the Secret, without a resource version if it does not exist.
-func (s *keyStore) read(ctx context.Context) (*corev1.Secret, error) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: hostKeySecret}}
-	found, err := await.Find(ctx, s.client, secret)
-	if !found {
-		hostKeyFormat.Put(&secret.ObjectMeta)
-		return secret, err
-	}
-	return secret, hostKeyFormat.Check(secret)
+func (s *keyStore) read(ctx context.Context) (hostproof.Store, error) {
+	return hostproof.Read(ctx, s.client, s.namespace)
 }
 
 // known returns target's key, or nil.
@@ -127,30 +114,22 @@ func (s *keyStore) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	secret := before.DeepCopy()
 	s.mu.Lock()
-	secret.Data = maps.Clone(s.pending)
+	entries := maps.Clone(s.pending)
 	s.mu.Unlock()
-	maps.Copy(secret.Data, before.Data) // a stored key is never replaced
-	switch {
-	case len(secret.Data) == len(before.Data):
-	case before.ResourceVersion == "":
-		err = await.Create(ctx, s.client, secret)
-	default:
-		err = await.Patch(ctx, s.client, secret, before)
-	}
-	if err != nil {
+	maps.Copy(entries, before.Data) // a stored key is never replaced
+	if err := before.Write(ctx, s.client, entries); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.Copy(s.stored, secret.Data)
+	maps.Copy(s.stored, entries)
 	maps.DeleteFunc(s.pending, func(name string, _ []byte) bool { return s.stored[name] != nil })
 	return nil
 }
 
 func (s *keyStore) forgetCommand(target string) string {
-	return fmt.Sprintf(`kubectl -n %s patch secret %s -p '{"data":{"%s":null}}'`, s.namespace, hostKeySecret, entryName(target))
+	return hostproof.RemoveCommand(s.namespace, entryName(target))
 }
 
 // entryName returns target, or its hash if a Secret cannot have such a key.

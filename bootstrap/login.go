@@ -38,15 +38,16 @@ func Connect(ctx context.Context, c Config, m []Machine) (*Connector, error) {
 	}
 	sortMachines(m)
 	connector := new(Connector)
-	if err := connector.logIn(ctx, newAttempts(c), m, false); err != nil {
+	if err := connector.logIn(ctx, c, m, false); err != nil {
 		return nil, err
 	}
 	return connector, nil
 }
 
-// logIn makes the Connector ready, and closes a. With replace, it waits for the
+// logIn makes the Connector ready. With replace, it waits for the
 // replacement of a Machine that goes meanwhile.
-func (c *Connector) logIn(ctx context.Context, a *attempts, machines []Machine, replace bool) error {
+func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine, replace bool) error {
+	a := newAttempts(config)
 	defer a.close()
 	// Bounded, since the replacements may keep failing too.
 	for retries := len(machines) + 1; ; retries-- {
@@ -89,6 +90,7 @@ func (a *attempts) wait(ctx context.Context, machines []Machine) (map[string]*ss
 			stale = time.After(time.Second)
 		}
 		links, failures := a.results(machines)
+		a.warnOfUnverified(ctx, machines)
 		progress := fmt.Sprintf("logged in to %d of %d machines", len(links), len(machines))
 		flow.Status(ctx, joinNonEmpty(progress, *a.status.Load()))
 		switch {
@@ -137,6 +139,8 @@ func loginTimeout(phase string, waited time.Duration, ended, failures error) err
 	}
 	switch {
 	case errors.Is(ended, context.Canceled):
+	case errors.Is(failures, ErrHostNotVerified):
+		err.Hint = "either the user data has not run, or another server answers in the machine's place; it was sent no data"
 	case errors.Is(failures, sshtarget.ErrAuth):
 		err.Hint = "the login comes from the pool's user data, not from spec.sshPublicKey: does it authorize this user and key?"
 	case !errors.Is(failures, sshtarget.ErrHostKeyMismatch):

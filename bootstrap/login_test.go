@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
@@ -45,34 +44,12 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		Expect(run.connector().Machines()).To(HaveLen(2))
 	})
 
-	DescribeTable("begins for each machine with its address, before the Worker is ready", func(viaBastion bool) {
-		w := newWorld()
-		w.config.Worker.Spec.Pools[0].Minimum = 2
-		if viaBastion {
-			w.useBastion()
-		}
-		run := w.run()
-		if viaBastion {
-			w.answer(theBastion(), "Create", "Succeeded")
-		}
-		a := w.machine("a")
-		Eventually(a.logins.Load).Should(BeEquivalentTo(1))
-		b := w.machine("b")
-		Eventually(b.logins.Load).Should(BeEquivalentTo(1))
-		Consistently(run.done).ShouldNot(BeClosed())
-
-		w.answer(theWorker(), "Create", "Succeeded")
-		Expect(names(run.connector().Machines())).To(Equal([]string{"a", "b"}))
-		Expect([]int32{a.logins.Load(), b.logins.Load()}).To(HaveEach(BeEquivalentTo(1)))
-	}, Entry("through a bastion", true), Entry("without one", false))
-
 	It("counts only the machines and addresses of the ready Worker", func() {
 		w := newWorld()
 		old, moved := w.machine("old"), w.machine("moved")
 		w.machine("broken", unreachable)
 		w.config.Timeouts.Login = brief
 		run := w.run()
-		Eventually(func() int32 { return old.logins.Load() + moved.logins.Load() }).Should(BeEquivalentTo(2))
 		time.Sleep(2 * brief) // the timeout runs only from the Worker's status
 		spoil(w, "old", inPhase("Terminating"))
 		spoil(w, "broken", inPhase("Failed"))
@@ -80,37 +57,7 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		spoil(w, "moved", func(m *machinev1alpha1.Machine) { m.Status.Addresses = hostname("new") })
 		w.answer(theWorker(), "Create", "Succeeded")
 		Expect(run.connector().Machines()).To(ConsistOf(HaveField("Addresses", hostname("new"))))
-		Eventually(func() int32 { return old.open.Load() + moved.open.Load() }).Should(BeZero())
-	})
-
-	It("waits for a machine that has gone down since an early login", func() {
-		w := newWorld()
-		early := w.machine("m")
-		run := w.run()
-		Eventually(early.logins.Load).Should(BeEquivalentTo(1))
-		early.ssh.Down()
-		Eventually(early.open.Load).Should(BeZero())
-		w.answer(theWorker(), "Create", "Succeeded")
-		Consistently(run.done).ShouldNot(BeClosed())
-
-		w.bootWith("vm-m:22", early.hostKey)
-		Expect(run.connector().Connect(w.ctx, "m")).To(HaveField("Connected()", true))
-	})
-
-	It("tries again after an early login has failed for good", func() {
-		w := newWorld()
-		m := w.machine("m")
-		w.config.SSH.HostKeys = storeOf(m, func() error {
-			if m.logins.Load() == 1 {
-				return flow.Permanent(errors.New("not yet"))
-			}
-			return nil
-		})
-		run := w.run()
-		Consistently(run.done).ShouldNot(BeClosed())
-		Expect(m.logins.Load()).To(BeEquivalentTo(1))
-		w.answer(theWorker(), "Create", "Succeeded")
-		Expect(run.connector().Machines()).To(HaveLen(1))
+		Expect(old.logins.Load() + moved.logins.Load()).To(BeZero())
 	})
 
 	It("returns a panic in the caller's host key store as that machine's error", func() {
@@ -119,16 +66,6 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		run := w.run()
 		w.answer(theWorker(), "Create", "Succeeded")
 		Expect(run.failure()).To(MatchError(And(ContainSubstring("machine m: "), ContainSubstring("store is broken"))))
-	})
-
-	It("hangs up if the Worker then fails", func() {
-		w := newWorld()
-		early := w.machine("m")
-		run := w.run()
-		Eventually(early.logins.Load).Should(BeEquivalentTo(1))
-		Expect(w.Delete(w.ctx, theWorker())).To(Succeed())
-		Expect(run.failure()).To(MatchError(ContainSubstring("Wait for Worker")))
-		Eventually(early.open.Load).Should(BeZero())
 	})
 
 	It("takes the replacement of a Machine that fails meanwhile, and keeps the other logins", func() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/gardenboot/gardenboot/bastion"
@@ -12,8 +11,7 @@ import (
 )
 
 // Run deploys the Worker, waits for its machines, opens the Bastion and logs in
-// to every machine. A login does not wait for the Worker to be ready, but Run
-// does. The caller must Close the Connector; ctx bounds only Run.
+// to every machine. The caller must Close the Connector; ctx bounds only Run.
 //
 // A wrong Config is [ErrInvalidConfig]. Run also refuses, before it creates
 // anything, a cluster that lacks a CRD, a right to read or the Cluster object,
@@ -84,9 +82,6 @@ type run struct {
 	worker   *Worker
 	bastion  *bastion.Bastion
 	machines []Machine
-
-	wayOpen  chan struct{} // closed when the machines can be dialled, and attempts is set
-	attempts *attempts
 }
 
 func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
@@ -103,7 +98,7 @@ func (r *run) addTo(g *flow.Graph, after []flow.ID) flow.ID {
 
 	checked := add(flow.Task{Name: first, Run: r.preflight}, after...)
 	deployed := add(flow.Task{Name: "Deploy Worker", Run: r.deployWorker, Skip: noWorker || r.attach}, checked)
-	ready := add(flow.Task{Name: "Wait for Worker", Run: r.waitWorker, Undo: r.dropEarlyLogins, Skip: noWorker || r.attach}, deployed)
+	ready := add(flow.Task{Name: "Wait for Worker", Run: r.waitWorker, Skip: noWorker || r.attach}, deployed)
 	addressed := add(flow.Task{Name: "Wait for machines", Run: r.waitMachines}, ready)
 	// Most bastion controllers read the Worker, which need not be ready.
 	wanted := deployed
@@ -130,7 +125,7 @@ func freeSuffix(g *flow.Graph, name string) string {
 
 func (r *run) preflight(ctx context.Context) error {
 	r.connector.reset()
-	r.worker, r.bastion, r.attempts, r.wayOpen = nil, nil, nil, make(chan struct{})
+	r.worker, r.bastion = nil, nil
 	c := r.given.clone()
 	if prepare := c.Prepare; prepare != nil {
 		if err := prepare(ctx, &c); err != nil {
@@ -145,18 +140,7 @@ func (r *run) preflight(ctx context.Context) error {
 		c.Worker = worker
 	}
 	r.config = c.withDefaults()
-	if r.config.Bastion == nil {
-		r.openWay(r.config)
-	}
 	return r.config.preflight(ctx, r.attach, r.config.checkCluster)
-}
-
-// openWay lets the logins begin.
-func (r *run) openWay(c Config) {
-	if r.attempts == nil {
-		r.attempts = newAttempts(c)
-		close(r.wayOpen)
-	}
 }
 
 func (r *run) deployWorker(ctx context.Context) error {
@@ -167,31 +151,11 @@ func (r *run) deployWorker(ctx context.Context) error {
 	return r.worker.Deploy(ctx)
 }
 
-// waitWorker begins the logins meanwhile. Which of them count is decided later,
-// since an update replaces machines until the Worker is ready.
 func (r *run) waitWorker(ctx context.Context) error {
 	if r.worker == nil {
 		return nil
 	}
-	var early sync.WaitGroup
-	defer early.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	early.Go(func() {
-		select {
-		case <-r.wayOpen:
-			r.attempts.watch(ctx)
-		case <-ctx.Done():
-		}
-	})
 	return r.worker.Wait(ctx)
-}
-
-func (r *run) dropEarlyLogins(context.Context) error {
-	if r.attempts != nil {
-		r.attempts.close()
-	}
-	return nil
 }
 
 func (r *run) waitMachines(ctx context.Context) (err error) {
@@ -234,15 +198,10 @@ func (r *run) deployBastion(ctx context.Context) error {
 }
 
 func (r *run) waitBastion(ctx context.Context) error {
-	c := r.config
-	if r.bastion != nil {
-		if err := r.bastion.Wait(ctx); err != nil {
-			return err
-		}
-		c.SSH.Via = r.bastion
+	if r.bastion == nil {
+		return nil
 	}
-	r.openWay(c)
-	return nil
+	return r.bastion.Wait(ctx)
 }
 
 // openAndLogIn makes up for the skipped tasks if Prepare did add a Bastion.
@@ -257,7 +216,11 @@ func (r *run) openAndLogIn(ctx context.Context) error {
 }
 
 func (r *run) logIn(ctx context.Context) error {
-	return r.connector.logIn(ctx, r.attempts, r.machines, r.choose == nil) // a replacement would not be the chosen machine
+	c := r.config
+	if r.bastion != nil {
+		c.SSH.Via = r.bastion
+	}
+	return r.connector.logIn(ctx, c, r.machines, r.choose == nil) // a replacement would not be the chosen machine
 }
 
 func (r *run) hangUp(context.Context) error { return r.connector.Disconnect() }

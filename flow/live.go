@@ -63,6 +63,8 @@ func (l *live) observe(e Event) {
 		l.print(e)
 	case i < 0 && (e.Kind == TaskStarted || e.Kind == UndoStarted):
 		l.running = append(l.running, &liveTask{started: e})
+	case e.Kind == TaskStatus && strings.HasPrefix(e.Status, "warning: "):
+		l.print(e)
 	case i >= 0 && e.Kind == TaskStatus:
 		l.running[i].detail = e.Status
 	case i >= 0 && e.Kind == TaskRetrying && e.Err != nil:
@@ -80,7 +82,7 @@ func (l *live) observe(e Event) {
 	l.hurried = l.flows > 0
 }
 
-// print writes the line of an ended task or flow, which no frame erases.
+// print writes the line of a warning or of an ended task or flow, which no frame erases.
 func (l *live) print(e Event) {
 	mark, colour := "✓", green
 	switch {
@@ -88,7 +90,7 @@ func (l *live) print(e Event) {
 		mark, colour = "↩", yellow
 	case e.Kind == UndoEnded, e.State == Failed:
 		mark, colour = "✗", red
-	case e.State == Canceled:
+	case e.State == Canceled, e.Kind == TaskStatus:
 		mark, colour = "!", yellow
 	case e.State == Skipped:
 		mark, colour = "-", faint

@@ -14,10 +14,11 @@ import (
 // Progress returns an observer that shows a flow to a person.
 //
 // If w is a terminal, each ended task gets a line, and below those the running
-// tasks are redrawn with their time and status, cut to the window's size. Colour
-// is left out when NO_COLOR is set. Elsewhere, and when TERM is "dumb", each
-// event is one plain line. An error shows with its first line, which for an
-// attempt that is retried is cut to 160 columns.
+// tasks are redrawn with their time and status, cut to the window's size. A status
+// that starts with "warning: " gets a line that stays. Colour is left out when
+// NO_COLOR is set. Elsewhere, and when TERM is "dumb", each event is one plain
+// line. An error shows with its first line, which for an attempt that is retried
+// is cut to 160 columns.
 //
 // Control characters in names, statuses and errors are replaced. Write errors
 // are ignored. Nothing is written, and nothing keeps running, once the flow has

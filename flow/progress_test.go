@@ -74,6 +74,16 @@ var _ = Describe("Progress", suite.FakeClock, func() {
 		Consistently(func() string { return string(out.Contents()) }, 300*time.Millisecond).Should(Equal(final))
 	}, patience)
 
+	It("keeps a warning on the terminal, whole, after its task has ended", func(ctx SpecContext) {
+		g, out, warning := flow.New("install"), gbytes.NewBuffer(), "warning: "+strings.Repeat("long ", 20)+"end"
+		g.Add(flow.Task{Name: "log in", Run: func(ctx context.Context) error {
+			flow.Status(ctx, warning)
+			return nil
+		}})
+		Expect(g.Run(ctx, flow.Options{Observer: flow.LiveProgress(out, 40, 5)})).Error().NotTo(HaveOccurred())
+		Expect(string(out.Contents())).To(ContainSubstring("! log in: " + warning + "\r\n"))
+	})
+
 	DescribeTable("cuts a line by columns", func(text string, columns int, want string) {
 		Expect(flow.Fit(text, columns)).To(Equal(want))
 	},

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/machinecheck"
 )
 
@@ -139,6 +140,8 @@ func (m *Machine) start(program sshfake.Program) func(context.Context) int {
 	var handler Handler
 	if check := machinecheck.Name(program.Args); check != "" {
 		handler = m.env.check(check)
+	} else if hostproof.IsRequest(program.Args) {
+		handler = m.proveHostKey
 	} else {
 		handler = m.env.record(r, process.Command.String())
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
@@ -26,6 +27,7 @@ type Machine struct {
 	host *sshfake.Machine
 	uid  types.UID // empty for a self-managed one
 
+	proofSecret            hostproof.Secret // from the user data
 	hostname               string
 	internalIP, externalIP netip.Addr
 	gone                   bool // guarded by the Env's mu

@@ -159,6 +159,7 @@ func (p pass) startMachine(object *machinev1alpha1.Machine) *Machine {
 	}
 	var class corev1.Secret
 	p.exists(object.Namespace, object.Spec.Class.Name, &class)
+	m.proofSecret = proofSecret(class.Data[userDataKey])
 	p.boot(m, authorizedKeys(class.Data[userDataKey]))
 	return m
 }

@@ -2,6 +2,8 @@ package bootstraptest
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/base64"
 	"regexp"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
@@ -34,6 +37,26 @@ func authorizedKeys(userData []byte) []ssh.PublicKey {
 		}
 	}
 	return keys
+}
+
+// proofSecret returns the secret that user data leaves for the proof of the host
+// key, also from a script that it carries in base64, or "".
+func proofSecret(userData []byte) hostproof.Secret {
+	secret := hostproof.SecretIn(userData)
+	for _, word := range base64Word.FindAll(userData, -1) {
+		if decoded, err := base64.StdEncoding.DecodeString(string(word)); err == nil {
+			secret = cmp.Or(secret, proofSecret(decoded))
+		}
+	}
+	return secret
+}
+
+// proveHostKey answers the question of the first login.
+func (m *Machine) proveHostKey(ctx context.Context, p *Process) int {
+	if m.proofSecret == "" {
+		return Exit(1, "it has no secret from the user data")(ctx, p)
+	}
+	return Reply(m.proofSecret.Proof(m.host.HostKey()))(ctx, p)
 }
 
 // newBastionServer returns the server that a bastion's user data would set up.

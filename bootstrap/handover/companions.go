@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/keyfile"
@@ -79,12 +80,17 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 	return nil
 }
 
-// applyUserData does not give an existing Worker's user data another key, except
-// in an update. The key may be a mistake, and would lock us out of the next machine.
+// applyUserData fills in the placeholders and writes the user data. If the Worker
+// exists and its user data has another key, that is left alone, except in an
+// update: the new key may be a mistake, and would lock us out of the next machine.
 func (s *Steps) applyUserData(ctx context.Context, secret *corev1.Secret, key []byte) error {
 	secret.Data, secret.StringData = secretData(secret), nil
 	for name, value := range secret.Data {
 		secret.Data[name] = bytes.ReplaceAll(value, []byte(keyPlaceholder), key)
+	}
+	proving, err := hostproof.Fill(ctx, s.client, secret)
+	if err != nil {
+		return err
 	}
 	hasKey := func(secret *corev1.Secret) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Values(secret.Data)), func(value []byte) bool { return bytes.Contains(value, key) })
@@ -99,7 +105,10 @@ func (s *Steps) applyUserData(ctx context.Context, secret *corev1.Secret, key []
 			return err
 		}
 	}
-	return s.apply(ctx, secret)
+	if err := s.apply(ctx, secret); err != nil {
+		return err
+	}
+	return hostproof.Require(ctx, s.client, s.namespace, secret.Name, proving...)
 }
 
 func usesUserData(worker *extensionsv1alpha1.Worker, name string) bool {
@@ -116,7 +125,8 @@ func (s *Steps) loginUserData(signers []ssh.Signer) *corev1.Secret {
 	for _, signer := range signers {
 		keys += fmt.Sprintf(" '%s'", keyfile.Line(signer.PublicKey()))
 	}
-	script := fmt.Sprintf("#!/bin/sh\nuser='%s'\nset --%s\n\n%s", s.config.Bootstrap.SSH.User, keys,
+	script := fmt.Sprintf("#!/bin/sh\nuser='%s'\nset --%s\n\n# With this secret, the machine proves its host key at the first login.\n%s\n\n%s",
+		s.config.Bootstrap.SSH.User, keys, hostproof.Placeholder,
 		strings.ReplaceAll(loginScript, "\r\n", "\n")) // a checkout on Windows may have changed them
 	return &corev1.Secret{ObjectMeta: stamped(s.meta(userDataName)), Data: map[string][]byte{userDataKey: []byte(script)}}
 }

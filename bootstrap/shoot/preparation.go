@@ -19,6 +19,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
@@ -170,7 +171,11 @@ func (p *preparation) waitForOldNamespaces(ctx context.Context) error {
 
 // deployOperatingSystemConfig has the image's extension render the user data.
 func (p *preparation) deployOperatingSystemConfig(ctx context.Context) error {
-	component := p.operatingSystemConfig(p.client, p.secrets)
+	secret, err := hostproof.EnsureSecret(ctx, p.client, p.namespace())
+	if err != nil {
+		return err
+	}
+	component := p.operatingSystemConfig(secretAdder{p.client, secret}, p.secrets)
 	if err := await.Retry(ctx, component.Deploy); err != nil {
 		return err
 	}
@@ -182,7 +187,7 @@ func (p *preparation) deployOperatingSystemConfig(ctx context.Context) error {
 		return errors.New(await.Name(config) + " is reconciled, but its extension has rendered no user data")
 	}
 	p.userData.Name, p.userData.Key = config.Status.CloudConfig.SecretRef.Name, extensionsv1alpha1.OperatingSystemConfigSecretDataKey
-	return nil
+	return hostproof.Require(ctx, p.client, p.namespace(), p.userData.Name, p.userData.Key)
 }
 
 // completed returns the machines' Config with the SSH key and the user data.

@@ -39,7 +39,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
-  # Not needed if Config.SSH.HostKeys is set.
+  # With Config.SSH.HostKeys, this is needed only to verify the first connection.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [gardenboot-host-keys]

@@ -33,15 +33,15 @@ func TestVM(t *testing.T) {
 // patience allows for emulation on a busy host.
 const patience = NodeTimeout(30 * time.Minute)
 
-// The guests, and the ways into them, last for the whole suite. A fake cluster
-// holds the resources from which they get their user data.
+// The guests, and the ways into them, last for all specs that share them. A fake
+// cluster holds the resources from which they get their user data.
 var (
 	jumpHost, machine *vm.Guest
 	jump              *bastion.Bastion
 	login             sshtarget.Config // to machine, but for the route and the host keys
 )
 
-var _ = BeforeSuite(func(ctx context.Context) {
+func bootGuests(ctx context.Context) {
 	var err error
 	jumpHost, machine, err = vm.NewPair(GinkgoT().TempDir(), "bastion", "machine")
 	Expect(err).NotTo(HaveOccurred())
@@ -69,13 +69,13 @@ var _ = BeforeSuite(func(ctx context.Context) {
 	var resource extensionsv1alpha1.Bastion
 	Expect(env.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "vm"}, &resource)).To(Succeed())
 	Expect(jumpHost.Create(ctx, resource.Spec.UserData)).To(Succeed())
-}, patience)
+}
 
-var _ = AfterEach(func() {
+func showConsoles() {
 	if CurrentSpecReport().Failed() {
 		GinkgoWriter.Printf("The bastion's console:\n%s\nThe machine's console:\n%s\n", jumpHost.Console(), machine.Console())
 	}
-})
+}
 
 // portOf is a route that leads to a guest's sshd, whatever the address.
 type portOf struct{ *vm.Guest }

@@ -23,6 +23,8 @@ var _ = Describe("A bastion and a machine that boot from our user data", Ordered
 		running    = sshtarget.JobStatus{State: sshtarget.JobRunning}
 		lost       = sshtarget.JobStatus{State: sshtarget.JobLost}
 	)
+	BeforeAll(bootGuests, patience)
+	AfterEach(showConsoles)
 	BeforeAll(func() { knownHosts = sshtarget.KnownHostsFile(filepath.Join(GinkgoT().TempDir(), "known_hosts")) })
 	connectVia := func(ctx context.Context, via sshtarget.Dialer) *sshtarget.Conn {
 		GinkgoHelper()

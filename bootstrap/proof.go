@@ -1,0 +1,146 @@
+package bootstrap
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
+	"github.com/gardenboot/gardenboot/internal/await"
+)
+
+// AddHostKeyProof prepares user data so that its machines can prove their host
+// keys, and makes the first login to each of them demand that proof. Call it in
+// every run, then create or update userData in the cluster, and then call [Run].
+// userData must have its name and the Worker's namespace, which must exist.
+//
+// It replaces "<<HOST_KEY_PROOF>>" with a shell command of one line that leaves a
+// secret on the machine. That must run as root; the login must be root or have
+// sudo. The secret is kept beside the host keys, so each call gives the same
+// command. StringData is moved to Data. User data without the placeholder is
+// [ErrInvalidConfig].
+//
+// Machines that exist already, and replacements of the same MachineClass, are not
+// asked for a proof.
+func AddHostKeyProof(ctx context.Context, c client.Client, userData *corev1.Secret) error {
+	if c == nil || userData == nil || userData.Namespace == "" || userData.Name == "" {
+		return fmt.Errorf("%w: AddHostKeyProof needs a client, and a Secret with a namespace and a name", ErrInvalidConfig)
+	}
+	filled := userData.DeepCopy()
+	filled.Data, filled.StringData = map[string][]byte{}, nil
+	maps.Copy(filled.Data, userData.Data)
+	for key, text := range userData.StringData {
+		filled.Data[key] = []byte(text)
+	}
+	keys, err := hostproof.Fill(ctx, c, filled)
+	if err != nil {
+		return err
+	}
+	if len(keys) == 0 {
+		return fmt.Errorf("%w: %s has no %s; put that where the user data runs a shell command", ErrInvalidConfig, await.Name(userData), hostproof.Placeholder)
+	}
+	if err := hostproof.Require(ctx, c, filled.Namespace, filled.Name, keys...); err != nil {
+		return err
+	}
+	*userData = *filled
+	return nil
+}
+
+// proofRules say which machines must prove their host key. They are read from
+// the cluster when the first unknown machine answers, and are safe for concurrent use.
+type proofRules struct {
+	config  Config
+	ownKeys bool          // the caller has set SSH.HostKeys
+	reading chan struct{} // a lock whose wait a context can end
+
+	read  bool
+	store hostproof.Store
+	pools []extensionsv1alpha1.WorkerPool // of the deployed Worker; nil if no proof is due at all
+}
+
+// dueProof is what one machine has to prove.
+type dueProof struct {
+	secret hostproof.Secret
+	// waiver is the command line that drops the demand.
+	waiver string
+}
+
+func newProofRules(c Config) *proofRules {
+	return &proofRules{config: c, ownKeys: c.SSH.HostKeys != nil, reading: make(chan struct{}, 1)}
+}
+
+// due returns the proof that m owes, or nil. It goes by the user data that the
+// deployed Worker names, since gardenadm init gives the Worker other user data.
+func (r *proofRules) due(ctx context.Context, m Machine) (*dueProof, error) {
+	if m.SelfManaged || r.config.Worker == nil || r.config.Client == nil {
+		return nil, nil
+	}
+	if err := r.readOnce(ctx); err != nil {
+		return nil, err
+	}
+	for _, pool := range r.pools {
+		if m.Pool != "" && m.Pool != pool.Name {
+			continue
+		}
+		ref := pool.UserDataSecretRef
+		demand, err := r.store.Demand(ref.Name, ref.Key)
+		if err != nil {
+			return nil, err
+		}
+		if demand == nil {
+			continue
+		}
+		if excepted, err := r.hasClass(ctx, m, demand.ExceptClasses); excepted || err != nil {
+			return nil, err
+		}
+		return &dueProof{r.store.ProofSecret(), hostproof.RemoveCommand(r.store.Namespace, hostproof.DemandEntry(ref.Name, ref.Key))}, nil
+	}
+	return nil, nil
+}
+
+func (r *proofRules) readOnce(ctx context.Context) error {
+	select {
+	case r.reading <- struct{}{}:
+		defer func() { <-r.reading }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if r.read {
+		return nil
+	}
+	err := await.Retry(ctx, func(ctx context.Context) (err error) {
+		r.store, err = hostproof.Read(ctx, r.config.Client, r.config.Worker.Namespace)
+		if r.ownKeys && apierrors.IsForbidden(err) {
+			return nil // a caller who keeps the host keys elsewhere needs no right to this Secret
+		}
+		if err != nil || !r.store.HasDemands() {
+			return err
+		}
+		worker := r.config.workerKey()
+		err = await.Get(ctx, r.config.Client, worker)
+		r.pools = worker.Spec.Pools
+		return err
+	})
+	r.read = err == nil
+	return err
+}
+
+func (r *proofRules) hasClass(ctx context.Context, m Machine, classes []string) (bool, error) {
+	if len(classes) == 0 {
+		return false, nil
+	}
+	var list machinev1alpha1.MachineList
+	err := await.Retry(ctx, func(ctx context.Context) error {
+		return await.List(ctx, r.config.Client, &list, client.InNamespace(r.config.Worker.Namespace))
+	})
+	return slices.ContainsFunc(list.Items, func(object machinev1alpha1.Machine) bool {
+		return object.Name == m.Name && slices.Contains(classes, object.Spec.Class.Name)
+	}), err
+}
