@@ -27,6 +27,7 @@ type upFlags struct {
 	kubeconfigOutput, initBinary     string
 	before, skipChecks               []string
 	update, skipMigration, retryInit bool
+	force, initRunsGardenadm         bool
 }
 
 func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
@@ -37,6 +38,8 @@ func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
 	flags.StringVar(&f.initBinary, "init-binary", "", "local `file` to upload as the init program, such as your own build of gardenadm")
 	flags.StringSliceVar(&f.skipChecks, "skip-check", nil, "`name` of a check before init to leave out; may be repeated")
 	flags.BoolVar(&f.update, "update", false, "change an existing Worker or Infrastructure, which can replace machines")
+	flags.BoolVar(&f.force, "force-running-cluster", false, "with --update, replace machines although a cluster may run on them")
+	flags.BoolVar(&f.initRunsGardenadm, "init-runs-gardenadm", false, "the init command is a script that runs gardenadm init")
 	flags.BoolVar(&f.skipMigration, "skip-migration", false, "leave the machines in the bootstrap cluster's care")
 	flags.BoolVar(&f.retryInit, "retry-init", false, "start init again if it has failed")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -55,6 +58,7 @@ func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (
 		return c, err
 	}
 	c.Bootstrap.Update, c.SkipMigration = f.update, f.skipMigration
+	c.Bootstrap.Force, c.Init.RunsGardenadm = f.force, f.initRunsGardenadm
 	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, asText(t.aboveProgress())
 	c.Init.Binary, c.Init.SkipChecks = f.initBinary, f.skipChecks
 	if f.kubeconfigOutput != "-" {
