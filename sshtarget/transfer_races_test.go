@@ -254,6 +254,19 @@ var _ = Describe("A transfer", Label("real", "namespaces"), func() {
 		Expect(conn.Sync(ctx, fstest.MapFS{}, "d", sshtarget.SyncOptions{Delete: true, DryRun: true})).To(HaveField("Deleted", 1))
 	})
 
+	It("accepts that a surplus directory has gone meanwhile, but not that it was filled", patience, func(ctx context.Context) {
+		mirrorAfter := func(script string) error {
+			inspect(ctx, host, "mkdir -p d/a d/b")
+			meddle := sync.OnceFunc(func() { inspect(ctx, host, script) })
+			_, err := conn.Sync(ctx, fstest.MapFS{}, "d", sshtarget.SyncOptions{Delete: true, OnChange: func(sshtarget.Change) { meddle() }})
+			return err
+		}
+		inspect(ctx, host, "chown gardener d")
+		Expect(mirrorAfter("rmdir d/b")).To(Succeed())
+		Expect(inspect(ctx, host, "ls -A d")).To(BeEmpty())
+		Expect(mirrorAfter("touch d/b/new")).To(MatchError(ContainSubstring("not empty")))
+	})
+
 	Context("beside another Sync", func() {
 		first := fstest.MapFS{"both": textFile("1"), "first": textFile("1")}
 		second := fstest.MapFS{"both": textFile("2"), "second": textFile("2")}

@@ -104,7 +104,7 @@ func Chown(owner string, paths []string) []Call {
 
 // Remove deletes files, and then directories that are empty by then.
 func Remove(files, dirs []string) []Call {
-	return append(batches(call("apply", "rm", "-f"), files), batches(call("apply", "rmdir"), dirs)...)
+	return append(batches(call("apply", "rm", "-f"), files), batches(call("remove_directories"), dirs)...)
 }
 
 // Abandoned ends the scripts with these stages, if they still run.

@@ -319,5 +319,13 @@ merge() {
 	done
 }
 
-# apply PROGRAM ARG...: runs chmod, chown, rm or rmdir.
+# remove_directories DIR...: removes empty ones. Another writer may have been quicker.
+remove_directories() {
+	rmdir "$@" 2>/dev/null && return
+	for _dir; do
+		_output=$(rmdir "$_dir" 2>&1) || [ ! -e "$_dir" ] || fail "$_output"
+	done
+}
+
+# apply PROGRAM ARG...: runs chmod, chown or rm.
 apply() { "$@"; }

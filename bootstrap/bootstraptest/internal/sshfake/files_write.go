@@ -122,6 +122,15 @@ func (sh *shell) merge(from, to string) error {
 	return err
 }
 
+func (sh *shell) removeDirectories(dirs []string) error {
+	return each(dirs, func(dir string) error {
+		if err := sh.removeDir(dir); !errors.Is(err, errNoEntry) {
+			return err
+		}
+		return nil
+	})
+}
+
 // apply plays the file utilities, in the forms in which sshtarget runs them.
 func (sh *shell) apply(argv []string) error {
 	is := func(start ...string) bool { return len(argv) > len(start) && slices.Equal(argv[:len(start)], start) }
@@ -133,8 +142,6 @@ func (sh *shell) apply(argv []string) error {
 		return each(argv[4:], func(name string) error { return sh.chown(name, sh.disk.nameOf(owner), sh.disk.nameOf(group)) })
 	case is("rm", "-f"):
 		return each(argv[2:], sh.removeFile)
-	case is("rmdir"):
-		return each(argv[1:], sh.removeDir)
 	default:
 		return fmt.Errorf("%w: the file utility %.200q", errUnsupported, argv)
 	}
