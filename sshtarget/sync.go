@@ -20,6 +20,10 @@ type SyncOptions struct {
 	// Owner and Group are names or numbers on the machine. Empty means those of the
 	// writer for what is written, and any for what is there.
 	Owner, Group string
+	// KeepPermissions leaves a file or directory that exists its mode, owner and
+	// group, also if its content is replaced, except for those that the options above
+	// set. Replacing another user's file then needs [Conn.Sudo].
+	KeepPermissions bool
 	// Delete makes the directory a mirror: what the source lacks is removed, and
 	// the subdirectories get their mode and owner even if they exist. It never
 	// touches what Filter rejects, and is refused for the login's home and every
@@ -84,6 +88,7 @@ func (c *Conn) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (
 	options := transfer.SyncOptions{
 		Mode: o.Mode, DirMode: o.DirMode, PreserveMode: o.PreserveMode, Owner: o.Owner, Group: o.Group,
 		Delete: o.Delete, Filter: o.Filter, DryRun: o.DryRun, Progress: o.Progress, NoFlush: o.NoFlush,
+		KeepPermissions: o.KeepPermissions,
 	}
 	if o.OnChange != nil {
 		options.OnChange = func(c transfer.Change) { o.OnChange(Change{Kind: ChangeKind(c.Kind), Path: c.Path, Mode: c.Mode}) }

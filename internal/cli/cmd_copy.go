@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -38,15 +39,16 @@ func parsePlace(arg string) place {
 
 func (t *tool) copyCommand() *cobra.Command {
 	var (
-		o    sshtarget.SyncOptions
+		o    = sshtarget.SyncOptions{KeepPermissions: true}
 		many manyFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE TARGET",
 		Short: "Copy a file or a directory's contents to or from a machine",
 		Long: `Copy a file or a directory's contents. One side is MACHINE:PATH, or :PATH for the default machine.
-Each file appears whole. Uploads are private to their owner unless --preserve-mode is set, and of
-a directory only what differs is sent. With --all, a download goes to TARGET/MACHINE.`,
+Each file appears whole. A file that exists on the machine keeps its mode, owner and group, and a
+new one is private to its owner, unless a flag says otherwise. Of a directory only what differs is
+sent. With --all, a download goes to TARGET/MACHINE.`,
 		Example: "  gardenboot cp --sudo manifests :/var/lib/gardenadm/manifests\n  gardenboot cp --sudo 0:/var/log/syslog .",
 		Args:    exactly(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -125,15 +127,38 @@ func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode
 	} else if isDir {
 		to += "/" + filepath.Base(from)
 	}
-	if !o.PreserveMode {
-		mode = 0o600 | mode&0o100
+	upload, err := permissionsOf(ctx, conn, to)
+	if err != nil {
+		return err
 	}
+	if o.PreserveMode {
+		upload.Mode = mode.Perm()
+	} else if upload.Mode == 0 {
+		upload.Mode = 0o600 | mode&0o100
+	}
+	upload.Owner, upload.Group, upload.Progress = cmp.Or(o.Owner, upload.Owner), cmp.Or(o.Group, upload.Group), o.Progress
 	file, err := os.Open(from)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return conn.Upload(ctx, to, file, sshtarget.UploadOptions{Mode: mode.Perm(), Owner: o.Owner, Group: o.Group, Progress: o.Progress})
+	return conn.Upload(ctx, to, file, upload)
+}
+
+// permissionsOf returns the mode, owner and group of the file at name, or of the one
+// that it links to. They are empty if there is none.
+func permissionsOf(ctx context.Context, conn *sshtarget.Conn, name string) (o sshtarget.UploadOptions, err error) {
+	const script = `[ ! -f "$1" ] || exec stat -L -c '%f %u %g' "$1"`
+	output, err := conn.Command("sh", "-c", script, "sh", remote.Path(name)).Output(ctx)
+	if err != nil || len(output) == 0 {
+		return o, err
+	}
+	var mode uint32
+	if _, err := fmt.Sscanf(string(output), "%x %s %s", &mode, &o.Owner, &o.Group); err != nil {
+		return o, fmt.Errorf("read the permissions of %s: stat printed %.100q", name, output)
+	}
+	o.Mode = remote.FileMode(mode)
+	return o, nil
 }
 
 func download(ctx context.Context, conn *sshtarget.Conn, from, to string, bar *bar) error {

@@ -73,6 +73,7 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 			m.WriteFile(adminKubeconfig, m.ServeAPI(6443, http.NotFoundHandler()), 0o600)
 		}})
 		env.Handle("/opt/bin/gardenadm init", bootstraptest.Reply("founded\n"))
+		env.Handle("sh -c", bootstraptest.Reply("")) // cp asks for the permissions of an existing file
 		env.Handle("test -d", func(_ context.Context, p *bootstraptest.Process) int {
 			return map[bool]int{false: 1}[p.Machine.Files()[p.Command.Args[2]].Mode.IsDir()]
 		})

@@ -17,7 +17,7 @@ type SyncOptions struct {
 	Mode, DirMode                fs.FileMode
 	Owner, Group                 string
 	PreserveMode, Delete, DryRun bool
-	NoFlush                      bool
+	KeepPermissions, NoFlush     bool
 	Filter                       func(path string, d fs.DirEntry) bool
 	OnChange                     func(Change)
 	Progress                     func(done, total int64)
@@ -159,7 +159,7 @@ func (r *syncRun) scanCalls() []remote.Call {
 			links = append(links, remote.Below(entry.path))
 		}
 	}
-	calls := []remote.Call{remote.Need("dd", "find", "sha256sum", "stat", "tar"), remote.Enter(r.dir, r.options.Delete), remote.Format(r.owner != "")}
+	calls := []remote.Call{remote.Need("dd", "find", "sha256sum", "stat", "tar"), remote.Enter(r.dir, r.options.Delete), remote.Format(r.owner != "" || r.options.KeepPermissions)}
 	if !r.options.DryRun {
 		calls = append(calls, r.client.Abandoned.stop(), remote.Lock(false))
 	}
@@ -180,6 +180,9 @@ func (r *syncRun) readScan(w *writer, scan []remote.Call) (remote.Tree, error) {
 		}
 	}
 	forgetBehindLinks(m)
+	if r.options.KeepPermissions {
+		r.source.keepPermissions(m, r.options)
+	}
 	if err := w.listen(); err != nil {
 		return m, err
 	}

@@ -3,6 +3,7 @@ package transfer
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -135,7 +136,19 @@ func pathsOf(entries []sourceEntry, locate func(string) string) (paths []string)
 }
 
 // publish returns the calls that move entries from the stage of dir into place.
-func (r *syncRun) publish(p *syncPlan, dir string, entries []sourceEntry) []remote.Call {
+func (r *syncRun) publish(p *syncPlan, dir string, entries []sourceEntry) (calls []remote.Call) {
+	byOwner := map[string][]sourceEntry{}
+	for _, entry := range entries {
+		owner := cmp.Or(entry.owner, r.owner)
+		byOwner[owner] = append(byOwner[owner], entry)
+	}
+	for _, owner := range slices.Sorted(maps.Keys(byOwner)) {
+		calls = append(calls, p.publishAs(owner, dir, byOwner[owner])...)
+	}
+	return calls
+}
+
+func (p *syncPlan) publishAs(owner, dir string, entries []sourceEntry) []remote.Call {
 	var names []string
 	modes := map[fs.FileMode][]string{}
 	for _, entry := range entries {
@@ -145,7 +158,7 @@ func (r *syncRun) publish(p *syncPlan, dir string, entries []sourceEntry) []remo
 			modes[entry.mode] = append(modes[entry.mode], name)
 		}
 	}
-	return remote.Publish(dir, names, r.owner, modes)
+	return remote.Publish(dir, names, owner, modes)
 }
 
 func (r *syncRun) queueFiles(ctx context.Context, u *uploader, p *syncPlan) error {

@@ -32,6 +32,7 @@ type sourceEntry struct {
 	mode   fs.FileMode // as it is to be on the machine
 	size   int64
 	target string // of a symbolic link
+	owner  string // for chown, if it is to keep that of the file that it replaces
 }
 
 func readSource(ctx context.Context, src fs.FS, o SyncOptions) (*sourceTree, error) {
@@ -89,6 +90,22 @@ func readSourceEntry(src fs.FS, name string, d fs.DirEntry, o SyncOptions) (sour
 		err = fmt.Errorf("%w: it is not a directory; WriteFile copies one file", fs.ErrInvalid)
 	}
 	return entry, err
+}
+
+// keepPermissions gives each entry the mode and owner of the one that it replaces
+// on the machine, unless the options set them.
+func (t *sourceTree) keepPermissions(m remote.Tree, o SyncOptions) {
+	for i := range t.entries {
+		want := &t.entries[i]
+		have, exists := m.Entries[want.path]
+		if !exists || have.Mode.Type() != want.mode.Type() {
+			continue
+		}
+		if !o.PreserveMode && (want.mode.IsRegular() && o.Mode == 0 || want.mode.IsDir() && o.DirMode == 0) {
+			want.mode = have.Mode
+		}
+		want.owner = cmp.Or(o.Owner, have.Owner[0]) + ":" + cmp.Or(o.Group, have.Group[0])
+	}
 }
 
 // checkLinks refuses a tree's symbolic links, given by path, if one leads out of
