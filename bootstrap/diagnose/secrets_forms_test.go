@@ -45,6 +45,8 @@ password: §
 Password: §
 error: login as root with password: §
 password: my § is long
+failed to log in with password: my § is long
+failed to log in with token: § (expired)
 passphrase=§
 secret=§
 + export DB_PASS=§
@@ -155,6 +157,8 @@ MountVolume.SetUp failed for volume "ca" : secret "ca-bundle-1a2b3c4d" not found
 Failed password for root from 192.0.2.1 port 22 ssh2
 Accepted publickey for gardener from 192.0.2.1 port 22 ssh2: RSA SHA256:abc
 Unable to negotiate: no matching host key type found. Their offer: ssh-rsa
+failed listing bootstrap token secrets: etcdserver: leader changed
+if the machine was replaced, forget the old key: ssh-keygen -R host
 Reached target Basic System.
 invalid bearer token, token has expired
 checks passed: 12, failed: 1

@@ -26,6 +26,7 @@ var (
 	openingBlock = regexp.MustCompile(`^(?:[|>][-+\d]*)?[ \t]*$`)
 	nextSetting  = regexp.MustCompile(`[ \t]+(?:--?[a-zA-Z]|[\w.-]+=[^=\s])`)
 	nextInQuery  = regexp.MustCompile(`[\s&"]`)
+	restOfWord   = regexp.MustCompile(`^[^\s"'\\]*`)
 	nextInJSON   = regexp.MustCompile(`, *"|,$`)
 )
 
@@ -37,7 +38,11 @@ var (
 	// errorCause is what follows the colon in "failed to read the token: permission denied".
 	errorCause = regexp.MustCompile(`(?i)^(?:(?:permission|access) denied|no such|not found|cannot|could not|unable to|failed to|timed out|the server|` +
 		`context (?:canceled|deadline)|connection (?:refused|reset)|dial tcp|rpc error|i/o timeout|(?:unauthorized|forbidden|EOF)(?:$|:)|` +
-		`(?:invalid|unexpected|unknown|missing|error) |(?:x509|tls|ssh|oauth2): |(?:open|read|stat|write) /|(?:get|post|put|secrets?) \\*")`)
+		`(?:invalid|unexpected|unknown|missing|error|kubectl|ssh-keygen) |(?:x509|tls|ssh|oauth2): |(?:open|read|stat|write) /|(?:get|post|put|secrets?) \\*")`)
+	// Together, these three match "failed listing secrets: etcdserver: leader changed".
+	failureBefore = regexp.MustCompile(`(?i)\b(?:failed|error|cannot|unable|could not)\b[^:=]* $`)
+	ordinaryNoun  = regexp.MustCompile(`^(?:[sS]ecret|key|token|credential)s?$`)
+	sentence      = regexp.MustCompile(`^[A-Za-z][a-z]{0,11}:? \S+ \S`)
 	// sentenceGoesOn is what follows "password" or a flag in a message.
 	sentenceGoesOn = regexp.MustCompile(`(?i)^(?:and|or|for|from|to|in|of|is|was|has|not|must|with|` +
 		`authentication|required|incorrect|invalid|expired|changed|failed)(?:[\s.,:;]|$)`)
@@ -56,9 +61,13 @@ func (p namePlace) inQuery() bool {
 	return strings.HasSuffix(p.before, "?") || strings.HasSuffix(p.before, "&")
 }
 
+// ahead returns enough of what follows the name to tell the syntax. A line can be
+// very long, and have thousands of names in it.
+func (p namePlace) ahead() string { return p.text[p.end:min(len(p.text), p.end+256)] }
+
 // value finds the name's value, in whichever syntax it is written.
 func (p namePlace) value() []finding {
-	rest := p.text[p.end:]
+	rest := p.ahead()
 	after := func(separator *regexp.Regexp) int { return p.end + len(separator.FindString(rest)) }
 	switch separator := assignment.FindStringSubmatch(rest); {
 	case urlEncoded.MatchString(rest):
@@ -125,13 +134,26 @@ func (p namePlace) afterColon(start int) []finding {
 	switch line := firstLine(p.text[start:]); {
 	case openingBlock.MatchString(line):
 		return p.block(start, line)
-	case errorCause.MatchString(line) && strings.TrimSpace(p.before) != "":
+	case p.isInError(line):
 		return nil
 	case p.text[p.end] == '"':
 		return p.valueAt(start, nextInJSON)
 	default:
 		return p.valueAt(start, nil)
 	}
+}
+
+// isInError reports whether the name ends the first half of an error message, so
+// that cause is no secret. A password can be several words, so after one only a
+// known cause counts.
+func (p namePlace) isInError(cause string) bool {
+	const enough = 200
+	before, cause := p.before[max(0, len(p.before)-enough):], cause[:min(len(cause), enough)]
+	if strings.TrimSpace(before) == "" {
+		return false
+	}
+	return errorCause.MatchString(cause) ||
+		failureBefore.MatchString(before) && ordinaryNoun.MatchString(p.name) && sentence.MatchString(cause) && !looksGenerated(cause)
 }
 
 func (p namePlace) afterFlag() []finding {
@@ -146,7 +168,7 @@ func (p namePlace) afterFlag() []finding {
 // inSentence finds a value that only a space, or the slash of a path, sets apart
 // from its name. Mostly that is just the next word, so it must also look the part.
 func (p namePlace) inSentence() []finding {
-	match := nextWord.FindStringSubmatch(p.text[p.end:])
+	match := nextWord.FindStringSubmatch(p.ahead())
 	if match == nil || harmlessValue.MatchString(match[2]) {
 		return nil
 	}
@@ -159,7 +181,7 @@ func (p namePlace) inSentence() []finding {
 		return p.valueAt(end-len(word)-len(quote), nil)
 	case looksGenerated(word), isCredential && (!plainWord.MatchString(word) || takesAnyWord && !sentenceGoesOn.MatchString(word)):
 		p.credential = false // too unsure to hide the word in other places
-		return p.finding(end-len(word), end)
+		return p.finding(end-len(word), end+len(restOfWord.FindString(p.text[end:])))
 	default:
 		return nil
 	}
