@@ -55,6 +55,7 @@ var _ = Describe("The archive", suite.FakeClock, func() {
 		Expect(report.Missing).To(BeEmpty())
 		Expect(files).To(And(
 			HaveKey("init/"+a+".stderr"), HaveKeyWithValue("machines/"+b+"/kubelet.log", "fine\n"),
+			HaveKey("machines/"+a+"/pods.log"), HaveKey("machines/"+a+"/google-startup-scripts.log"),
 			HaveKeyWithValue("pods/"+w.namespace+"/mcm/main.log", "from mcm\n"), HaveKey("pods/extension-local/provider/main.log"),
 			Not(HaveKey(ContainSubstring("other"))), HaveKeyWithValue("objects/Worker.json", ContainSubstring(`"state": "Succeeded"`))))
 		Expect(bastion.List(ctx, w.Client, "")).To(BeEmpty())

@@ -24,6 +24,14 @@ import (
 // secretsScript prints, as YAML documents, the files on a machine whose secrets a log may quote.
 const secretsScript = `find ` + handover.ManifestsDir + ` /etc/kubernetes/*.conf -type f -exec sh -c 'for f; do printf "\n---\n"; cat "$f"; done' sh {} + 2>/dev/null; true`
 
+// podLogsScript prints the end of each container's log. The control plane runs as
+// static Pods, so there may be no API server to ask. Of a long output we keep the
+// end, which is why the API server and etcd come last.
+const podLogsScript = `cd /var/log/pods 2>/dev/null || exit 0
+show() { [ ! -f "$1" ] || { printf '==> %s <==\n' "$1" && tail -n "$2" "$1"; }; }
+for f in */*/*.log; do case $f in *_etcd-* | *_kube-apiserver-*) ;; *) show "$f" 30 ;; esac; done
+for f in *_etcd-*/*/*.log *_kube-apiserver-*/*/*.log; do show "$f" 60; done`
+
 // machineCommands returns what is run on each machine, by the file that takes its output.
 func machineCommands() map[string][]string {
 	lines := fmt.Sprint(maxLogLines)
@@ -31,15 +39,17 @@ func machineCommands() map[string][]string {
 		return append([]string{"journalctl", "--no-pager", "-o", "short-iso", "-n", lines}, args...)
 	}
 	return map[string][]string{
-		"cloud-init.log":          {"tail", "-n", lines, "/var/log/cloud-init.log"},
-		"cloud-init-output.log":   {"tail", "-n", lines, "/var/log/cloud-init-output.log"},
-		"sshd.log":                journal("-u", "ssh", "-u", "sshd"),
-		"containerd.log":          journal("-u", "containerd"),
-		"kubelet.log":             journal("-u", "kubelet"),
-		"gardener-node-agent.log": journal("-u", "gardener-node-agent", "-u", "gardener-node-init"),
-		"disk.txt":                {"df", "-Pk"},
-		"memory.txt":              {"cat", "/proc/meminfo"},
-		"routes.txt":              {"sh", "-c", "ip route && ip -6 route || cat /proc/net/route"},
+		"cloud-init.log":             {"tail", "-n", lines, "/var/log/cloud-init.log"},
+		"cloud-init-output.log":      {"tail", "-n", lines, "/var/log/cloud-init-output.log"},
+		"sshd.log":                   journal("-u", "ssh", "-u", "sshd"),
+		"containerd.log":             journal("-u", "containerd"),
+		"kubelet.log":                journal("-u", "kubelet"),
+		"gardener-node-agent.log":    journal("-u", "gardener-node-agent", "-u", "gardener-node-init"),
+		"google-startup-scripts.log": journal("-u", "google-startup-scripts"), // runs the user data on GCP
+		"pods.log":                   {"sh", "-c", podLogsScript},
+		"disk.txt":                   {"df", "-Pk"},
+		"memory.txt":                 {"cat", "/proc/meminfo"},
+		"routes.txt":                 {"sh", "-c", "ip route && ip -6 route || cat /proc/net/route"},
 	}
 }
 
