@@ -442,13 +442,13 @@ var _ = Describe("On a fake cloud, the tool", suite.FakeClock, func() {
 
 		It("removes the Bastion, and machines only on a confirmed request", func(ctx context.Context) {
 			stdin = "root\n" // not typed at a terminal
-			Expect(run(ctx, "down", "--delete-machines")).To(failWith(1, "--confirm root"))
-			Expect(run(ctx, "down", "--delete-machines", "--confirm", "yes")).To(failWith(1, "nothing was deleted"))
+			Expect(run(ctx, "down", "--delete-machines", "--force-running-cluster")).To(failWith(1, "--confirm root"))
+			Expect(run(ctx, "down", "--delete-machines", "--force-running-cluster", "--confirm", "yes")).To(failWith(1, "nothing was deleted"))
 			Expect(bastions(ctx)).To(HaveLen(1))
 			Expect(run(ctx, "down")).To(succeed())
 			Expect(bastions(ctx)).To(BeEmpty())
 			Expect(env.Machines()).To(HaveLen(2))
-			Expect(run(ctx, "down", "--delete-machines", "--confirm", "root")).To(succeed())
+			Expect(run(ctx, "down", "--delete-machines", "--force-running-cluster", "--confirm", "root")).To(succeed())
 			Expect(env.Machines()).To(BeEmpty())
 		})
 
