@@ -31,10 +31,13 @@ type world func(context.Context) bootstrap.Config
 func sharedSpecs(newWorld world) {
 	Describe("as a cluster", Ordered, func() { clusterSpecs(newWorld) })
 	Describe("as a machine", Ordered, ContinueOnFailure, func() {
-		host := new(*sshtarget.Conn)
-		BeforeAll(func(ctx SpecContext) { *host = firstHost(ctx, run(ctx, newWorld(ctx))) })
-		commandSpecs(host)
-		fileSpecs(host)
+		m := new(machine)
+		BeforeAll(func(ctx SpecContext) {
+			m.user = firstHost(ctx, run(ctx, newWorld(ctx)))
+			m.root = m.user.Sudo()
+		})
+		commandSpecs(m)
+		fileSpecs(m)
 	})
 }
 
@@ -70,6 +73,10 @@ func fakeWorld(context.Context) bootstrap.Config {
 	})
 	env.Handle("printf [%s]", func(_ context.Context, p *bootstraptest.Process) int {
 		fmt.Fprintf(p.Stdout, "[%s]", strings.Join(p.Command.Args[2:], "]["))
+		return 0
+	})
+	env.Handle("cat", func(_ context.Context, p *bootstraptest.Process) int {
+		_, _ = io.Copy(p.Stdout, p.Stdin)
 		return 0
 	})
 	env.Handle(failLoudly, func(_ context.Context, p *bootstraptest.Process) int {
