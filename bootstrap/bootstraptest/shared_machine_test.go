@@ -97,7 +97,9 @@ func commandSpecs(m *machine) {
 		cmd.Signals = signals
 		_, result := started(ctx, cmd)
 		signals <- ssh.SIGKILL
-		Expect(exitOf(<-result)).To(And(HaveField("Code", 137), HaveField("Signal", "KILL")))
+		var err error
+		Eventually(result).Should(Receive(&err))
+		Expect(exitOf(err)).To(And(HaveField("Code", 137), HaveField("Signal", "KILL")))
 	})
 
 	It("runs a job once, and keeps its output until it is removed", func(ctx SpecContext) {

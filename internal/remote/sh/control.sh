@@ -3,7 +3,8 @@
 # background NUMBER COMMAND: runs an encoded script, then prints "NUMBER STATUS".
 background() {
 	{
-		(eval "$2") >/dev/null 2>&1
+		# bash would leave the script our input, where it would wait for the next calls and take them.
+		(eval "$2") </dev/null >/dev/null 2>&1
 		echo "$1 $?"
 	} &
 }
