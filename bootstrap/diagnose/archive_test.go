@@ -44,6 +44,7 @@ var _ = Describe("The archive", suite.FakeClock, func() {
 	It("names a failed init's last words, and holds objects and logs", func(ctx context.Context) {
 		const reason = "Error: failed to read the token: permission denied"
 		Expect(w.up(ctx, bootstraptest.Exit(3, "starting\n\x1b[31m"+reason+"\x1b[0m\n"))).NotTo(Succeed())
+		Expect(bastion.Remove(ctx, w.Client, w.namespace, w.Config.Worker.Name)).To(Succeed()) // a failed init keeps it
 		w.addPod(ctx, w.namespace, "mcm", "from mcm\n")
 		w.addPod(ctx, "extension-local", "provider", "from the provider\n")
 		w.addPod(ctx, "other", "stranger", "private\n")
@@ -88,6 +89,7 @@ var _ = Describe("The archive", suite.FakeClock, func() {
 
 	DescribeTable("still has the cluster's part", func(ctx context.Context, spoil func(), missing string) {
 		Expect(w.up(ctx, bootstraptest.Exit(1, ""))).NotTo(Succeed())
+		Expect(bastion.Remove(ctx, w.Client, w.namespace, w.Config.Worker.Name)).To(Succeed()) // a failed init keeps it
 		spoil()
 		w.options.Timeout = 2 * time.Minute
 		began := time.Now()
