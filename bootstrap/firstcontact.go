@@ -50,7 +50,7 @@ func (r *proofRules) verifiedLogin(ctx context.Context, m Machine, target sshtar
 		if ctx.Err() == nil || refusal == nil { // else it would replace the real cause
 			refusal = err
 		}
-		reason, _, _ := strings.Cut(err.Error(), "\n")
+		reason, _, _ := strings.Cut(err.Error(), ";\n")
 		flow.Status(ctx, m.Name+": "+reason)
 		await.Sleep(ctx, pause)
 		if ctx.Err() != nil {
@@ -79,7 +79,7 @@ func (r *proofRules) admit(ctx context.Context, m Machine, conn *sshtarget.Conn,
 	if due == nil {
 		unverified = key
 	} else if err := due.secret.Verify(ctx, conn, key); err != nil {
-		return nil, fmt.Errorf("%w (%s, with %s): %w\nif its user data is meant to have no proof: %s", ErrHostNotVerified, conn.Addr(), describeKey(key), err, due.waiver)
+		return nil, fmt.Errorf("%w (%s, with %s): %w;\nonly if you have taken the proof out of its user data, run: %s", ErrHostNotVerified, conn.Addr(), describeKey(key), err, due.waiver)
 	}
 	if err := held.release(ctx, r.config.identity(m)); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 	"github.com/gardenboot/gardenboot/test/rig/standin"
 )
@@ -23,6 +24,7 @@ var _ = DescribeTable("A stranger in the machine's place gets nothing", suite.Fa
 		}
 	}
 	trueWay := w.config.Bootstrap
+	w.config.Resolver = trueWay.SSH.Via.(handover.Resolver) // the fake network's names
 	stranger, itsEnv := standin.NewStranger(w.ctx, GinkgoT())
 	files := itsEnv.Machines()[0].Files()
 	w.config.Bootstrap.Bastion, w.config.Bootstrap.SSH.Via = nil, stranger
