@@ -28,7 +28,9 @@ func (f *Faults) Add(err error) {
 
 // AddAt adds a fault of the object at source. Only the start of a long text is
 // kept, since it may repeat a name or a field of any length.
-func (f *Faults) AddAt(source Source, err error) { f.Add(fmt.Errorf("%s: %.1000s", source, err.Error())) }
+func (f *Faults) AddAt(source Source, err error) {
+	f.Add(fmt.Errorf("%s: %.1000s", source, err.Error()))
+}
 
 // Err lists the first faults and counts the rest. It is nil if there are none.
 func (f *Faults) Err() error {
