@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // ErrShootMayBeRunning says that the API server's name, which this bootstrap
@@ -70,8 +71,12 @@ func (s *Steps) checkNewShoot(ctx context.Context, resolver Resolver) error {
 func (s *Steps) unpublishedName(ctx context.Context) (string, error) {
 	if wanted := s.config.DNSRecord; wanted != nil {
 		deployed := await.Blank(wanted)
-		if err := s.get(ctx, deployed); err != nil && !await.Gone(err) || deployed.Spec.Name == wanted.Spec.Name {
+		if err := s.get(ctx, deployed); err != nil && !await.Gone(err) {
 			return "", err
+		}
+		// A migrated record is never written again, whatever name the manifests have.
+		if deployed.Spec.Name == wanted.Spec.Name || extension.Migrating(deployed) {
+			return "", nil
 		}
 		return wanted.Spec.Name, nil
 	}
