@@ -238,10 +238,10 @@ func (l *Link) TrySession(ctx context.Context) (*Session, error) {
 
 // sessionEnded wakes one of those who wait for a session.
 func (p *sessionPool) sessionEnded() {
+	p.usage.ended()
 	if p.waiting.Load() > 0 {
 		time.Sleep(5 * time.Millisecond) // sshd refuses a request that it reads together with our close
 	}
-	p.usage.ended()
 	select {
 	case p.freed <- struct{}{}:
 	default:

@@ -5,8 +5,12 @@ import (
 	"time"
 )
 
-// maxRetestPause is the longest time between two requests to a server that seems full.
-const maxRetestPause = 10 * time.Second
+const (
+	// maxRetestPause is the longest time between two requests to a server that seems full.
+	maxRetestPause = 10 * time.Second
+	// maxSurprises is how many refusals in a row show that there is less room than we thought.
+	maxSurprises = 3
+)
 
 // sessionUsage tells when a request for a session is likely to be granted, since sshd
 // logs an error for each one that it refuses. The server does not say what its limit
@@ -14,6 +18,7 @@ const maxRetestPause = 10 * time.Second
 type sessionUsage struct {
 	mu                     sync.Mutex
 	open, unanswered, most int
+	surprises              int // refusals since the last grant, although there seemed to be room
 	lastRefusal            time.Time
 	retestPause            time.Duration
 }
@@ -30,8 +35,15 @@ func (u *sessionUsage) answered(granted bool) {
 	u.unanswered--
 	if !granted {
 		u.lastRefusal = time.Now()
+		// most is too high if a session was granted before we had noticed the end of another.
+		if u.unanswered == 0 && u.open < u.most {
+			if u.surprises++; u.surprises >= maxSurprises {
+				u.most, u.retestPause = u.open, 0
+			}
+		}
 		return
 	}
+	u.surprises = 0
 	if u.open++; u.open > u.most {
 		u.most, u.retestPause = u.open, 0
 	}
