@@ -64,8 +64,9 @@ func (c *call) attempts(ctx context.Context) (State, error) {
 	}
 }
 
-// interrupted describes a task whose context ended. The attempt that was cut
-// short often says no more than that, so the one before it is kept too.
+// interrupted builds the error of a task whose context has ended. The last
+// attempt often says only "context canceled", so the error also has the task's
+// last status and the error of the attempt before.
 func (c *call) interrupted(ctx context.Context, attempts int, last, previous error) error {
 	c.run.mu.Lock()
 	status := c.status
@@ -96,7 +97,7 @@ func (c *call) interrupted(ctx context.Context, attempts int, last, previous err
 	return e
 }
 
-// causedBy reports whether err comes from the end of ctx.
+// causedBy reports whether ctx has ended and err is the result of that.
 func causedBy(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// Permanent marks err as one that another attempt will not cure, which stops a
+// Permanent marks err as one that another attempt will not fix, which stops a
 // task's retries. The message stays the same, and [errors.Is] and [errors.As]
-// see through the mark. Permanent(nil) is nil.
+// still find err. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -18,7 +18,7 @@ func Permanent(err error) error {
 }
 
 // IsPermanent reports whether err, or an error that it wraps, was marked by
-// [Permanent]. Of joined errors, one is enough.
+// [Permanent]. If err joins several errors, one marked error is enough.
 func IsPermanent(err error) bool {
 	_, ok := errors.AsType[*permanentError](err)
 	return ok
@@ -67,7 +67,7 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// wrapError has a message of its own choosing and keeps several causes.
+// wrapError wraps several errors, but has its own message instead of theirs.
 type wrapError struct {
 	msg    string
 	causes []error
@@ -79,7 +79,7 @@ func (e *wrapError) Unwrap() []error { return e.causes }
 // maxListed keeps the message readable when thousands of tasks fail alike.
 const maxListed = 20
 
-// join is errors.Join with a bounded message.
+// join is like errors.Join, but its message lists at most maxListed errors.
 func join(errs []error) error {
 	if len(errs) <= 1 {
 		return cmp.Or(errs...)

@@ -19,8 +19,8 @@ const (
 	TaskStatus
 	// TaskRetrying says that an attempt failed and another follows after a pause.
 	TaskRetrying
-	// TaskEnded gives a task's final State. A skipped task has this event alone,
-	// and a task that the flow never reached has none.
+	// TaskEnded gives a task's final State. It is the only event of a skipped
+	// task. A task that the flow never reached has no event at all.
 	TaskEnded
 	// UndoStarted comes before a task's Undo is called.
 	UndoStarted

@@ -28,22 +28,24 @@ type Task struct {
 	// dependants still run.
 	Skip bool
 
-	// Timeout bounds all attempts together. Zero: no limit.
+	// Timeout limits the time for all attempts together. Zero: no limit.
 	Timeout time.Duration
 
 	// Retry says how often Run is tried. Zero: once.
 	Retry Retry
 
-	// Undo is called once if the flow fails and this task had started, however
-	// the task itself ended, so it must cope with work half done. It runs after
-	// the Undo of every task that depends on this one. Nil: nothing to undo.
+	// Undo cleans up after Run. If the flow fails, it is called once for each
+	// task that had started, whether that task succeeded or not, so it must cope
+	// with half-done work. It runs after the Undo of every task that depends on
+	// this one. Nil: nothing to undo.
 	Undo func(context.Context) error
 }
 
 // Retry says how a failed task is tried again. The zero value means one attempt.
 type Retry struct {
-	// Attempts counts the first attempt too. Negative: until the task's Timeout,
-	// or without one, until the flow is cancelled.
+	// Attempts is how often Run is called at most, the first call included. If it
+	// is negative, attempts go on until the task's Timeout, or until the flow is
+	// cancelled.
 	Attempts int
 
 	// Delay is the pause after the first failure; zero means 100 ms. Later pauses
@@ -71,9 +73,9 @@ func New(name string) *Graph {
 	return &Graph{name: name}
 }
 
-// Add adds a copy of t and returns the ID by which later tasks depend on it.
-// After takes only IDs that Add returned, so no cycle can be written. What is
-// wrong with t is reported by [Graph.Run], before anything starts.
+// Add adds a copy of t and returns its ID, which later tasks can list in After.
+// Since a task can depend only on earlier ones, there can be no cycle. Add does
+// not check t: [Graph.Run] does, before anything starts.
 func (g *Graph) Add(t Task) ID {
 	t.After = slices.Clone(t.After)
 	g.tasks = append(g.tasks, t)

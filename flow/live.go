@@ -13,11 +13,13 @@ import (
 
 const (
 	frameInterval = 100 * time.Millisecond
-	// settleDelay lets a burst of events share one frame.
+	// settleDelay is the pause between an event and the redraw, so that a burst
+	// of events is drawn only once.
 	settleDelay = 10 * time.Millisecond
 
-	// eraseBelow starts in the second column. From the top left corner, tmux
-	// takes it for clearing the screen and saves each frame in the scrollback.
+	// eraseBelow erases from the cursor's line to the end of the screen. It first
+	// moves to the second column: tmux treats an erase from the top left corner
+	// as clearing the screen, and would save each frame in the scrollback.
 	eraseBelow = "\r \x1b[J\r"
 	wrapOff    = "\x1b[?7l"
 	wrapOn     = "\x1b[?7h"
@@ -25,9 +27,10 @@ const (
 	red, green, yellow, cyan, faint = "31", "32", "33", "36", "2"
 )
 
-// live draws on a terminal. Between frames the cursor rests on an empty line
-// above the running tasks, so a redraw only ever erases downwards: it cannot eat
-// what others have printed, however the window was resized.
+// live shows the running tasks on a terminal, and redraws that list (a frame)
+// as they change. Between frames the cursor rests on an empty line above the
+// list, and a redraw erases only downwards from there. So it cannot erase what
+// others have printed, even after the window was resized.
 type live struct {
 	w      io.Writer
 	colour bool
@@ -82,7 +85,8 @@ func (l *live) observe(e Event) {
 	l.hurried = l.flows > 0
 }
 
-// print writes the line of a warning or of an ended task or flow, which no frame erases.
+// print writes a line that stays on the screen: a warning, or the result of a
+// task or flow.
 func (l *live) print(e Event) {
 	mark, colour := "✓", green
 	switch {
@@ -115,7 +119,8 @@ func (l *live) tick() {
 	if len(lines) == 0 {
 		return
 	}
-	// With wrapping off, a character wider than we think cannot add a row.
+	// Turn line wrapping off. Otherwise a character that is wider than we
+	// estimate could add a row, and the cursor would not move up far enough.
 	_, _ = fmt.Fprintf(l.w, "%s%s\r\n%s%s\r\x1b[%dA", eraseBelow, wrapOff, strings.Join(lines, "\r\n"), wrapOn, len(lines))
 	l.drawn = true
 }

@@ -22,7 +22,8 @@ import (
 //
 // Control characters in names, statuses and errors are replaced. Write errors
 // are ignored. Nothing is written, and nothing keeps running, once the flow has
-// ended. The observer may serve several flows, also at once if their names differ.
+// ended. One observer can show several flows, even at the same time if their
+// names differ.
 func Progress(w io.Writer) func(Event) {
 	if f, ok := w.(interface{ Fd() uintptr }); ok && os.Getenv("TERM") != "dumb" {
 		if fd := int(f.Fd()); term.IsTerminal(fd) && understandsEscapes(fd) {
@@ -47,7 +48,7 @@ func Progress(w io.Writer) func(Event) {
 	}
 }
 
-// describe puts an event in words; empty if there is nothing to say.
+// describe returns the line to show for an event, or "" if it needs none.
 func describe(e Event) string {
 	var what string
 	switch e.Kind {

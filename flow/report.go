@@ -39,7 +39,7 @@ func (s State) String() string {
 type Report struct {
 	// Name is the graph's name.
 	Name string
-	// Start and End enclose the run, Undos included.
+	// Start and End are when the run began and ended, Undos included.
 	Start, End time.Time
 	// Tasks has one entry for each task, in the order of [Graph.Add].
 	Tasks []TaskReport
@@ -57,8 +57,8 @@ type TaskReport struct {
 	State State
 	// Attempts counts the calls of Run.
 	Attempts int
-	// Start and End enclose all attempts. They are zero for a pending task, and
-	// equal for a skipped one.
+	// Start is when the first attempt began, and End when the last one ended.
+	// They are zero for a pending task, and equal for a skipped one.
 	Start, End time.Time
 	// Err is why the task failed or was cancelled.
 	Err error

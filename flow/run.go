@@ -28,8 +28,9 @@ type Options struct {
 	// again and the flow fails. Nil: no events.
 	Observer func(Event)
 
-	// UndoTimeout bounds all Undos together. Those whose turn comes later are
-	// still called, with a context that has ended. Zero: 15 minutes.
+	// UndoTimeout limits the time for all Undos together. Once it is up, the
+	// remaining Undos are still called, but with a context that has ended. Zero:
+	// 15 minutes.
 	UndoTimeout time.Duration
 }
 
@@ -37,13 +38,14 @@ type Options struct {
 // returned. A task starts the moment its last dependency ends.
 //
 // The error is nil if every task succeeded or was skipped. Otherwise it holds a
-// [*TaskError] for each failure, first cause first, and then one for each Undo
-// that failed. Tasks that were merely cancelled by another's failure are left
-// out. If ctx cut the flow short, the error matches ctx's error and its cause.
-// Undos get a context with the values of ctx that outlives its cancellation.
+// [*TaskError] for each failed task, the earliest first, and then one for each
+// Undo that failed. Tasks that were only cancelled because another failed are
+// left out. If ctx ended the flow early, the error matches ctx's error and its
+// cause. Undos get a context that has the values of ctx, but is not cancelled
+// with it.
 //
-// A malformed graph is an error that names every fault, with nothing started and
-// no event sent. The report is never nil.
+// If the graph is malformed, Run starts nothing, sends no event, and returns an
+// error that names every fault. The report is never nil.
 func (g *Graph) Run(ctx context.Context, o Options) (*Report, error) {
 	report := &Report{Name: g.name, Start: time.Now(), Tasks: make([]TaskReport, len(g.tasks))}
 	for i, n := range g.tasks {
@@ -169,7 +171,8 @@ func (r *run) start(c *call) {
 	r.emit(c.task, Event{Kind: kind, Time: c.start})
 	r.running++
 	r.goroutines.Go(func() {
-		// These stand after runtime.Goexit, which a test's t.Fatal calls.
+		// If the task calls runtime.Goexit, as t.Fatal does in a test, the
+		// assignments below never happen and these values are its result.
 		state, err := Failed, errors.New("its goroutine exited without returning")
 		defer func() { r.finish(c, state, err) }()
 		ctx := context.WithValue(r.ctx, statusKey{}, c.setStatus)
@@ -226,7 +229,8 @@ func (r *run) endUndo(c *call, err error, now time.Time) {
 	r.release(c.task)
 }
 
-// release makes the tasks ready that were waiting only for t.
+// release is called when t has ended. It queues the tasks that were waiting
+// only for t.
 func (r *run) release(t *task) {
 	for _, next := range t.before {
 		next.waitsFor--
@@ -236,8 +240,8 @@ func (r *run) release(t *task) {
 	}
 }
 
-// noteInterruption records the caller's cancellation when it kept the flow from
-// succeeding and no task's error says so.
+// noteInterruption adds an error if the caller's context ended the flow early
+// and no task's error says so, as when it ended between two tasks.
 func (r *run) noteInterruption() {
 	if r.caller.Err() == nil || r.interrupted || (r.done == len(r.tasks) && len(r.errs) == 0) {
 		return
@@ -259,8 +263,8 @@ func (r *run) undoAll() {
 	r.runAll()
 }
 
-// emit completes e and hands it to the observer. While tasks run, the caller
-// holds mu.
+// emit fills in the common fields of e and hands it to the observer. While
+// tasks are running, the caller must hold mu.
 func (r *run) emit(t *task, e Event) {
 	if r.options.Observer == nil {
 		return

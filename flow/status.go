@@ -9,14 +9,14 @@ import (
 type statusKey struct{}
 
 // Status says what the caller is doing or waiting for, such as "2 of 3 machines
-// have an address". The text goes to the nearest task or [WithStatus] that ctx
-// derives from; without either, Status does nothing. It is safe for concurrent
-// use.
+// have an address". The text goes to the task or the [WithStatus] call that ctx
+// comes from; if there are several, to the innermost. If there is none, Status
+// does nothing. It is safe for concurrent use.
 //
-// A task's status replaces its previous one. It becomes a [TaskStatus] event
-// unless it repeats that one or the task has ended. When the flow itself runs in
-// another flow's task or under WithStatus, the status is passed on there too, as
-// "task name: text".
+// A task's status replaces its previous one, and becomes a [TaskStatus] event
+// unless the text is unchanged or the task has ended. When the flow itself runs
+// in another flow's task or under WithStatus, the status is passed on there
+// too, as "task name: text".
 func Status(ctx context.Context, msg string) {
 	if receive, ok := ctx.Value(statusKey{}).(func(string)); ok {
 		receive(msg)

@@ -8,14 +8,16 @@ import (
 	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
-// firstLine leaves out a panic's stack and the like; Run's error has it all.
+// firstLine returns the first line of err, without a panic's stack or other
+// details. The error that Graph.Run returns has the full text.
 func firstLine(err error) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 	return printable.Line(line)
 }
 
-// retryColumns bounds the error of an attempt, which may come many times over and
-// quote a server's whole answer. If the task fails, Run's error has the last in full.
+// retryColumns limits how much we show of the error of a retried attempt. Such
+// errors can be many, and can quote a server's whole answer. If the task fails
+// in the end, Graph.Run returns the last one in full.
 const retryColumns = 160
 
 // fit cuts s to the given number of terminal columns.

@@ -19,7 +19,7 @@ func Write(path string, data []byte) error {
 	})
 }
 
-// Stream is [Write] for the data that fill writes.
+// Stream is like [Write], but takes the data from a function that writes it.
 func Stream(path string, fill func(io.Writer) error) error {
 	target, temp, err := begin(path)
 	if err != nil {
@@ -35,7 +35,8 @@ func Stream(path string, fill func(io.Writer) error) error {
 	return nil
 }
 
-// Check reports what would keep [Write] from starting, and changes nothing.
+// Check returns an error if [Write] could not even start, for example because
+// the directory is missing or read-only. It leaves the file as it is.
 func Check(path string) error {
 	_, temp, err := begin(path)
 	if err != nil {

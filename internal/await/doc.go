@@ -1,5 +1,6 @@
-// Package await holds the requests and waits that cope with an API server that
-// is slow, restarting or overloaded. [Until] waits for any state of any kind.
-// [Retry] repeats requests through an outage. [Get], [List], [Create] and
-// [Patch] make one request, and give errors that name the verb and the kind.
+// Package await makes requests to an API server and waits for objects, and
+// copes with a server that is slow, restarting or overloaded. [Until] waits
+// until a condition holds. [Retry] repeats requests during an outage. [Get],
+// [List], [Create] and [Patch] make one request each, and their errors name the
+// verb and the kind.
 package await

@@ -56,9 +56,10 @@ func (e *WaitError) Codes() []gardencorev1beta1.ErrorCode { return slices.Clone(
 // longWord matches what is long enough to be a line of a private key.
 var longWord = regexp.MustCompile(`[\w+/=-]{48,}`)
 
-// keysIn returns the long runs of standard base64 in text. A webhook or a cloud
-// API may quote the Secret or the user data that it was sent, with the keys in
-// them. Names, hex digests and URL-safe tokens are not among the results.
+// keysIn returns the parts of text that may be private keys: long runs of
+// standard base64. A webhook or a cloud API may quote the Secret or the user
+// data that it was sent, with the keys in them. Names, hex digests and URL-safe
+// tokens are not among the results.
 func keysIn(text string) redact.Secrets {
 	return slices.DeleteFunc(longWord.FindAllString(text, -1), func(word string) bool {
 		return strings.ContainsAny(word, "-_") || word == strings.ToLower(word)

@@ -28,16 +28,19 @@ import (
 )
 
 const (
-	// requestTimeout keeps one unanswered request from using up a whole wait.
+	// requestTimeout limits one request, so that a server that never answers it
+	// does not use up the time of a whole wait.
 	requestTimeout = 30 * time.Second
-	// retryTimeout bounds a Retry whose context has no deadline.
+	// retryTimeout limits a call of Retry whose context has no deadline.
 	retryTimeout = 30 * time.Second
-	// warmUp is how long after an outage a denied request is retried: a
-	// restarted API server answers before it has loaded its roles and CRDs.
+	// A restarted API server answers before it has loaded its RBAC roles and
+	// CRDs. So for warmUp after an outage, we also retry a request that is denied
+	// or whose kind is unknown.
 	warmUp = 15 * time.Second
 )
 
-// ErrChanged is a conflict. Returned to [Retry], it makes that start over.
+// ErrChanged is a Conflict error. A function that [Retry] calls can return it
+// to be called again.
 var ErrChanged error = &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonConflict, Message: "it has changed since it was read"}}
 
 // RequestError is a failed request to the API server.
@@ -62,7 +65,8 @@ func (e *RequestError) Error() string {
 	case apierrors.IsUnauthorized(e.Err):
 		hint = " (check the client's credentials)"
 	}
-	// The error of a broken link has the URL, but an answer does not say who gave it.
+	// A connection error already has the server's URL. An error that the server
+	// sent does not, so add the address.
 	if e.server != "" && (denied(e) || overloaded(e.Err)) {
 		hint += "; the API server is " + e.server
 	}
@@ -93,7 +97,8 @@ func Explain(verb string, obj client.Object, err error) error {
 func send(ctx context.Context, verb, object string, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	// A client does not tell its server's address, but the request's header has it.
+	// A controller-runtime client does not expose its server's address, so we
+	// take it from the Host header of the request.
 	var host atomic.Value
 	err := request(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaderField: func(key string, values []string) {
 		if key == "Host" || key == ":authority" {
@@ -147,8 +152,9 @@ func List(ctx context.Context, c client.Reader, list client.ObjectList, opts ...
 	return send(ctx, "list", object, func(ctx context.Context) error { return c.List(ctx, list, opts...) })
 }
 
-// Blank returns an object with nothing but obj's type, namespace and name. Read
-// into that: decoding into obj would keep what the cluster's object has lost.
+// Blank returns an object with nothing but obj's type, namespace and name. Use
+// it as the target of a read: decoding into obj itself would keep fields that
+// have since been removed in the cluster.
 func Blank[T client.Object](obj T) T {
 	blank := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
 	blank.SetNamespace(obj.GetNamespace())
@@ -174,7 +180,8 @@ func KindMissing(err error) bool {
 	if meta.IsNoMatchError(err) {
 		return true
 	}
-	// A client that knew the kind before gets the server's plain 404 page.
+	// If the CRD was removed after the client looked the kind up, the error is a
+	// plain 404 instead.
 	request, ok := errors.AsType[*RequestError](err)
 	return apierrors.IsNotFound(err) && (ok && request.Verb == "list" || apierrors.IsUnexpectedServerError(err))
 }
@@ -182,13 +189,15 @@ func KindMissing(err error) bool {
 // Absent reports whether err says that the kind exists and the object does not.
 func Absent(err error) bool { return apierrors.IsNotFound(err) && !KindMissing(err) }
 
-// Gone reports whether err says that the object does not exist, or not even its kind.
+// Gone reports whether err says that the object does not exist, or that the
+// cluster does not know its kind.
 func Gone(err error) bool { return apierrors.IsNotFound(err) || KindMissing(err) }
 
-// Retry calls fn until it succeeds, fails for good or ctx ends. It repeats
-// after a conflict, an AlreadyExists, throttling, a 5xx and a broken link, so
-// fn must read before it writes. Errors of an outage go to the status line.
-// If ctx has no deadline, Retry gives up after 30 s.
+// Retry calls fn until it succeeds, fails with a permanent error, or ctx ends.
+// It tries again after a Conflict, an AlreadyExists, throttling, a 5xx and a
+// connection error, so fn must read before it writes. During an outage, the
+// errors are shown with [flow.Status]. If ctx has no deadline, Retry gives up
+// after 30 s.
 func Retry(ctx context.Context, fn func(context.Context) error) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
@@ -230,7 +239,8 @@ func Sleep(ctx context.Context, d time.Duration) {
 // outage remembers when the server was last out of reach.
 type outage struct{ seen time.Time }
 
-// classify notes err if it is an outage, and reports whether a retry may succeed.
+// classify reports whether a retry may succeed after err. If err says that the
+// server is unreachable, it also records the time.
 func (o *outage) classify(err error) (temporary bool) {
 	if flow.IsPermanent(err) {
 		return false // an SSH tunnel that is forbidden or closed
@@ -249,7 +259,8 @@ func denied(err error) bool {
 func overloaded(err error) bool {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
-		// client-go's own limiter refuses a request that it cannot start in time.
+		// client-go's own rate limiter refuses a request that it could not start
+		// before the context's deadline.
 		return strings.Contains(err.Error(), "client rate limiter Wait returned an error")
 	}
 	code := status.Status().Code

@@ -78,10 +78,11 @@ func (s State) line() string {
 // Until calls check until it reports Done: at once, after each change of a
 // watched kind, and every few seconds. A client that cannot watch is polled.
 //
-// check should read with [Get] and [List]. Their errors go to the status line,
-// unless the kind is missing, the request or a certificate is refused, or the
-// client's dialer has marked the error as [flow.Permanent]. That, any other error
-// from check, and a timeout give a [*WaitError].
+// check should read with [Get] and [List]. If such a read fails, Until shows
+// the error with [flow.Status] and goes on. It gives up if the kind is missing,
+// if the request or a certificate is refused, or if the client's dialer has
+// marked the error as [flow.Permanent]. It then returns a [*WaitError], as it
+// does after any other error from check and after a timeout.
 func Until(ctx context.Context, c client.Reader, w Wait, check func(context.Context) (State, error)) error {
 	started := time.Now()
 	var watches sync.WaitGroup
@@ -142,9 +143,10 @@ func Until(ctx context.Context, c client.Reader, w Wait, check func(context.Cont
 	return fail(ctxerr.Cause(ctx))
 }
 
-// CancelOnError calls check at an interval, and returns a context whose cause is
-// its first error. It ends an operation that has become pointless, but would
-// notice only at its timeout. stop ends the context and waits for check.
+// CancelOnError calls check at an interval, and returns a context that is
+// cancelled with the first error of check as its cause. Use it for an operation
+// that can become pointless without noticing, such as a dial to a deleted VM.
+// stop cancels the context and waits for a running check.
 func CancelOnError(ctx context.Context, interval time.Duration, check func(context.Context) error) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var checking sync.WaitGroup
@@ -154,15 +156,17 @@ func CancelOnError(ctx context.Context, interval time.Duration, check func(conte
 	return ctx, func() { cancel(nil); checking.Wait() }
 }
 
-// mayPass reports whether err is a failed request that is not known to be final.
+// mayPass reports whether err comes from a request that may succeed if it is
+// repeated. An error that we do not know counts as such.
 func mayPass(err error) bool {
 	var request *RequestError
 	return errors.As(err, &request) && !flow.IsPermanent(err) && !denied(err) && !refusedByTLS(err) &&
 		!runtime.IsNotRegisteredError(request.Err) && !apierrors.IsNotFound(err) && !apierrors.IsBadRequest(err) && !apierrors.IsInvalid(err)
 }
 
-// statusLine reports changes only. It delays hints, since most would be wrong
-// about something that is merely starting.
+// statusLine shows a state with flow.Status whenever it changes. It holds a
+// hint back for hintAfter, since most hints would be wrong about an object that
+// is only just starting.
 type statusLine struct {
 	hintAfter   time.Duration
 	shown, hint string
@@ -183,10 +187,12 @@ func (l *statusLine) show(ctx context.Context, s State) {
 	}
 }
 
-// notify signals changed for each event, and every pollEvery while it cannot
-// watch. An event's content is never used, so a lost one costs only time.
+// notify watches s and signals changed for each event. While it cannot watch,
+// it signals every pollEvery. Until rereads the objects anyway and never looks
+// at an event, so a lost event only delays it.
 func (s Source) notify(ctx context.Context, c client.WithWatch, changed chan<- struct{}) {
-	// It must not block: the fake client panics when a watch's channel is full.
+	// signal must not block, since the fake client panics when a watch's channel
+	// is full.
 	signal := func() {
 		select {
 		case changed <- struct{}{}:

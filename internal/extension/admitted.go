@@ -9,9 +9,10 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
-// Admitted returns want with the spec that the API server would store for it.
-// Compare that with have, the stored object, or a field that a mutating webhook
-// has added counts as a difference.
+// Admitted returns want with the spec that the API server would store for it,
+// after mutating webhooks have run. Compare the result with have, the stored
+// object. In a comparison with want itself, a field that a webhook adds would
+// count as a difference.
 //
 // It makes only dry runs, and none if the specs are equal. If the server refuses
 // them, it returns want.
@@ -26,7 +27,8 @@ func Admitted[T Object](ctx context.Context, c client.Writer, have, want T) T {
 	if sameSpec(have, admitted) {
 		return admitted
 	}
-	// Some webhooks act only on a new object. Even a dry run needs a free name for that.
+	// Some webhooks act only on a create, so try that too. Even a dry run of a
+	// create needs a name that is not taken.
 	created := withSpec(await.Blank(want), want)
 	created.SetName(want.GetName() + "-dry-run")
 	created.SetLabels(want.GetLabels())

@@ -14,9 +14,10 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
-// Changes says whether have, which exists, must be written to become want, and in
-// which fields they differ. One that matches is written only to retry after an
-// error. One that is migrated, migrating or being restored is never written.
+// Changes compares the stored object have with want. It returns the fields in
+// which they differ, and whether have must be written. An object that already
+// matches is written only if its last operation failed, to ask for another
+// attempt. One that is migrated, migrating or being restored is never written.
 func Changes(have, want Object) (fields []string, write bool, err error) {
 	if Migrating(have) {
 		return nil, false, nil
@@ -27,7 +28,8 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 	if fields, err = differingFields(have, want); err != nil {
 		return nil, false, err
 	}
-	// A request to reconcile would take the place of the one to restore.
+	// Both requests use the same annotation, so asking for a reconcile now would
+	// overwrite the request to restore.
 	if op := have.GetAnnotations()[constants.GardenerOperation]; op == constants.GardenerOperationRestore || op == constants.GardenerOperationWaitForState {
 		if len(fields) > 0 {
 			err = fmt.Errorf("%s is being restored, and differs in %s: run again when that is done", await.Name(have), strings.Join(fields, ", "))
@@ -37,7 +39,8 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 	return fields, len(fields) > 0 || Errored(have), nil
 }
 
-// CheckUpdate refuses an update of an object that is migrated, which nobody would carry out.
+// CheckUpdate returns an error if want differs from have and have is migrating
+// or migrated. Its controller would ignore the update.
 func CheckUpdate(have, want Object) error {
 	fields, err := differingFields(have, want)
 	if err != nil || len(fields) == 0 || !Migrating(have) {

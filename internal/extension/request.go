@@ -47,8 +47,9 @@ func Reconcile(ctx context.Context, c client.Client, obj, before Object) (Baseli
 	return writeAnnotated(ctx, c, obj, before, constants.GardenerOperation, constants.GardenerOperationReconcile)
 }
 
-// statusMayRepeat reports whether the next successful status could be identical
-// to the current one. Its times are whole seconds, so if the generation stays,
+// statusMayRepeat reports whether the status after the next reconcile could be
+// identical to the current one, so that we could not tell that it has happened.
+// Timestamps in a status are whole seconds. If the generation does not change,
 // only waiting a second makes the two differ.
 func statusMayRepeat(before, after Object) bool {
 	return lastOperation(before).State == gardencorev1beta1.LastOperationStateSucceeded &&
@@ -69,16 +70,17 @@ func Migrate(ctx context.Context, c client.Client, obj Object) (Baseline, error)
 	return since, err
 }
 
-// Delete confirms and requests obj's deletion. A missing object or kind counts
-// as deleted. If obj has a UID, another object of its name is left alone.
+// Delete sets Gardener's annotation that confirms a deletion, and deletes obj.
+// A missing object or kind counts as deleted. If obj has a UID, another object
+// of the same name is left alone.
 func Delete(ctx context.Context, c client.Client, obj Object) error {
 	_, err := DeleteIf(ctx, c, obj, func() bool { return true })
 	return err
 }
 
-// DeleteIf reads obj and deletes it like [Delete] if allowed then returns true.
-// If the object changes in between, it asks again. It reports whether the object
-// is gone or being deleted.
+// DeleteIf reads obj and then calls allowed. If that returns true, it deletes
+// obj like [Delete]. If the object changes in between, it starts over. It
+// reports whether the object is gone or being deleted.
 func DeleteIf(ctx context.Context, c client.Client, obj Object, allowed func() bool) (bool, error) {
 	var kept bool
 	err := await.Retry(ctx, func(ctx context.Context) error {
@@ -112,7 +114,8 @@ func writeAnnotated(ctx context.Context, c client.Client, obj, before Object, ke
 	return BaselineOf(obj), nil
 }
 
-// read replaces obj with the cluster's object, or leaves it as it is.
+// read replaces obj with the cluster's object. After an error, obj is
+// unchanged.
 func read(ctx context.Context, c client.Reader, obj Object) error {
 	current := await.Blank(obj)
 	if err := await.Get(ctx, c, current); err != nil {
@@ -122,7 +125,8 @@ func read(ctx context.Context, c client.Reader, obj Object) error {
 	return nil
 }
 
-// readSame is read, but obj counts as gone if an object with another UID has its name.
+// readSame is like read, but reports a missing object as gone. It does the same
+// if the name now belongs to an object with another UID.
 func readSame(ctx context.Context, c client.Reader, obj Object) (gone bool, err error) {
 	current := clone(obj)
 	if err := read(ctx, c, current); err != nil {

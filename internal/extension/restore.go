@@ -13,12 +13,15 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
-// restorePatience is how long a restoration may fail before [TakeBack] gives up on it.
+// restorePatience is how long [TakeBack] waits for a restore that keeps
+// failing.
 const restorePatience = 30 * time.Second
 
-// TakeBack undoes obj's migration, if there was one, and returns when deleting
-// obj would delete its cloud resources again. A restoration that keeps failing is
-// enough for that: its cause may be why the caller wants obj gone.
+// TakeBack prepares obj for its deletion. Deleting a migrated object would
+// leave its cloud resources behind, so TakeBack asks the extension to restore
+// it, and waits for that. It also returns nil if the restore keeps failing but
+// obj has a finalizer again: the cause of that failure may be why the caller
+// wants obj gone.
 func TakeBack(ctx context.Context, c client.Client, obj Object, timeout time.Duration) error {
 	w := WaitFor(c, obj, timeout)
 	w.Object = "the restoration of " + w.Object
@@ -32,7 +35,8 @@ func TakeBack(ctx context.Context, c client.Client, obj Object, timeout time.Dur
 		switch {
 		case obj.GetDeletionTimestamp() != nil:
 			state.Done = true
-		// The extension removes this request last, and would remove ours with it.
+		// The extension removes the annotation when the migration ends. If we asked
+		// for a restore now, it would remove our request instead.
 		case requested == constants.GardenerOperationMigrate && (!Errored(obj) || processing(obj)):
 			state.Phase = "waiting for the migration to end"
 		case Migrating(obj) && requested != constants.GardenerOperationRestore:
@@ -50,7 +54,8 @@ func TakeBack(ctx context.Context, c client.Client, obj Object, timeout time.Dur
 }
 
 func requestRestore(ctx context.Context, c client.Client, obj Object) error {
-	// A Worker's state may be empty while its Machines are still there, but not missing.
+	// To be restored, a Worker must have a status.state. An empty one will do
+	// while its Machines still exist.
 	if _, isWorker := obj.(*extensionsv1alpha1.Worker); isWorker && obj.GetExtensionStatus().GetState() == nil {
 		if err := c.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"status":{"state":{}}}`))); err != nil {
 			return await.Explain("patch the status of", obj, err)

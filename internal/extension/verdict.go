@@ -32,9 +32,9 @@ type Verdict struct {
 	Outcome Outcome
 }
 
-// Baseline is the object as our own write returned it. A status answers that
-// write only if it differs from the baseline's. The zero value means that we
-// wrote nothing.
+// Baseline is the object as our own write returned it. Its status is from
+// before that write, so the extension has reacted only once the status differs.
+// The zero value means that we wrote nothing.
 type Baseline struct{ written Object }
 
 // BaselineOf returns the baseline for a write that returned obj.
@@ -55,9 +55,10 @@ func (b Baseline) hasStatusOf(obj Object) bool {
 }
 
 // Judge says whether obj is reconciled. It differs from Gardener's health check
-// in three ways: it compares the status with since and never with a clock; an
-// error is Failed only if it is current and has a code for authentication,
-// quota or configuration; and an object in deletion is Failed.
+// in three ways. It recognizes an outdated status by comparing it with since,
+// and never uses a clock. An error counts as Failed only if it is current and
+// has a code for authentication, quota or configuration. And an object that is
+// being deleted is Failed.
 func Judge(obj Object, since Baseline) Verdict {
 	status := obj.GetExtensionStatus()
 	requested, annotated := obj.GetAnnotations()[constants.GardenerOperation]
@@ -71,7 +72,8 @@ func Judge(obj Object, since Baseline) Verdict {
 	case status.GetLastOperation() == nil && status.GetLastError() == nil:
 		v.Hint = unserved
 	case processing(obj):
-		// Its error is that of the attempt before. Migrate and restore keep their annotation meanwhile.
+		// Keep waiting. Any error in the status is from the previous attempt, and
+		// the annotation of a migrate or restore stays while that runs.
 	case annotated:
 		v.State = await.State{Phase: fmt.Sprintf("the annotation %s=%s has not been picked up", constants.GardenerOperation, requested), Hint: unserved}
 	case since.hasStatusOf(obj) || status.GetObservedGeneration() != obj.GetGeneration():
@@ -118,7 +120,8 @@ func Errored(obj Object) bool {
 		state == gardencorev1beta1.LastOperationStateFailed || state == gardencorev1beta1.LastOperationStateAborted
 }
 
-// severe reports whether an error with this code, if it lasts, needs a person.
+// severe reports whether an error with this code needs a person to fix it,
+// unless it goes away soon.
 func severe(code gardencorev1beta1.ErrorCode) bool {
 	return code == gardencorev1beta1.ErrorInfraUnauthenticated || code == gardencorev1beta1.ErrorInfraUnauthorized ||
 		code == gardencorev1beta1.ErrorInfraQuotaExceeded || code == gardencorev1beta1.ErrorConfigurationProblem

@@ -26,14 +26,15 @@ var (
 // cacheLag is how long a client that reads from a cache may miss a new object.
 const cacheLag = 2 * time.Second
 
-// Wait returns when obj is reconciled. It fails if obj is gone or being deleted,
-// or if [Judge] keeps finding it Failed; see severeAfter. A zero timeout leaves
-// the bound to ctx.
+// Wait returns when obj is reconciled. It fails if obj is gone or being
+// deleted, or if [Judge] finds it Failed for as long as severeAfter says. With
+// a zero timeout, only ctx limits the wait.
 func Wait(ctx context.Context, c client.Client, obj Object, since Baseline, timeout time.Duration) error {
 	return await.Until(ctx, c, WaitFor(c, obj, timeout), Check(c, obj, since))
 }
 
-// Check returns the step that [Wait] repeats, for a caller who adds to it.
+// Check returns the function that [Wait] calls repeatedly. It is for a caller
+// that waits with [await.Until] and has further conditions.
 func Check(c client.Reader, obj Object, since Baseline) func(context.Context) (await.State, error) {
 	var history errorHistory
 	started, mayLag := time.Now(), since.Written()
@@ -54,8 +55,9 @@ func Check(c client.Reader, obj Object, since Baseline) func(context.Context) (a
 	}
 }
 
-// severeAfter is how long a severe error may last. Such errors do pass, as when
-// new credentials take a while to spread. The times are those of Gardener's waits.
+// severeAfter is how long a wait puts up with a severe error. Such an error can
+// go away by itself, as when new credentials take a while to become valid
+// everywhere. The times are those of Gardener's own waits.
 func severeAfter(obj Object) time.Duration {
 	switch obj.(type) {
 	case *extensionsv1alpha1.Bastion:
@@ -74,10 +76,11 @@ type errorHistory struct {
 	failedSince time.Time
 }
 
-// add returns what to show for v, and [ErrFailed] once a severe error has lasted.
+// add records v and returns the state to show. It returns [ErrFailed] once a
+// severe error has lasted for severeAfter.
 func (h *errorHistory) add(obj Object, v Verdict) (await.State, error) {
-	// Each retry of the extension goes from Error to Processing and back. Keeping
-	// the phase shows the error once, not on every retry.
+	// With each retry, the extension goes from Error to Processing and back. We
+	// keep the earlier phase, so that the same error is shown only once.
 	if processing(obj) && v.LastError != "" && v.LastError == h.last.LastError {
 		v.Phase = h.last.Phase
 	}
@@ -149,7 +152,7 @@ func judgeRunning(obj Object, want gardencorev1beta1.LastOperationType, since Ba
 	return v
 }
 
-// WaitFor describes a wait that wakes when obj changes.
+// WaitFor returns the settings for an [await.Until] that watches obj.
 func WaitFor(c client.Client, obj Object, timeout time.Duration) await.Wait {
 	w := await.Wait{Object: await.Name(obj), Timeout: timeout}
 	// If the scheme lacks the kind, the first read reports that.

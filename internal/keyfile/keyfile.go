@@ -1,6 +1,6 @@
-// Package keyfile writes public keys as OpenSSH's files hold them, and tells
-// which key a file stands for when only ssh-agent can sign with it: an encrypted
-// key, a hardware key, or a public key.
+// Package keyfile formats public keys as in OpenSSH's files. It also finds the
+// key in ssh-agent that belongs to a file with which we cannot sign ourselves:
+// an encrypted key, a hardware key, or a public key.
 package keyfile
 
 import (
@@ -13,8 +13,9 @@ import (
 	"github.com/gardenboot/gardenboot/internal/textfile"
 )
 
-// InAgent returns the one of the agent's keys that the file at path stands for.
-// Without one it returns nil, and an error if no passphrase would help either.
+// InAgent returns the agent's key that belongs to the key file at path, or nil
+// if the agent does not have it. If the missing key is a hardware key, which
+// works only through the agent, it returns an error.
 func InAgent(agent []ssh.Signer, path string) (ssh.Signer, error) {
 	public := publicKey(path)
 	if public == nil {
@@ -28,7 +29,8 @@ func InAgent(agent []ssh.Signer, path string) (ssh.Signer, error) {
 }
 
 // publicKey returns the public key in the file at path, or else in path.pub, or
-// nil. A private key in OpenSSH's format holds its public one unencrypted.
+// nil. It needs no passphrase: in OpenSSH's format, an encrypted private key
+// has its public key in the clear.
 func publicKey(path string) ssh.PublicKey {
 	for _, path := range []string{path, path + ".pub"} {
 		text, _ := textfile.Read(path)

@@ -28,7 +28,8 @@ func Replace(text string, mark rune) string {
 	}, text)
 }
 
-// decoration matches what can go without a trace: colours, and the CR of a CRLF.
+// decoration matches what we drop without leaving a mark: colour codes, and the
+// CR of a CRLF.
 var decoration = regexp.MustCompile(`(?m)\x1b\[[0-9;]*m|\r$`)
 
 // Text is [Line] for a program's output: it keeps line feeds and tabs, and drops colours.
@@ -41,8 +42,9 @@ func Text(text string) string {
 	}, decoration.ReplaceAllString(text, ""))
 }
 
-// Word returns a name as it is if it is one word of visible ASCII, and else
-// quoted and cut short, so that it cannot pass for a part of the sentence around it.
+// Word prepares a name for use in a sentence. A single word of visible ASCII
+// stays as it is. Anything else is quoted and shortened, so that it cannot be
+// mistaken for a part of the sentence.
 func Word(name string) string {
 	const longest = 253 // a DNS name
 	if name != "" && len(name) <= longest && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
@@ -51,8 +53,8 @@ func Word(name string) string {
 	return fmt.Sprintf("%.*q", longest, name)
 }
 
-// unescaped matches what encoding/json leaves as it is, though a terminal obeys
-// it or a YAML parser refuses it.
+// unescaped matches the characters that encoding/json does not escape, although
+// a terminal acts on them or a YAML parser refuses them.
 var unescaped = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{fffe}\x{ffff}]`)
 
 // JSON returns the same JSON value with every control character escaped.

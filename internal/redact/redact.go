@@ -50,7 +50,7 @@ func (e *redactedError) Error() string { return e.text }
 func (e *redactedError) Unwrap() error { return e.cause }
 
 // Replace returns text with mask in place of each secret. Secrets that overlap
-// or touch become one mask, so that no rest of either shows.
+// or touch become one mask, so that no part of either is left.
 func Replace(text, mask string, secrets ...string) string {
 	hidden := make([]bool, len(text))
 	for _, secret := range secrets {

@@ -1,6 +1,7 @@
-// Package sshserver is the SSH server of all fakes: bootstraptest's machines and
-// bastions, and the stand-ins in this module's own tests. It logs clients in and
-// forwards their connections. What a session does is up to its user.
+// Package sshserver is the SSH server behind all our fakes: bootstraptest's
+// machines and bastions, and those in this module's own tests. It authenticates
+// clients and forwards their TCP connections. Sessions are handed to
+// [Options.Session].
 package sshserver
 
 import (
@@ -25,8 +26,8 @@ type Options struct {
 	HostKey ssh.Signer
 	// Authorize tells whether the key may log in as user. It is required.
 	Authorize func(user string, key ssh.PublicKey) bool
-	// Forward opens a connection that a client has asked for. Its context ends
-	// with the client's link. It is required.
+	// Forward opens a TCP connection that a client has asked for. Its context
+	// ends when the client's SSH connection does. It is required.
 	Forward func(ctx context.Context, host string, port int) (net.Conn, error)
 	// Session serves a session until its requests end. Nil refuses sessions.
 	Session func(ssh.Channel, <-chan *ssh.Request)
@@ -72,7 +73,7 @@ func (s *Server) SetHostKey(key ssh.Signer) {
 	s.options.HostKey = key
 }
 
-// Dial returns a connection to the server that needs no socket.
+// Dial returns an in-memory connection to the server.
 func (s *Server) Dial() (net.Conn, error) {
 	client, far := net.Pipe()
 	server := &bufferedConn{Conn: far, queue: make(chan []byte, 1024)}
@@ -104,7 +105,7 @@ func (s *Server) Accept(link net.Conn) error {
 	return nil
 }
 
-// Down cuts every link, and refuses new ones until up is called.
+// Down closes every connection, and refuses new ones until up is called.
 func (s *Server) Down() (up func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -215,7 +216,7 @@ func (c *bufferedConn) flush() {
 	}
 }
 
-// Close drops what is queued, as a broken link does.
+// Close drops what is queued, as a broken network connection does.
 func (c *bufferedConn) Close() error {
 	c.end()
 	return c.Conn.Close()
