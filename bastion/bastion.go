@@ -14,12 +14,14 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// Bastion is one run's handle on a Bastion resource, and its login there. Make
-// one with [New] or [Open]; the zero value is not usable.
+// Bastion manages one Bastion resource for one run of a program, and holds the
+// SSH connection to it. Make one with [New] or [Open]; the zero value is not
+// usable.
 //
-// Deploy, Wait, Destroy and WaitCleanup are Gardener's DeployWaiter, and each is
-// safe to repeat. All methods are safe for concurrent use, but let Deploy return
-// before Close, Abort or Destroy, or they may miss what it creates.
+// Deploy, Wait, Destroy and WaitCleanup implement Gardener's DeployWaiter, and
+// each is safe to repeat. All methods are safe for concurrent use. But let
+// Deploy return before you call Close, Abort or Destroy, or they may miss what
+// it creates.
 type Bastion struct {
 	client  client.Client
 	options Options

@@ -16,7 +16,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// requestLimit bounds the requests that clean up, which are made even after a cancellation.
+// requestLimit is the time that clean-up requests get. They need a limit of
+// their own, since they are made even after the context is cancelled.
 const requestLimit = 30 * time.Second
 
 // cleanup is what WaitCleanup has to wait for.
@@ -24,18 +25,20 @@ type cleanup struct {
 	obj *extensionsv1alpha1.Bastion // nil: the Bastion was left in place
 }
 
-// Close hangs up and, if no other run uses the Bastion, deletes it, waits until
-// it is gone and deletes its keys. A run that was killed delays that by 5 s. With
-// [Options.Keep], or if another run has kept the Bastion, it deletes nothing.
-// Close may be called twice, and before Deploy.
+// Close closes the SSH connection. If no other run uses the Bastion, it then
+// deletes the Bastion, waits until it is gone and deletes its keys. If another
+// user of the Bastion was killed, it takes 5 s to find that out. With
+// [Options.Keep], or if another run has kept the Bastion, Close deletes
+// nothing. It may be called twice, and before Deploy.
 //
-// The deletion is requested even if ctx has ended, which takes 30 s at most. If
-// the Bastion then outlasts ctx or [Options.CleanupTimeout], the error says so
-// and how to remove it; the extension carries on with the deletion.
+// Close requests the deletion even if ctx has ended, and spends at most 30 s on
+// that. If the Bastion is still there when ctx ends or [Options.CleanupTimeout]
+// is up, the error says so and how to remove it. The extension carries on with
+// the deletion.
 func (b *Bastion) Close(ctx context.Context) error { return b.leave(ctx, b.options.keeping()) }
 
-// Abort is [Bastion.Close] for a run that has failed: it also leaves the Bastion
-// in place with [Options.KeepOnFailure].
+// Abort is [Bastion.Close] for a run that has failed. The difference is that it
+// leaves the Bastion in place if [Options.KeepOnFailure] is set.
 func (b *Bastion) Abort(ctx context.Context) error {
 	if b.keepOnFailure.Load() {
 		return b.leave(ctx, longer(b.options.keeping(), untilNextRun))
@@ -53,10 +56,13 @@ func (b *Bastion) leave(ctx context.Context, keep keeping) error {
 	return b.WaitCleanup(ctx)
 }
 
-// Destroy is the first half of [Bastion.Close]: it hangs up and requests the
-// deletion. Unlike Close, if neither Deploy nor Wait was called before and
-// [Options.Guest] is not set, it deletes a Bastion of ours whoever uses or has
-// kept it, and gives [ErrNotOurs] for another.
+// Destroy is the first half of [Bastion.Close]: it disconnects and requests the
+// deletion.
+//
+// It does more if it is called without an earlier Deploy or Wait, and neither
+// [Options.Guest] nor [Options.Keep] is set. It then deletes the Bastion even
+// if other runs use it or have kept it. If this package did not make the
+// Bastion, it returns [ErrNotOurs] instead.
 func (b *Bastion) Destroy(ctx context.Context) error {
 	var takeOver bool
 	b.locked(func() { takeOver = !b.visited && !b.options.Guest && !b.options.Keep })
@@ -84,9 +90,10 @@ func (b *Bastion) WaitCleanup(ctx context.Context) error {
 	return err
 }
 
-// requestCleanup hangs up, and deletes the Bastion if we are its last user and it
-// is not kept. With takeOver it deletes it in any case. If this run wants it
-// kept, it only takes our name off it.
+// requestCleanup disconnects, and deletes the Bastion if we are its last user
+// and nobody has kept it. With takeOver, other runs do not count. If keep says
+// that the Bastion is to stay, it only records that and removes this run from
+// the list of users.
 func (b *Bastion) requestCleanup(ctx context.Context, keep keeping, takeOver bool) error {
 	_ = b.Disconnect() // never fails
 	var claimed bool
@@ -122,8 +129,9 @@ func (b *Bastion) requestCleanup(ctx context.Context, keep keeping, takeOver boo
 	return nil
 }
 
-// deleteOrRelease makes the requests of requestCleanup. It returns the Bastion,
-// and whether that is gone or being deleted.
+// deleteOrRelease makes the API requests for requestCleanup: it either deletes
+// the Bastion or removes this run from its users. It returns the Bastion, and
+// whether that is gone or being deleted.
 func (b *Bastion) deleteOrRelease(ctx context.Context, keep keeping, takeOver bool) (obj *extensionsv1alpha1.Bastion, going bool, err error) {
 	err = await.Retry(ctx, func(ctx context.Context) error {
 		obj = resourceAt(b.key)
@@ -153,9 +161,9 @@ func (b *Bastion) deleteOrRelease(ctx context.Context, keep keeping, takeOver bo
 	return obj, going, err
 }
 
-// readLags reports whether read comes from a cache that has not seen Deploy's
-// write yet. An empty patch changes nothing, and its answer comes from the API
-// server itself.
+// readLags reports whether read is stale, because the client's cache has not
+// seen Deploy's write yet. To get past the cache it sends an empty patch, which
+// changes nothing and returns the current object.
 func (b *Bastion) readLags(ctx context.Context, read *extensionsv1alpha1.Bastion) bool {
 	var deployed bool
 	b.locked(func() { deployed = b.deployed != nil })
@@ -167,7 +175,7 @@ func (b *Bastion) readLags(ctx context.Context, read *extensionsv1alpha1.Bastion
 }
 
 // finishDeletion waits until obj is gone, and then deletes its keys. If ctx has
-// ended, it still does so when there is nothing to wait for.
+// ended but obj is gone already, it still deletes the keys.
 func finishDeletion(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, timeout time.Duration) error {
 	key := client.ObjectKeyFromObject(obj)
 	waitErr := extension.WaitDeleted(ctx, c, obj, timeout)

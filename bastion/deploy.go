@@ -22,21 +22,27 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// writeGrace lets a create that is under way finish after a cancellation. If it
-// were cut off, the server could still apply it after our clean-up.
+// writeGrace is how long a create request may go on after the context is
+// cancelled. If we cut it off at once, the server could still apply it after we
+// have cleaned up.
 const writeGrace = 750 * time.Millisecond
 
-// Deploy makes sure that the Bastion and its keys exist and that the extension
-// is asked for it. It lists this run as a user, and makes it the holder unless
-// [Options.Guest] is set.
+// Deploy makes sure that the Bastion resource and the Secret with its keys
+// exist. It adds this run to the Bastion's users, and makes it the holder
+// unless [Options.Guest] is set.
 //
-// A Bastion from an earlier run is reused with its keys. On AWS it is reconciled
-// again, since a reconcile of the Infrastructure cuts it off from the machines.
-// One that is being deleted is waited for. One of ours is replaced, which takes
-// as long as its deletion, if we cannot log in to it, if its type, class or
-// provider configuration differs, or if its ranges differ from [Options.Ingress]
-// in a way that the provider cannot follow. One that is not ours gives
-// [ErrNotOurs], and one that a guest can neither use nor replace gives [ErrHeld].
+// A Bastion from an earlier run is reused with its keys. On AWS it is
+// reconciled again, since a reconcile of the Infrastructure cuts it off from
+// the machines. If the Bastion is being deleted, Deploy waits for that and
+// creates a new one.
+//
+// Deploy replaces a Bastion, which means waiting for its deletion, if its keys
+// are lost, or if its user, type, class, provider configuration or use of
+// [Options.HostKeys] differs. It also does so if the Bastion admits more than
+// [Options.Ingress], or admits less and the provider cannot add a range.
+//
+// The error matches [ErrNotOurs] if this package did not make the Bastion, and
+// [ErrHeld] if a guest can neither use nor replace it.
 func (b *Bastion) Deploy(ctx context.Context) error {
 	b.locked(func() { b.visited = true })
 	ctx, cancel := context.WithTimeout(ctx, b.options.Timeout)
@@ -64,8 +70,9 @@ func (b *Bastion) Deploy(ctx context.Context) error {
 // deployOnce returns the Bastion to use, or one that is being deleted. It fails
 // with a conflict if someone else writes between its reads and writes.
 //
-// When it deletes a Bastion to replace it, it notes in replaced how that was
-// kept, and a later call passes that on to the new one.
+// To replace a Bastion, it deletes the old one and saves in replaced for how
+// long that was to be kept. The call that creates the new one takes it from
+// there.
 func (b *Bastion) deployOnce(ctx context.Context, replaced *keeping) (*deployment, error) {
 	obj := resourceAt(b.key)
 	found, err := await.Find(ctx, b.client, obj)
@@ -109,7 +116,8 @@ func (b *Bastion) deployOnce(ctx context.Context, replaced *keeping) (*deploymen
 		_, err := extension.DeleteIf(ctx, b.client, now, func() bool { return now.ResourceVersion == obj.ResourceVersion })
 		return nil, cmp.Or(err, await.ErrChanged)
 	}
-	// Its holder may have deleted it, and the keys, between our two reads.
+	// The keys may be missing only because the holder deleted the Bastion and the
+	// Secret between our two reads. If the Bastion has changed, start over.
 	now := resourceAt(b.key)
 	if found, err := await.Find(ctx, b.client, now); !found || now.ResourceVersion != obj.ResourceVersion {
 		return nil, cmp.Or(err, await.ErrChanged)
@@ -184,7 +192,8 @@ func (b *Bastion) create(ctx context.Context, keep keeping) (*deployment, error)
 	return &deployment{obj: obj, keys: k, since: since}, bindKeys(writeCtx, b.client, obj, k)
 }
 
-// markAsHolder sets the labels and annotations that the holder decides.
+// markAsHolder makes this run the holder of obj, and records its labels, SSH
+// user and port there.
 func (b *Bastion) markAsHolder(obj *extensionsv1alpha1.Bastion) {
 	format.Put(&obj.ObjectMeta)
 	maps.Copy(obj.Labels, b.options.Labels)
@@ -193,8 +202,8 @@ func (b *Bastion) markAsHolder(obj *extensionsv1alpha1.Bastion) {
 	obj.Annotations[annotationPort] = strconv.Itoa(b.options.Port)
 }
 
-// reuse adopts an existing Bastion. It asks for a reconcile only if one is
-// needed, so that most reruns do not wait for the cloud.
+// reuse adds this run to an existing Bastion. It asks for a reconcile only if
+// one is needed, so that most reruns do not wait for the cloud.
 func (b *Bastion) reuse(ctx context.Context, before *extensionsv1alpha1.Bastion, k *keys, keep keeping) (d *deployment, err error) {
 	d = &deployment{obj: before.DeepCopy(), keys: k}
 	b.locked(func() { b.claimed = true })

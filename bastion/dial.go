@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// checkEvery is how often a dial or login that hangs asks whether the Bastion
-	// still exists. A deleted VM often answers nothing at all.
+	// checkEvery is how often we check that the Bastion still exists while a dial
+	// or login hangs. A deleted VM often does not answer at all.
 	checkEvery   = time.Second
 	checkTimeout = 3 * time.Second
 )
 
-// link is a login to a Bastion.
+// link is the SSH connection to a Bastion.
 type link struct {
 	deployment    *deployment
 	conn          *sshtarget.Conn
@@ -38,8 +38,9 @@ func (l *link) close() {
 	_ = l.conn.Close() // never fails
 }
 
-// DialContext connects to addr from the bastion, which also resolves a name in
-// it. All connections share one login, which is renewed if the link has dropped.
+// DialContext connects to addr from the bastion, like ssh -W. A host name in
+// addr is resolved on the bastion. All connections share one SSH connection,
+// which is made again if it has dropped.
 //
 // If a dial fails or stalls because the Bastion was deleted, the error matches
 // [ErrGone] and is [flow.Permanent], so that [sshtarget.Wait] and a flow's
@@ -72,8 +73,9 @@ func (b *Bastion) DialContext(ctx context.Context, network, addr string) (net.Co
 	return conn, err
 }
 
-// checkGone returns an ErrGone if l's Bastion is gone. All dials share one
-// answer for checkEvery, so that many failed ones do not flood the API server.
+// checkGone returns an error that matches ErrGone if l's Bastion is gone. It
+// asks the API server at most once per checkEvery, so that many failing dials
+// do not flood it.
 func (b *Bastion) checkGone(ctx context.Context, l *link) error {
 	if err := l.checking.Acquire(ctx, 1); err != nil {
 		return nil
@@ -88,8 +90,9 @@ func (b *Bastion) checkGone(ctx context.Context, l *link) error {
 	return l.gone
 }
 
-// reread returns d's Bastion as it is now, or an ErrGone. If the cluster does
-// not answer, both are nil.
+// reread returns d's Bastion as it is now, with an error that matches ErrGone
+// if it was deleted or replaced. If the API server does not answer, both
+// results are nil.
 func (b *Bastion) reread(ctx context.Context, d *deployment) (*extensionsv1alpha1.Bastion, error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
@@ -103,9 +106,10 @@ func (b *Bastion) reread(ctx context.Context, d *deployment) (*extensionsv1alpha
 	return nil, nil
 }
 
-// Disconnect hangs up, which ends every connection through the bastion and a
-// Wait in progress. It deletes nothing, and a later Close still does. Until the
-// next Wait, other runs no longer leave the Bastion in place for this one.
+// Disconnect closes the SSH connection, which ends every connection through the
+// bastion and a Wait in progress. It deletes nothing; call Close for that.
+// Until the next Wait, this run does not count as a user, so another run that
+// closes may delete the Bastion.
 func (b *Bastion) Disconnect() error {
 	var l *link
 	b.locked(func() {

@@ -2,12 +2,14 @@
 // resource, and dials through it.
 //
 // [Open] creates the resource and returns once it has logged in. The result is
-// an [sshtarget.Dialer]; [Bastion.Close] removes it again. [New] gives the same
-// in the four steps of a Gardener component. [List], [ReadAccess] and [Remove]
-// serve tools that look after Bastions which other runs have made.
+// an [sshtarget.Dialer], and [Bastion.Close] removes the resource again. With
+// [New] you take the steps yourself, as with a Gardener component: Deploy,
+// Wait, Destroy and WaitCleanup. [List], [ReadAccess] and [Remove] are for
+// tools that look after Bastions which other runs have made.
 //
-// Several runs can share one Bastion, and the last to close deletes it. One of
-// them is its holder, whose options decide what it looks like.
+// Several runs of a program can share one Bastion, and the last to close
+// deletes it. One of them is the holder: its options decide how the Bastion is
+// configured. A guest (see [Options.Guest]) uses the Bastion as it is.
 //
 // Each Bastion gets a client key and a host key of its own, kept in a Secret
 // beside it. The host key goes into the user data, so that the first connection

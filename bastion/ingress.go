@@ -10,7 +10,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/problems"
 )
 
-// refusesIPv6 reports whether one IPv6 range makes the provider fail the Bastion.
+// refusesIPv6 reports whether the provider fails a Bastion that has any IPv6
+// range.
 func refusesIPv6(provider string) bool { return provider == "gcp" }
 
 // widensInPlace reports whether the provider can add a range to a running
@@ -51,7 +52,8 @@ func (o Options) validateIngress() problems.List {
 	return wrong
 }
 
-// ingress returns all ranges to admit, in a form that compares equal across runs.
+// ingress returns all ranges to admit, masked, sorted and without duplicates,
+// so that those of two runs can be compared.
 func (o Options) ingress() []netip.Prefix {
 	prefixes := slices.Clone(o.Ingress)
 	for _, addr := range o.DetectedIngress {

@@ -4,22 +4,24 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 )
 
-// keeping says for how long a Bastion stays although nobody uses it. It is
-// stored on the Bastion, since the run that closes last is often not the one
-// that asked for it.
+// keeping says for how long a Bastion stays when nobody uses it. It is stored
+// in an annotation, since the run that closes last is often not the one that
+// asked to keep the Bastion.
 type keeping string
 
 const (
 	notKept keeping = ""
-	// untilNextRun ends when a run that is no guest deploys, as with gardenadm.
+	// untilNextRun keeps the Bastion until the next Deploy of a run that is not a
+	// guest, as gardenadm does.
 	untilNextRun keeping = "until-next-run"
-	// untilRemoved is what a guest asks for: its user has an ssh_config, say, of
-	// which later runs know nothing.
+	// untilRemoved is what Keep means for a guest. Its user may have written an
+	// ssh_config for this Bastion, and later runs cannot know that.
 	untilRemoved keeping = "until-removed"
 )
 
-// keepingOf returns how obj is kept. An earlier release keeps a Bastion only by
-// leaving it without a holder. A value that we do not know counts as the longest.
+// keepingOf returns for how long obj is kept. An earlier release does not write
+// the annotation, and marks a kept Bastion by removing its holder. A value that
+// we do not know counts as untilRemoved.
 func keepingOf(obj *extensionsv1alpha1.Bastion) keeping {
 	switch stored := keeping(obj.Annotations[annotationKeep]); {
 	case stored == untilNextRun, stored == notKept && holderOf(obj) == "":
@@ -44,7 +46,7 @@ func longer(a, b keeping) keeping {
 	return a
 }
 
-// keeping returns what Keep asks for.
+// keeping returns for how long these options want the Bastion kept.
 func (o Options) keeping() keeping {
 	switch {
 	case !o.Keep:
@@ -55,8 +57,8 @@ func (o Options) keeping() keeping {
 	return untilNextRun
 }
 
-// keepingAfterDeploy returns how a Bastion that this run found, or has replaced,
-// is kept from here on.
+// keepingAfterDeploy returns for how long the Bastion is kept after this run's
+// Deploy. found is the value on the Bastion that the run found or replaced.
 func (o Options) keepingAfterDeploy(found keeping) keeping {
 	if found == untilNextRun && !o.Guest {
 		found = notKept

@@ -37,7 +37,8 @@ type keyPair struct {
 // keys are the two keys of one Bastion.
 type keys struct{ client, host keyPair }
 
-// parseKeyPair keeps only the key's own block, since that goes into a script.
+// parseKeyPair parses an Ed25519 private key. It drops any text around the PEM
+// block, since the key goes into the user data script.
 func parseKeyPair(data []byte) (keyPair, error) {
 	signer, err := ssh.ParsePrivateKey(data)
 	if err != nil || signer.PublicKey().Type() != ssh.KeyAlgoED25519 {
@@ -51,8 +52,9 @@ func (p keyPair) public() string {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(p.PublicKey())))
 }
 
-// in reports whether obj's user data names this key. The script is not compared
-// as a whole, so that a release that rewords it replaces no Bastion.
+// in reports whether obj's user data contains this public key. We do not
+// compare the whole script, or every change to it in a new release would
+// replace the existing Bastions.
 func (p keyPair) in(obj *extensionsv1alpha1.Bastion) bool {
 	return bytes.Contains(obj.Spec.UserData, []byte(p.public()))
 }
@@ -89,7 +91,8 @@ func keysIn(secret *corev1.Secret) (*keys, error) {
 	return &keys{client: clientKey, host: hostKey}, nil
 }
 
-// keysOf reads the keys that open obj.
+// keysOf reads obj's keys from its Secret. It returns errNoKeys if they are
+// missing, damaged or not those in obj's user data.
 func keysOf(ctx context.Context, c client.Reader, obj *extensionsv1alpha1.Bastion) (*keys, error) {
 	secret := secretAt(client.ObjectKeyFromObject(obj))
 	missing := fmt.Errorf("%w: %s is missing", errNoKeys, await.Name(secret))
@@ -103,9 +106,11 @@ func keysOf(ctx context.Context, c client.Reader, obj *extensionsv1alpha1.Bastio
 	return k, err
 }
 
-// prepareKeys returns stored keys for a Bastion that does not exist yet. Of
-// several runs at once, the first to store its keys wins. A Secret that is
-// damaged or belongs to an earlier Bastion is deleted, with await.ErrChanged.
+// prepareKeys returns the keys for a Bastion that is about to be created, and
+// stores new ones if there are none. If several runs do this at once, all use
+// the keys of the first. If the Secret is damaged or belongs to an earlier
+// Bastion, it deletes the Secret and returns await.ErrChanged, so that the
+// caller starts over.
 func prepareKeys(ctx context.Context, c client.Client, bastion client.ObjectKey) (*keys, error) {
 	secret := secretAt(bastion)
 	err := await.Get(ctx, c, secret)
@@ -125,9 +130,9 @@ func prepareKeys(ctx context.Context, c client.Client, bastion client.ObjectKey)
 	return k, err
 }
 
-// bindKeys makes obj the owner of its Secret, so that the cluster collects the
-// Secret if we do not get to delete it. It also stores k again if another run,
-// cleaning up after an earlier Bastion, has just removed it.
+// bindKeys makes obj the owner of its Secret, so that the garbage collector
+// removes the Secret if we never get to delete it. It also stores k again if
+// another run, cleaning up after an earlier Bastion, has just removed it.
 func bindKeys(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, k *keys) error {
 	key := client.ObjectKeyFromObject(obj)
 	return await.Retry(ctx, func(ctx context.Context) error {
@@ -143,7 +148,8 @@ func bindKeys(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bast
 			if before.OwnerReferences[0].UID == obj.UID {
 				return nil
 			}
-			// The owner is an earlier Bastion, unless obj has been replaced by now.
+			// Another Bastion owns the Secret. Take it over only if obj still exists:
+			// otherwise that owner may be obj's replacement.
 			now := resourceAt(key)
 			if found, err := await.Find(ctx, c, now); !found || now.UID != obj.UID {
 				return err
@@ -162,8 +168,9 @@ func bindKeys(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bast
 	})
 }
 
-// removeKeys deletes the Secret unless a Bastion needs it. A run that creates a
-// Bastion after our read also writes the Secret, which fails the precondition.
+// removeKeys deletes the Secret unless its Bastion exists. Another run may
+// create the Bastion just after we have looked. That run also writes the
+// Secret, so the precondition of our delete then fails.
 func removeKeys(ctx context.Context, c client.Client, bastion client.ObjectKey) error {
 	secret := secretAt(bastion)
 	if found, err := await.Find(ctx, c, secret); !found || !stamp.Ours(secret) {

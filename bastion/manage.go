@@ -27,8 +27,8 @@ type Info struct {
 	Type      string `json:"type"`
 	// Created is when the resource was created, by the cluster's clock.
 	Created time.Time `json:"created"`
-	// Holder is the run in charge of it, as "host/process ID/token". That run
-	// may have been killed. Empty: no run holds it.
+	// Holder is the run whose options configure the Bastion, as "host/process
+	// ID/token". That run may have been killed. Empty: no run holds it.
 	Holder string `json:"holder,omitempty"`
 	// Kept says that it stays when its last user closes; see [Options.Keep].
 	Kept bool `json:"kept,omitempty"`
@@ -64,9 +64,10 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 	return infos, nil
 }
 
-// Remove deletes a Bastion whoever uses or has kept it, waits up to 15 minutes
-// until it is gone, and deletes its keys. It is no error if either is gone already.
-// One that this package did not make is left alone, with [ErrNotOurs].
+// Remove deletes a Bastion, even if other runs use it or have kept it. It waits
+// up to 15 minutes until the Bastion is gone, and then deletes its keys. It is
+// no error if either is gone already. If this package did not make the Bastion,
+// Remove leaves it alone and returns [ErrNotOurs].
 func Remove(ctx context.Context, c client.Client, namespace, name string) error {
 	obj := resourceAt(client.ObjectKey{Namespace: namespace, Name: name})
 	going, err := extension.DeleteIf(ctx, c, obj, func() bool { return stamp.Ours(obj) })
@@ -88,8 +89,8 @@ type Access struct {
 	Port int
 	// User is the login.
 	User string
-	// HostKey is the key that the bastion must show. Nil: it was opened with
-	// [Options.HostKeys], and shows a key that we do not know.
+	// HostKey is the bastion's host key. It is nil if the Bastion was opened with
+	// [Options.HostKeys], since we then do not know the key.
 	HostKey ssh.PublicKey
 	// ClientKey is the private key to log in with, as OpenSSH stores it. It allows
 	// forwarding (ssh -J or -W) and no command.
@@ -101,9 +102,9 @@ func (a Access) String() string {
 	return a.User + "@" + net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
 }
 
-// ReadAccess reads how to log in to a Bastion that has its address. It writes
-// nothing and does not wait. The error matches [ErrGone] or [ErrNotOurs] where
-// one of them is the cause.
+// ReadAccess returns what an SSH client needs to log in to a Bastion. It writes
+// nothing and does not wait: a Bastion without an address is an error. The
+// error matches [ErrGone] or [ErrNotOurs] where one of them is the cause.
 func ReadAccess(ctx context.Context, c client.Reader, namespace, name string) (Access, error) {
 	d, err := readDeployment(ctx, c, client.ObjectKey{Namespace: namespace, Name: name})
 	if err != nil {

@@ -16,7 +16,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// What we write on the Bastion and its Secret. Later releases must be able to read it.
+// The format version and the annotations that we write on the Bastion and its
+// Secret. Later releases must be able to read them.
 const (
 	format stamp.Format = "1"
 
@@ -52,7 +53,8 @@ func checkOurs(obj client.Object) error {
 
 func holderOf(obj *extensionsv1alpha1.Bastion) string { return obj.Annotations[annotationHolder] }
 
-// newHolder returns a unique name for this run, which tells a person where it runs.
+// newHolder returns a unique name for this run. It has the host name and
+// process ID, so that a person can find the run.
 func newHolder() string {
 	host, _ := os.Hostname()
 	return fmt.Sprintf("%s/%d/%s", cmp.Or(host, "unknown"), os.Getpid(), strings.ToLower(rand.Text()[:10]))

@@ -45,28 +45,32 @@ type Options struct {
 	// User is the login that the user data creates. Empty: "gardener".
 	User string
 
-	// Port is where the bastion's SSH server is reached. It does not move that
-	// server. Zero: 22.
+	// Port is the port to connect to. It does not change where the bastion's sshd
+	// listens. Zero: 22.
 	Port int
 
 	// Via is how the bastion is reached. Nil: directly.
 	Via sshtarget.Dialer
 
-	// HostKeys verifies the bastion, and no host key goes into the user data.
-	// Nil: a host key is generated, installed by the user data and pinned.
+	// HostKeys verifies the bastion's host key. If it is set, no host key goes
+	// into the user data. Nil: we generate a host key, install it with the user
+	// data, and accept only that key.
 	HostKeys sshtarget.HostKeys
 
-	// Keep makes the Bastion stay when its last user closes, whichever run that is.
-	// Deploy still replaces one that it cannot use, and the new one is kept too.
+	// Keep leaves the Bastion in place when its last user closes, even if that is
+	// another run. Deploy still replaces a Bastion that it cannot use, and the
+	// new one is kept too.
 	//
-	// If a guest has set Keep, the Bastion stays until [Remove]. Otherwise it stays
-	// until a later run that is no guest deploys without Keep, and then closes.
+	// If a guest has set Keep, the Bastion stays until [Remove]. Otherwise it
+	// stays until a later run, which is not a guest and does not set Keep, has
+	// used and closed it.
 	Keep bool
 
-	// KeepOnFailure makes Abort leave the Bastion for a rerun, which removes it
-	// unless it is a guest. That covers a failed Open, a failed or cancelled
-	// bootstrap.Run, and any failed task in a graph of bootstrap.AddTo. When your
-	// own work fails after those, call Abort in place of Close.
+	// KeepOnFailure makes Abort leave the Bastion in place for a rerun. The rerun
+	// removes it in the end, unless the rerun is a guest. Abort is called for you
+	// when Open fails, when bootstrap.Run fails or is cancelled, and when any
+	// task fails in a graph that bootstrap.AddTo has added to. If your own work
+	// fails later, call Abort in place of Close.
 	KeepOnFailure bool
 
 	// Guest shares a Bastion that is already there without taking it over: a
@@ -74,8 +78,8 @@ type Options struct {
 	// False: Deploy makes this run the holder.
 	Guest bool
 
-	// Timeout bounds Deploy and Wait, each; CleanupTimeout bounds the wait for a
-	// deletion. Zero: 15 minutes.
+	// Timeout limits Deploy, and separately Wait. CleanupTimeout limits the wait
+	// for a deletion. Zero: 15 minutes.
 	Timeout, CleanupTimeout time.Duration
 
 	// Class is the resource's spec.class. Nil: the extension's default, "shoot".

@@ -8,15 +8,16 @@ import (
 	"github.com/gardenboot/gardenboot/internal/shellword"
 )
 
-// keyOptions leave the client key good for port forwarding, which is all that
-// we and ssh -J need, and for nothing else.
+// keyOptions are the client key's options in authorized_keys. They allow only
+// port forwarding, which is all that we and ssh -J need.
 const keyOptions = `restrict,port-forwarding,command="false"`
 
 //go:embed userdata.sh
 var userDataScript string
 
-// userData returns the boot script. It is no cloud-init document, since GCP runs
-// only scripts, and installs nothing, since a bastion reaches no package mirror.
+// userData returns the script that the bastion runs at boot. It is not a
+// cloud-init document, since GCP runs only scripts. It installs nothing, since
+// a bastion cannot reach a package mirror.
 func userData(user string, k *keys, withHostKey bool) []byte {
 	var hostKey, hostPublicKey string
 	if withHostKey {

@@ -16,16 +16,18 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// The runs that share a Bastion list themselves on it. A killed run stays in that
-// list, so before a run deletes the Bastion it marks the others as asked, and
-// those that are alive set themselves back to active. Unlike a lease this needs
-// no common clock, and no write while nobody leaves.
+// The runs that share a Bastion list themselves in an annotation, each with one
+// of these states. A run that is killed stays in that list. So before a run
+// deletes the Bastion, it marks the others as asked, and those that are alive
+// set themselves back to active. Unlike a Lease, this needs no common clock and
+// no periodic writes.
 const (
 	userActive  = "active"
 	userLeaving = "leaving"
 	userAskedBy = "asked by " // followed by the name of the run that asks
 
-	// answerTimeout is longer than await.Until takes to notice a change if its watch is silent.
+	// answerTimeout is how long the other runs have to answer. It is longer than
+	// await.Until takes to notice a change when its watch has gone silent.
 	answerTimeout = 5 * time.Second
 )
 
@@ -59,8 +61,9 @@ func (b *Bastion) otherUsers(obj *extensionsv1alpha1.Bastion) []string {
 	return slices.Sorted(maps.Keys(users))
 }
 
-// neededBy returns a run for which obj must stay, or "". That is any but those
-// that have not answered us. If a third run has asked since, that one decides.
+// neededBy returns the name of another run that still needs obj, or "". Every
+// listed run counts, unless it is leaving or has left our question unanswered.
+// If a third run has asked it since, it counts too, and that third run decides.
 func (b *Bastion) neededBy(obj *extensionsv1alpha1.Bastion) string {
 	users := usersOf(obj)
 	for _, name := range b.otherUsers(obj) {
@@ -129,9 +132,9 @@ func (b *Bastion) askUsers(ctx context.Context, obj *extensionsv1alpha1.Bastion)
 	return ctxerr.Cause(ctx)
 }
 
-// keepAnswering tells each run that asks that this one is alive, until ctx ends
-// or stop is called. A read that does not list this run is no reason to stop,
-// since it may come from a cache that lags.
+// keepAnswering watches the Bastion and answers the runs that ask whether this
+// one is alive, until ctx ends or stop is called. It goes on even if a read
+// does not list this run, since that read may come from a stale cache.
 func (b *Bastion) keepAnswering(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var answering sync.WaitGroup
@@ -160,9 +163,9 @@ func (b *Bastion) answer(ctx context.Context) {
 	}
 }
 
-// release takes this run off a Bastion that stays, and notes that it is to be
-// kept for at least keep. If this run is the holder, heir becomes that; it may be
-// empty.
+// release removes this run from the users of a Bastion that stays, and records
+// that the Bastion is to be kept for at least keep. If this run is the holder,
+// heir becomes the holder. With an empty heir, the Bastion has none.
 func (b *Bastion) release(ctx context.Context, before *extensionsv1alpha1.Bastion, heir string, keep keeping) error {
 	if !b.isListed(before) {
 		return nil
@@ -172,8 +175,9 @@ func (b *Bastion) release(ctx context.Context, before *extensionsv1alpha1.Bastio
 	setUser(obj, b.holder, "")
 	switch {
 	case b.isLastUser(before):
-		// Whoever is still listed was killed. A killed holder would keep guests
-		// from other addresses out for as long as the Bastion is kept.
+		// The runs that are still listed were killed, so remove them too. A killed
+		// holder would otherwise stop guests from adding their address for as long
+		// as the Bastion is kept.
 		delete(obj.Annotations, annotationUsers)
 		delete(obj.Annotations, annotationHolder)
 	case holderOf(obj) == b.holder && heir == "":

@@ -22,22 +22,25 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// unlistedTimeout bounds the login of a guest whose ranges the Bastion does not
-// list. It is still tried, since some providers admit everyone.
+// unlistedTimeout limits the login of a guest whose ranges are not in the
+// Bastion's ingress. We still try, since some providers admit everyone.
 const unlistedTimeout = 30 * time.Second
 
-// errMoved ends a login whose address is no longer the Bastion's.
+// errMoved ends a login because the Bastion has got another address.
 var errMoved = errors.New("the Bastion's address has changed")
 
-// Wait returns when we are logged in with a verified host key, which on a cloud
-// is some time after the resource says Succeeded. While the bastion boots, the
-// host key of its image is refused and the login is tried again.
+// Wait returns when we are logged in to the bastion and have verified its host
+// key. On a cloud, that is some time after the resource says Succeeded. While
+// the bastion boots it may still have the host key of its image; Wait refuses
+// that key and tries again.
 //
 // It gives up after [Options.Timeout], when an error code for authentication,
-// quota or configuration has lasted 6 minutes, and with [ErrGone] if the Bastion
-// is deleted. Without Deploy it logs in to the Bastion that another run deployed,
-// and after Disconnect it logs in anew. The error of a wait is the one that
-// package bootstrap calls WaitError.
+// quota or configuration has lasted 6 minutes, and with [ErrGone] if the
+// Bastion is deleted. To learn what it last saw, use errors.As with a
+// *bootstrap.WaitError.
+//
+// Without an earlier Deploy, Wait logs in to the Bastion that another run has
+// deployed. After Disconnect it logs in again.
 //
 // From Wait until Disconnect or Close, a run that has called Deploy watches the
 // Bastion, to tell others that it still needs it.
@@ -80,7 +83,7 @@ func (b *Bastion) Wait(ctx context.Context) error {
 	return err
 }
 
-// sameAs reports whether other, if there is one, is the same Bastion as d.
+// sameAs reports whether other is the same Bastion as d, or nil.
 func (d *deployment) sameAs(other *deployment) bool {
 	return other == nil || d.obj.UID == other.obj.UID && d.keys.client.in(other.obj)
 }
@@ -215,7 +218,8 @@ func hostsOf(obj *extensionsv1alpha1.Bastion) []string {
 	return slices.Compact(hosts)
 }
 
-// loginOf returns the user and port that obj's holder recorded.
+// loginOf returns the SSH user and port that the holder recorded on obj, or the
+// defaults.
 func loginOf(obj *extensionsv1alpha1.Bastion) (user string, port int) {
 	user, port = defaultUser, defaultPort
 	if recorded := obj.Annotations[annotationUser]; userName.MatchString(recorded) {
