@@ -18,10 +18,10 @@ import (
 
 const apiServerName = "api.cluster.test"
 
-// ServeAPI serves h with TLS on a port of the machine's loopback, in the place
-// of a kube-apiserver. It returns the kubeconfig for
-// bootstrap.Connector.RESTConfig; a request without its token gets 401. A port
-// in use fails the test.
+// ServeAPI serves h with TLS on a port of the machine's loopback, as a stand-in
+// for a kube-apiserver. It returns a kubeconfig for
+// bootstrap.Connector.RESTConfig. A request without that kubeconfig's token
+// gets 401. If the port is in use, the test fails.
 func (m *Machine) ServeAPI(port int, h http.Handler) (kubeconfig []byte) {
 	kubeconfig, err := m.serveAPI(port, h)
 	if err != nil {

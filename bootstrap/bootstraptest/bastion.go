@@ -50,7 +50,7 @@ func (p pass) reconcileBastion(obj extension.Object) error {
 	p.mu.Unlock()
 	if host == nil {
 		p.startBastion(b, wanted)
-		// Upstream records its wait for the address as an error, too.
+		// The real extensions also report their wait for the address as an error.
 		return errors.New("the bastion has no public endpoint yet")
 	}
 	p.mu.Lock()

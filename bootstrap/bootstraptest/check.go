@@ -2,9 +2,9 @@ package bootstraptest
 
 import "context"
 
-// FailCheck makes the handover's check of that name fail on every machine, with
-// reason as what the machine says. An empty reason lets it pass again, as all do
-// at first. The checks are not among [Env.Commands].
+// FailCheck makes one of the handover's checks fail on every machine, and makes
+// the machine print reason. All checks pass at first, and an empty reason lets
+// this one pass again. The checks are not listed in [Env.Commands].
 //
 // The check "new-shoot" asks the fake network's name server, which then fails with reason.
 func (e *Env) FailCheck(name, reason string) {

@@ -17,7 +17,7 @@ import (
 )
 
 // Command is the record of a program that was started on a machine. File
-// transfers are no commands; see [Machine.Files].
+// transfers are not recorded; look at [Machine.Files] for their result.
 type Command struct {
 	// Machine is the name of the machine.
 	Machine string
@@ -38,8 +38,8 @@ type Command struct {
 	Signals []ssh.Signal
 }
 
-// String returns the line that patterns are held against: the script of a
-// Conn.Shell, or else Args with spaces between them.
+// String returns the text that the patterns of [Env.Handle] are matched
+// against: the script of a Conn.Shell, or else Args with spaces between them.
 func (c Command) String() string {
 	if len(c.Args) == 4 && slices.Equal(c.Args[:3], []string{"sh", "-c", "--"}) {
 		return strings.TrimSpace(c.Args[3])
@@ -58,9 +58,10 @@ type Process struct {
 	Stdout, Stderr io.Writer
 }
 
-// Handler plays a program and returns its exit code. Its context ends when the
-// program is sent HUP, INT, QUIT, TERM or KILL, or its machine ends; a lost link
-// does not end it. Handlers run concurrently, and a panic fails the test.
+// Handler stands in for a program, and returns its exit code. Its context ends
+// when the program is sent HUP, INT, QUIT, TERM or KILL, or its machine goes
+// away, but not when the SSH connection is lost. Handlers run concurrently, and
+// a panic fails the test.
 type Handler func(context.Context, *Process) int
 
 // Reply returns a handler that reads all its input, prints stdout and succeeds.
@@ -87,11 +88,12 @@ type script struct {
 	handler Handler
 }
 
-// Handle scripts, on all machines, the commands whose [Command.String] starts
-// with the whole words of pattern. "kubeadm init" takes "kubeadm init -v2", and
-// "" takes everything. The longest pattern wins, and of equal ones the latest.
+// Handle makes h answer, on all machines, the commands whose [Command.String]
+// starts with the whole words of pattern. "kubeadm init" matches "kubeadm init
+// -v2", and "" matches everything. If several patterns match, the longest wins,
+// and of equal ones the latest.
 //
-// A command that no pattern takes fails the test, and exits with 127.
+// A command that matches no pattern fails the test, and exits with 127.
 func (e *Env) Handle(pattern string, h Handler) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

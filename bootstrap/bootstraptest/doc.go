@@ -16,14 +16,16 @@
 //
 // # What is real
 //
-// The SSH protocol, keys and host keys are. A machine lets in the keys in its
-// pool's user data, and a bastion takes both of its keys from its own. A
-// machine's internal addresses are reachable only through a bastion, on port 22.
-// Files have modes and owners, and only Sudo writes where only root may.
+// The SSH protocol, keys and host keys are real. A machine accepts the public
+// keys in its pool's user data. A bastion takes its host key and the client's
+// key from its own user data. A machine's internal addresses are reachable only
+// through a bastion, on port 22. Files have modes and owners, and writing where
+// only root may write needs Sudo.
 //
-// The cluster assigns UIDs and generations, wants a namespace to exist, checks
-// the required and immutable fields of the four extension kinds, demands the
-// deletion confirmation, and refuses a request whose context has ended.
+// The cluster assigns UIDs and generations, requires an object's namespace to
+// exist, checks the required and immutable fields of the four extension kinds,
+// requires Gardener's annotation that confirms a deletion, and refuses a
+// request whose context has ended.
 //
 // # What is not
 //

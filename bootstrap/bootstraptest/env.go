@@ -30,23 +30,25 @@ type T interface {
 // Options describe an [Env]. The zero value is one machine behind a Bastion.
 type Options struct {
 	// Provider is the extension that runs. It ignores resources of another type,
-	// DNSRecords aside. Empty: the type of Worker, or else [Local].
+	// except DNSRecords. Empty: the type of Worker, or else [Local].
 	Provider Provider
 
-	// Worker becomes Config.Worker, and gets its companions. It is not deployed.
-	// Nil: one with the pool "control-plane", in one zone.
+	// Worker becomes Config.Worker. It is not deployed, but the objects that it
+	// needs are; see Bare. Nil: a Worker with the pool "control-plane", in one
+	// zone.
 	Worker *extensionsv1alpha1.Worker
 
-	// Machines is the size of that pool; it cannot go with Worker. Zero: 1.
+	// Machines is the size of that default pool. Do not set it together with
+	// Worker. Zero: 1.
 	Machines int
 
 	// Direct gives each machine an external IP address too, and leaves
 	// Config.Bastion nil. False: machines are reachable only through a bastion.
 	Direct bool
 
-	// Bare leaves the Worker's companions to the code under test. False: its
-	// namespace, Cluster, cloud credentials, user data and the Deployment
-	// machine-controller-manager exist.
+	// Bare leaves it to the code under test to create the objects that the Worker
+	// needs. False: its namespace, Cluster, cloud credentials, user data and the
+	// Deployment machine-controller-manager exist from the start.
 	Bare bool
 
 	// User is the login on the machines. Empty: "gardener".
@@ -70,8 +72,8 @@ type Env struct {
 	Client client.WithWatch
 
 	// Config is ready for bootstrap.Run, and may be changed. Keep its SSH.Via,
-	// which is the fake network: it opens no socket, and fails at once, with no
-	// retry, where a real one would stay silent.
+	// which is the fake network and opens no socket. Where a real network would
+	// drop the packets, this one fails at once, and the dial is not retried.
 	Config bootstrap.Config
 
 	t       T
@@ -93,8 +95,8 @@ type Env struct {
 	failedChecks sync.Map // the reason, by the check's name
 }
 
-// New starts an Env, which ends with the test. It waits then for running
-// handlers, whose contexts it cancels.
+// New starts an Env. When the test ends, the Env cancels the contexts of the
+// handlers that are still running, and waits for them.
 func New(t T, o Options) *Env {
 	t.Helper()
 	if o.Machines < 0 || o.Machines > 0 && o.Worker != nil {

@@ -81,8 +81,8 @@ func (p pass) serves(kind Kind, obj extension.Object) bool {
 		p.exists("", obj.GetNamespace(), &extensionsv1alpha1.Cluster{})
 }
 
-// nextOperation returns what is to be done with obj, and whether that is new
-// rather than a retry. It is empty for nothing.
+// nextOperation returns the operation that the controller should run on obj, or
+// "" if there is none. fresh is false if it retries an earlier one.
 func nextOperation(kind Kind, obj extension.Object) (operation gardencorev1beta1.LastOperationType, fresh bool) {
 	last := obj.GetExtensionStatus().GetLastOperation()
 	requested := obj.GetAnnotations()[constants.GardenerOperation]

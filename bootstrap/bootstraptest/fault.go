@@ -32,8 +32,8 @@ func (f *fault) Error() string { return f.description }
 // until heal is called, which retries them. For [Machines] it is the creation
 // that fails: they are in CrashLoopBackOff, and their Worker reports the error.
 //
-// A wait bears even a quota or authentication error for 30 s to 6 minutes. To
-// save that time, shorten Config.Timeouts or use testing/synctest.
+// Even after a quota or authentication error, a wait goes on for 30 s to 6
+// minutes. To save that time, shorten Config.Timeouts or use testing/synctest.
 func (e *Env) Fail(kind Kind, description string, codes ...gardencorev1beta1.ErrorCode) (heal func()) {
 	return e.inject(&fault{kind: kind, description: description, codes: slices.Clone(codes)})
 }

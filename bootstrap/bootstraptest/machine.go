@@ -17,8 +17,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/sshserver"
 )
 
-// Machine is the inside of a fake machine. To replace one, delete its Machine
-// object. Its methods are safe for concurrent use.
+// Machine is a fake VM, as seen from inside. To have it replaced, delete its
+// Machine object in the cluster. Its methods are safe for concurrent use.
 type Machine struct {
 	// Name is the name that the Connector knows it by.
 	Name string
@@ -107,18 +107,20 @@ func (m *Machine) Listen(port int) (net.Listener, error) {
 	return l, nil
 }
 
-// Disconnect cuts the SSH links to the machine. What runs there goes on.
+// Disconnect closes the SSH connections to the machine. Its programs keep
+// running.
 func (m *Machine) Disconnect() { m.host.Down()() }
 
-// Down cuts the links, and refuses connections until up is called. In
-// [Options.Boot] it makes a slow boot.
+// Down closes the SSH connections, and refuses new ones until up is called.
+// Call it in [Options.Boot] to simulate a slow boot.
 func (m *Machine) Down() (up func()) { return m.host.Down() }
 
-// Reboot cuts the links and kills what runs, so running jobs are lost. Files,
-// finished jobs and listeners stay.
+// Reboot closes the SSH connections and kills all programs, so running jobs are
+// lost. Files, finished jobs and listeners stay.
 func (m *Machine) Reboot() { m.host.Reboot() }
 
-// ChangeHostKey cuts the links, and shows another host key from then on.
+// ChangeHostKey closes the SSH connections, and gives the machine a new host
+// key.
 func (m *Machine) ChangeHostKey() {
 	m.host.SetHostKey(sshserver.NewKey())
 	m.Disconnect()

@@ -24,8 +24,8 @@ func (p pass) deployments(namespace string) []machinev1alpha1.MachineDeployment 
 	return list.Items
 }
 
-// machineObjects returns the Machines that a MachineSet made, oldest first.
-// Those that a test made are left to it.
+// machineObjects returns the Machines that a MachineSet made, oldest first. The
+// controllers ignore Machines that a test has created itself.
 func (p pass) machineObjects(namespace string) []machinev1alpha1.Machine {
 	var list machinev1alpha1.MachineList
 	p.must(p.store.List(p.ctx, &list, client.InNamespace(namespace)))
@@ -51,7 +51,8 @@ func (p pass) runMachineController() {
 }
 
 // scaledDown updates the status of machine-controller-manager's Deployment, and
-// reports whether it has no replica. Without a Deployment it runs elsewhere.
+// reports whether it has no replica. If there is no such Deployment, we assume
+// that the controller runs elsewhere.
 func (p pass) scaledDown(namespace string) bool {
 	var d appsv1.Deployment
 	if !p.exists(namespace, constants.DeploymentNameMachineControllerManager, &d) {
@@ -66,8 +67,9 @@ func (p pass) scaledDown(namespace string) bool {
 	return n == 0
 }
 
-// scaleMachines gives each deployment one MachineSet, named after its class,
-// and each set its Machines. All other sets and their Machines go.
+// scaleMachines gives each MachineDeployment one MachineSet, named after its
+// class, and each set its Machines. It deletes all other sets and their
+// Machines.
 func (p pass) scaleMachines(namespace string) {
 	var sets []*machinev1alpha1.MachineSet
 	missing := map[string]int32{}
@@ -109,8 +111,8 @@ func ownedBy(owner client.Object, kind string) []metav1.OwnerReference {
 
 func (p pass) createMachine(set *machinev1alpha1.MachineSet) {
 	number, _, _ := p.newHost()
-	// Creation times are whole seconds. One of its own for each Machine gives the
-	// same order in every run.
+	// Creation times are whole seconds. Give each Machine a different one, so
+	// that they sort the same way in every test run.
 	created := time.Now().Add(-time.Hour + time.Duration(number)*time.Second).Truncate(time.Second)
 	p.must(p.store.Create(p.ctx, &machinev1alpha1.Machine{
 		ObjectMeta: metav1.ObjectMeta{

@@ -17,8 +17,8 @@ const sshPort = 22
 
 var errNoRoute = errors.New("No route to host") //nolint:staticcheck // as OpenSSH words it
 
-// newHost returns a number and its two addresses. They are from the range that
-// is reserved for benchmarks, and so belong to nobody.
+// newHost returns the number and the two IP addresses for a new VM. They are in
+// 198.18.0.0/15, which is reserved for benchmarks and belongs to nobody.
 func (e *Env) newHost() (number int, internal, external netip.Addr) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

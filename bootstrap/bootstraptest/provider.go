@@ -19,9 +19,9 @@ const (
 	// whatever its ingress, and reports an error while it is being deleted.
 	Local Provider = "local"
 	// AWS machines report only a private DNS name. A Bastion has an IP address
-	// and a DNS name. It never revokes a range, and fails on a changed ingress that
-	// repeats one. A reconcile of the Infrastructure cuts it off from the machines
-	// until it is reconciled too.
+	// and a DNS name. It never revokes an ingress range, and fails if a changed
+	// ingress has both old and new ranges. A reconcile of the Infrastructure cuts
+	// it off from the machines until it is reconciled too.
 	AWS Provider = "aws"
 	// GCP machines report only their name. A Bastion needs the Worker, fails on
 	// an IPv6 range, and runs user data only if it is a script.

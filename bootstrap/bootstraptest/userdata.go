@@ -51,7 +51,8 @@ func proofSecret(userData []byte) hostproof.Secret {
 	return secret
 }
 
-// proveHostKey answers the question of the first login.
+// proveHostKey answers the command by which a client checks the host key at its
+// first login.
 func (m *Machine) proveHostKey(ctx context.Context, p *Process) int {
 	if m.proofSecret == "" {
 		return Exit(1, "it has no secret from the user data")(ctx, p)

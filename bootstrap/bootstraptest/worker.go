@@ -84,7 +84,8 @@ func (p pass) ensure(obj client.Object, change func()) {
 	p.must(err)
 }
 
-// pruneDeployments deletes all others in the namespace, as Gardener does.
+// pruneDeployments deletes the namespace's MachineDeployments that are not in
+// keep, as Gardener does.
 func (p pass) pruneDeployments(namespace string, keep []extensionsv1alpha1.MachineDeployment) {
 	for _, d := range p.deployments(namespace) {
 		if !slices.ContainsFunc(keep, func(kept extensionsv1alpha1.MachineDeployment) bool { return kept.Name == d.Name }) {

@@ -16,8 +16,9 @@ import (
 // MaxSize is the size of the largest file that [Read] accepts.
 const MaxSize = 64 << 20
 
-// lineEnd matches CRLF and CR, the CR CR LF that a second conversion leaves, and
-// the byte order mark that joining two files leaves at the start of a line.
+// lineEnd matches the line ends that we turn into LF: CRLF, CR, and the CR CR
+// LF of a file that was converted twice. It includes a byte order mark at the
+// start of the next line, which is left when two files are joined.
 var lineEnd = regexp.MustCompile(`(?:\r*\n|\r)\x{FEFF}*`)
 
 // Read returns the file at path as [Decode] does. Its errors name the file,

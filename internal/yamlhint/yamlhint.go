@@ -8,8 +8,9 @@ import (
 	"unicode/utf8"
 )
 
-// Find returns the first line that pasting or an editor has spoiled, and says
-// how. The line is 0 if there is none. Call it only for text that did not parse.
+// Find looks for the typical damage from pasting or from an editor, such as a
+// tab or a no-break space. It returns the first such line and what is wrong
+// with it, or 0. Call it only for text that did not parse.
 func Find(text []byte) (line int, problem string) {
 	isJSON := strings.HasPrefix(strings.TrimSpace(string(text)), "{")
 	for whole := range strings.Lines(string(text)) {

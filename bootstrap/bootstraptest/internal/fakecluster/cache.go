@@ -12,9 +12,10 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
-// readCache keeps the answer to each read until its kind is written. The
-// controllers read everything again after every write, and the fake client
-// would take each object through JSON each time.
+// readCache keeps the answer to each read until an object of its kind is
+// written. It is there for speed: the controllers read everything again after
+// every write, and the fake client converts each object to JSON and back on
+// every read.
 type readCache struct {
 	mu      sync.Mutex
 	answers map[string]map[string]runtime.Object // by kind and request

@@ -55,7 +55,8 @@ func (c *Cluster) Close() {
 	var list extensionsv1alpha1.BastionList
 	_ = c.store.List(context.Background(), &list) // fails only if the scheme has no Bastions
 	for _, b := range list.Items {
-		// Past the rules for a deletion, so it fails only if the Bastion is gone.
+		// This bypasses the checks for a deletion, so it fails only if the Bastion
+		// is gone.
 		_ = c.tracker.announce(watch.Deleted, bastions, &b, c.tracker.ObjectTracker.Delete(bastions, b.Namespace, b.Name))
 	}
 	for deadline := time.Now().Add(time.Second); c.tracker.watched(bastions) && time.Now().Before(deadline); {

@@ -67,8 +67,8 @@ func (t *tracker) Patch(gvr schema.GroupVersionResource, obj runtime.Object, ns 
 	return t.Update(gvr, obj, ns)
 }
 
-// Apply merges in a scratch tracker that manages fields. That kind is too slow
-// to use for every write.
+// Apply does a server-side apply in a temporary tracker that manages fields,
+// and stores the result. Such a tracker is too slow to use for every write.
 func (t *tracker) Apply(gvr schema.GroupVersionResource, config runtime.Object, ns string, opts ...metav1.PatchOptions) error {
 	name := config.(metav1.Object).GetName()
 	scratch := clienttesting.NewFieldManagedObjectTracker(t.scheme, nil, managedfields.NewDeducedTypeConverter())

@@ -13,7 +13,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
-// errno is an error in the words of Linux, which sshtarget reads.
+// errno is an error with the text that Linux gives it, since sshtarget looks
+// for that text.
 type errno string
 
 func (e errno) Error() string { return string(e) }
@@ -83,7 +84,8 @@ func newNode(user string, mode fs.FileMode, data []byte) *node {
 	return &node{File: File{Data: data, Mode: mode, Owner: user, Group: user}, modified: time.Now(), children: map[string]*node{}}
 }
 
-// Files returns a copy of all but unfinished files, by absolute path.
+// Files returns a copy of all files by absolute path, except those of an upload
+// that has not finished.
 func (d *Disk) Files() map[string]File {
 	files := map[string]File{}
 	entries, _ := view{d, root, "/"}.tree("/") // root may read all
@@ -188,7 +190,7 @@ func (v view) at(name string, follow bool, do func(place) error) error {
 	return nil
 }
 
-// existing is at for a path that must exist.
+// existing is like at, but fails if the path does not exist.
 func (v view) existing(name string, follow bool, do func(place) error) error {
 	return v.at(name, follow, func(p place) error {
 		if p.node == nil {

@@ -40,7 +40,8 @@ func (v view) mkdirAll(name string, mode fs.FileMode) error {
 	return err
 }
 
-// writeAt writes into a staged file, and makes it, private, if it is missing.
+// writeAt writes into a file that is being uploaded. If the file is missing, it
+// is created with the mode 0600.
 func (v view) writeAt(name string, offset int, data []byte) error {
 	return v.at(name, true, func(p place) error {
 		if p.node == nil {
@@ -81,7 +82,8 @@ func (v view) chown(name, owner, group string) error {
 	})
 }
 
-// unlink removes an entry with all below it, unless check objects.
+// unlink removes an entry and everything below it, unless check returns an
+// error.
 func (v view) unlink(name string, check func(*node) error) error {
 	return v.existing(name, false, func(p place) error {
 		if err := cmp.Or(v.mayReplace(p), check(p.node)); err != nil {

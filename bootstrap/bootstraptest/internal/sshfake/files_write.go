@@ -19,7 +19,8 @@ func (sh *shell) directoryLock() chan struct{} {
 	return lock
 }
 
-// awaitLock never takes the lock over, since no holder is behind a dead link here.
+// awaitLock waits for the directory's lock. It never takes the lock from its
+// holder, since a fake machine always notices at once that a client is gone.
 func (sh *shell) awaitLock([]string) error {
 	if !sh.missing {
 		lock := sh.directoryLock()
@@ -60,7 +61,8 @@ func (sh *shell) directories(args []string) error {
 	return each(args[1:], func(dir string) error { return sh.mkdirAll(dir, sh.mode(args[0])) })
 }
 
-// sweep removes the abandoned stages. No other is ever left behind here.
+// sweep removes the temporary directories of uploads that the client has given
+// up. A fake machine never leaves any others behind.
 func (sh *shell) sweep(dirs []string) {
 	for _, dir := range dirs {
 		for _, stage := range sh.abandoned {
@@ -109,7 +111,8 @@ func (sh *shell) publish(args []string) error {
 	return each(args[1:], func(name string) error { return sh.merge(dir+"/"+sh.stage+"/"+name, dir+"/"+name) })
 }
 
-// merge renames, except that a directory that exists by now gets the content of ours.
+// merge renames from to to. If both are directories, it moves the contents
+// instead.
 func (sh *shell) merge(from, to string) error {
 	err := sh.rename(from, to)
 	if source, _ := sh.stat(from, false); !errors.Is(err, errIsDir) || !source.Mode.IsDir() {
@@ -147,7 +150,8 @@ func (sh *shell) apply(argv []string) error {
 	}
 }
 
-// each goes on after a failure, as the utilities do.
+// each calls do for every operand. Like chmod and rm, it goes on after a
+// failure.
 func each(operands []string, do func(string) error) error {
 	var errs []error
 	for _, operand := range operands {

@@ -32,11 +32,11 @@ type Program struct {
 
 // Hooks connect a [Machine] to the test.
 type Hooks struct {
-	// Start notes a program, before its client hears of it, and returns the
-	// function that plays it and gives its exit code. That one's context ends with
-	// HUP, INT, QUIT, TERM or KILL.
+	// Start is called when a program starts, before the client learns of that. It
+	// returns the function that stands in for the program and gives its exit
+	// code. That function's context ends with HUP, INT, QUIT, TERM or KILL.
 	Start func(Program) func(context.Context) int
-	// Unsupported is told about a request that the machine cannot play.
+	// Unsupported is told about a request that the fake does not implement.
 	Unsupported func(error)
 }
 
@@ -74,7 +74,8 @@ func NewMachine(user string, keys []ssh.PublicKey, hooks Hooks) *Machine {
 	return m
 }
 
-// Reboot cuts the links and kills every process. Files and listeners stay.
+// Reboot closes the SSH connections and kills every process. Files and
+// listeners stay.
 func (m *Machine) Reboot() {
 	up := m.Down()
 	defer up()
@@ -104,8 +105,8 @@ func (m *Machine) PowerOff() {
 	m.Reboot()
 }
 
-// Listen opens a port on the machine's loopback. That of a machine that is off
-// is closed at once.
+// Listen opens a port on the machine's loopback. If the machine is powered off,
+// the listener is closed at once.
 func (m *Machine) Listen(port int) (net.Listener, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
