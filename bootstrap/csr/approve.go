@@ -22,15 +22,15 @@ import (
 
 const (
 	conditionReason = "GardenbootApproved"
-	// conflictRetries is how often another writer may get in between.
+	// conflictRetries is how often an approval is retried after a conflict.
 	conflictRetries = 5
 )
 
-// Approve makes one pass over the undecided requests, oldest first, and returns
-// a Decision for each. A request that stays pending is no error. One that
-// somebody else has approved or denied is left alone and not listed. A failed
-// call to the cluster does not stop the others: the errors are joined, beside
-// the decisions that were made.
+// Approve goes once through the requests that nobody has approved or denied
+// yet, oldest first, and returns a Decision for each. A request that stays
+// pending is not an error. If an API call fails for one request, Approve goes
+// on with the others, and returns the joined errors together with the decisions
+// that it made.
 func Approve(ctx context.Context, c client.Client, o Options) ([]Decision, error) {
 	a, err := newApprover(c, o)
 	if err != nil {
@@ -97,7 +97,8 @@ func (a *approver) pass(ctx context.Context, known *passCache) ([]certificatesv1
 	return list.Items, decisions, errors.Join(errs...)
 }
 
-// report passes a decision on, unless it says of a pending request what was said before.
+// report logs a decision and hands it to the Observer. It skips a request that
+// is still pending for the same reason as before.
 func (a *approver) report(ctx context.Context, d Decision) {
 	if a.reported[d.Request] == d && !d.Approved {
 		return
@@ -111,8 +112,9 @@ func (a *approver) report(ctx context.Context, d Decision) {
 
 var errChanged = errors.New("the request was decided, deleted or replaced meanwhile")
 
-// approve writes only to the request that was judged: its resource version
-// guards the write, and after a conflict its spec must be the same.
+// approve adds the Approved condition. It must never approve anything but the
+// request that we checked. So the write is conditional on the resource version,
+// and after a conflict it is retried only if the spec is unchanged.
 func (a *approver) approve(ctx context.Context, object *certificatesv1.CertificateSigningRequest, message string) error {
 	current := object.DeepCopy()
 	for attempt := 0; ; attempt++ {

@@ -1,10 +1,12 @@
-// Package csr approves kubelets' certificate signing requests from what is known
-// of the machines, where no cloud controller vouches for them.
+// Package csr approves the certificate signing requests of kubelets by
+// comparing them with the machines' names and addresses. It is for clusters in
+// which no cloud controller does that.
 //
-// [Approve] makes one pass, [Run] goes on until the context ends, [Wait] until
-// every machine has its serving certificate, and [Task] is a step of a flow. A
-// request is never denied: whatever is in doubt stays pending, for a later pass
-// or for a person, and its [Decision] has the reason.
+// [Approve] goes through the requests once. [Run] keeps doing so until the
+// context ends, and [Wait] until every machine has its serving certificate.
+// [Task] is Wait as a step of a flow. A request is never denied: a doubtful one
+// stays pending, for a later pass or for a person, and its [Decision] has the
+// reason.
 //
 // A request is approved if all of this holds:
 //

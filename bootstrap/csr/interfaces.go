@@ -21,8 +21,8 @@ const (
 	interfacesLifetime = 5 * time.Second
 	readTimeout        = 15 * time.Second
 
-	// The kernel's own lists need neither root nor the ip program. The second is
-	// missing where IPv6 is off.
+	// listAddresses prints a machine's IPs. It reads /proc, which needs neither
+	// root nor the ip program. if_inet6 is missing where IPv6 is off.
 	listAddresses = `cat /proc/net/fib_trie && if [ -e /proc/net/if_inet6 ]; then cat /proc/net/if_inet6; fi`
 )
 
@@ -33,7 +33,8 @@ type interfaceIPs struct {
 	err    error // of Connector.Each
 }
 
-// instance tells a machine from an earlier one of its name.
+// instance identifies a machine. The UID tells it from an earlier machine of
+// the same name.
 type instance struct {
 	name string
 	uid  types.UID
@@ -78,8 +79,9 @@ func (r interfaceIPs) failure(machine string) string {
 	return "the Connector has no login to it"
 }
 
-// check says why ip is not on the interfaces of the machine own alone, and
-// returns "" if it is. A machine that could not be read may have the IP too.
+// check returns "" if ip is on an interface of the machine own and of no other,
+// and otherwise the reason to refuse it. A machine that could not be read is
+// such a reason, since it may have the IP too.
 func (r interfaceIPs) check(ip netip.Addr, own string, machines []bootstrap.Machine) string {
 	for _, m := range machines {
 		ips, read := r.ips[instance{m.Name, m.UID}]
@@ -103,9 +105,10 @@ func (r interfaceIPs) check(ip netip.Addr, own string, machines []bootstrap.Mach
 	return ""
 }
 
-// parseInterfaces reads the output of listAddresses. fib_trie has a line
-// "|-- 192.0.2.7" for each key, followed by its routes, of which that to an own
-// address is "/32 host LOCAL". if_inet6 has six fields, the first in hex.
+// parseInterfaces reads the output of listAddresses. fib_trie has a line such
+// as "|-- 192.0.2.7" for each address, followed by its routes. The machine's
+// own addresses have the route "/32 host LOCAL". Each line of if_inet6 has six
+// fields, and the first is the address in hex.
 func parseInterfaces(out string) []netip.Addr {
 	var (
 		ips []netip.Addr

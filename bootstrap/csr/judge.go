@@ -17,7 +17,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
-// judge decides on one request. An error means that it could not.
+// judge decides whether to approve one request. An error means that it could
+// not decide.
 func (a *approver) judge(ctx context.Context, object *certificatesv1.CertificateSigningRequest, known *passCache) (Decision, error) {
 	r, fault := inspect(object.Spec)
 	d := Decision{Request: object.Name, Signer: object.Spec.SignerName, Requester: object.Spec.Username, Node: r.node}
@@ -87,8 +88,9 @@ func (a *approver) checkNames(ctx context.Context, r request, own identity.Ident
 		}
 		unlisted = append(unlisted, ip)
 	}
-	// This comes last, so that a request that is wrong anyway runs no command on
-	// the machines. They are read once in a pass, and once for a burst of passes.
+	// Read the interfaces last, so that a request that is wrong anyway runs no
+	// command on the machines. The result is reused for the rest of this pass,
+	// and by passes within interfacesLifetime.
 	if len(unlisted) > 0 && !known.interfacesRead {
 		known.interfacesRead = true
 		if time.Since(a.interfaces.readAt) > interfacesLifetime {

@@ -15,20 +15,22 @@ import (
 // Options says which machines there are. It needs Machines or Connector.
 type Options struct {
 	// Machines returns all machines of the cluster, as [bootstrap.ListMachines]
-	// does. It is called again every few seconds while a request is pending, so
-	// one that came before its machine's addresses is approved when they come.
-	// Nil: the machines of Connector.
+	// does. It is called again every few seconds while a request is pending. So
+	// if a request arrives before its machine has addresses, it is approved once
+	// they appear. Nil: the machines of Connector.
 	Machines func(context.Context) ([]bootstrap.Machine, error)
 
 	// Connector holds the logins to the machines. Nil: there are none.
 	Connector *bootstrap.Connector
 
-	// NodeNetworks turns on a second source of IPs, for clouds whose Machines
-	// report none: the machine's own interfaces, read through Connector. Such an
-	// IP counts if it lies in one of these ranges and no other machine has it,
-	// so Connector must reach every machine. A machine's root user can thus get
-	// a certificate for any IP in these ranges that no machine has: keep load
-	// balancers and other hosts out of them. Empty: no machine is asked.
+	// NodeNetworks is for clouds whose Machines report no IPs. If it is set, the
+	// IPs on each machine's network interfaces are read through Connector. Such
+	// an IP is accepted if it lies in one of these ranges and no other machine
+	// has it, so Connector must reach every machine. Empty: no machine is asked.
+	//
+	// Root on a machine can add any IP to an interface, and so get a certificate
+	// for any IP in these ranges that no other machine has. Keep load balancers
+	// and other hosts out of them.
 	NodeNetworks []netip.Prefix
 
 	// AllowRejoin lets a bootstrap token get the client certificate of a Node

@@ -37,8 +37,9 @@ type request struct {
 	ips      []netip.Addr
 }
 
-// inspect makes the checks that need no machine. Its error is the reason why the
-// request stays pending; beside it, node is set if it was found.
+// inspect parses a request and makes the checks that do not depend on the
+// machines. Its error is the reason why the request stays pending. Even then,
+// the result has the node's name if the request has a valid one.
 func inspect(spec certificatesv1.CertificateSigningRequestSpec) (request, error) {
 	r := request{serving: spec.SignerName == certificatesv1.KubeletServingSignerName}
 	if !r.serving && spec.SignerName != certificatesv1.KubeAPIServerClientKubeletSignerName {
@@ -135,8 +136,9 @@ func (r request) checkUsages(usages []certificatesv1.KeyUsage) error {
 	return nil
 }
 
-// checkExtensions also refuses what kube-controller-manager would drop, since
-// another signer may copy it into the certificate.
+// checkExtensions allows no X.509 extension but a serving certificate's DNS
+// names and IPs. kube-controller-manager would drop others, but another signer
+// may copy them into the certificate.
 func (r request) checkExtensions(parsed *x509.CertificateRequest) error {
 	var names []asn1.RawValue
 	for _, extension := range parsed.Extensions {

@@ -18,13 +18,15 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
-// forgottenAfter is when kube-controller-manager may delete a signed request.
+// forgottenAfter is the age at which kube-controller-manager may delete a
+// signed request.
 const forgottenAfter = time.Hour
 
-// Run makes a pass whenever a request changes, and every few seconds, until ctx
-// ends; then it returns nil. It survives a restart of the API server. A missing
-// right ends it with a [*bootstrap.WaitError], as does an error from
-// [Options.Machines] other than a temporary one of the cluster.
+// Run does what [Approve] does whenever a request changes, and every few
+// seconds. When ctx ends, it returns nil. It survives a restart of the API
+// server. If the client lacks a permission, it returns a
+// [*bootstrap.WaitError]. So it does if [Options.Machines] fails, unless that
+// is a temporary error of the cluster.
 func Run(ctx context.Context, c client.Client, o Options) error {
 	a, err := newApprover(c, o)
 	if err != nil {
@@ -43,14 +45,17 @@ func Run(ctx context.Context, c client.Client, o Options) error {
 	return err
 }
 
-// Wait is [Run] until each of the named machines has an approved serving request.
-// With no names it waits for all machines, and for at least one. A kubelet sends
-// that request only with serverTLSBootstrap, and only once its Node has an IP.
-// Kubernetes deletes signed requests after an hour, so an initialised Node that
-// is older and has none listed counts too: Wait is safe to repeat.
+// Wait is like [Run], but returns once each of the named machines has an
+// approved request for a serving certificate. With no names it waits for all
+// machines, and for at least one. A kubelet sends that request only with
+// serverTLSBootstrap, and only once its Node has an IP.
 //
-// The context's end gives a [*bootstrap.WaitError] with the reason why a request
-// is pending.
+// Wait is safe to repeat, although Kubernetes deletes signed requests after an
+// hour: an initialised Node that is older than that and has no request counts
+// as done.
+//
+// If ctx ends first, the error is a [*bootstrap.WaitError] that says why a
+// request is pending.
 func Wait(ctx context.Context, c client.Client, o Options, machines ...string) error {
 	a, err := newApprover(c, o)
 	if err != nil {
@@ -59,11 +64,13 @@ func Wait(ctx context.Context, c client.Client, o Options, machines ...string) e
 	return a.until(ctx, func(ctx context.Context) (await.State, error) { return a.checkServed(ctx, machines) })
 }
 
-// Task returns [Wait] as a step of a flow, with a Timeout of 10 minutes; set its
-// After. cluster is called when the step starts, so it may use what earlier steps
-// made. Let it run beside the step that initialises the Nodes, not before or
-// after: a kubelet needs one certificate to register, and its Node's addresses to
-// ask for the other.
+// Task returns [Wait] as a step of a flow, with a Timeout of 10 minutes; set
+// its After. cluster is called when the step starts, so it may use what earlier
+// steps made.
+//
+// Run it at the same time as the step that initialises the Nodes, since each
+// needs the other. A kubelet needs its client certificate to register the Node,
+// and the Node's addresses to ask for its serving certificate.
 func Task(cluster func(context.Context) (client.Client, error), o Options, machines ...string) flow.Task {
 	return flow.Task{Name: "Approve the kubelets' certificates", Timeout: 10 * time.Minute, Run: func(ctx context.Context) error {
 		c, err := cluster(ctx)
@@ -105,7 +112,9 @@ func (a *approver) checkServed(ctx context.Context, machines []string) (await.St
 		Phase: fmt.Sprintf("%d of %d machines have an approved serving request", len(wanted)-len(unserved), len(wanted)),
 	}
 	for _, d := range decisions {
-		// A request of no known machine may be that of an awaited one, misnamed.
+		// Show why an awaited machine's request is pending. Failing that, show a
+		// request that matches no machine: it may come from an awaited one whose
+		// kubelet uses another name.
 		if !d.Approved && d.Node != "" && (d.Machine == "" && state.LastError == "" || len(identity.Claimants(unserved, d.Node)) > 0) {
 			state.LastError = d.String()
 		}
@@ -148,8 +157,8 @@ func (a *approver) served(ctx context.Context, id identity.Identity, requests []
 	return false, nil
 }
 
-// named returns the identities of the machines, or of all if none is named. That
-// of an unknown one is empty.
+// named returns the identities of the given machines, or of all if none is
+// given. An unknown machine gets an identity with only its name.
 func (c *passCache) named(machines []string) []identity.Identity {
 	if len(machines) == 0 {
 		return c.ids

@@ -23,7 +23,8 @@ import (
 
 const fieldManager = "gardenboot"
 
-// objects renders the chart, with an image that fits it.
+// objects renders the chart. If the image would have the tag "latest" only by
+// default, it renders again with the chart's version as the tag.
 func (r *request) objects(ctx context.Context, token string, f findings) ([]*unstructured.Unstructured, error) {
 	values, err := r.values(token, f.hostsGarden)
 	if err != nil {
@@ -39,8 +40,9 @@ func (r *request) objects(ctx context.Context, token string, f findings) ([]*uns
 	return r.render(ctx, f.kubernetes, values)
 }
 
-// render puts the Deployment last, so that no gardenlet starts, and takes over,
-// before all that it needs is there.
+// render returns the chart's objects with the Deployment last. That way the
+// gardenlet cannot start, and begin to manage itself, before everything that it
+// needs is there.
 func (r *request) render(ctx context.Context, kubernetes string, values common.Values) ([]*unstructured.Unstructured, error) {
 	objects, err := r.chart.render(ctx, r.namespace, kubernetes, values)
 	if err != nil {
@@ -101,8 +103,9 @@ func apply(ctx context.Context, target client.Client, namespace string, obj *uns
 	if err == nil {
 		err = send()
 	}
-	// The ConfigMap for self-upgrades is immutable under a fixed name, and a rerun
-	// may bring a corrected Gardenlet.
+	// A rerun may bring a corrected Gardenlet, but the ConfigMap for
+	// self-upgrades is immutable and has a fixed name. So delete it and create it
+	// again.
 	if obj.GetKind() == "ConfigMap" && obj.Object["immutable"] == true && apierrors.IsInvalid(err) &&
 		apierrors.HasStatusCause(err, metav1.CauseTypeForbidden) {
 		err = client.IgnoreNotFound(target.Delete(ctx, obj.DeepCopy()))

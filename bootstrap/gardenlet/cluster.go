@@ -84,8 +84,8 @@ func connect(ctx context.Context, field string, config *rest.Config) (c *cluster
 	}, nil
 }
 
-// bounded cancels requests when Deploy or Wait ends, since the REST mapper
-// sends its own without a context.
+// bounded cancels all requests when Deploy or Wait ends. It is needed because
+// the REST mapper sends its requests without a context.
 type bounded struct {
 	next http.RoundTripper
 	call context.Context
@@ -99,11 +99,12 @@ func (b *bounded) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (b *bounded) WrappedRoundTripper() http.RoundTripper { return b.next }
 
-// quiet keeps client-go from the caller's logger: at a high verbosity it logs
-// the bodies of requests and replies, Secrets included.
+// quiet hides the caller's logger from client-go. At a high verbosity,
+// client-go logs the bodies of requests and replies, Secrets included.
 func quiet(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }
 
-// find reads obj, once. A kind that the cluster lacks has no objects.
+// find reads obj with one request. If the cluster does not know the kind, the
+// object counts as missing.
 func find(ctx context.Context, c client.Reader, obj client.Object) (exists bool, err error) {
 	err = await.Get(ctx, c, obj)
 	if await.Gone(err) {

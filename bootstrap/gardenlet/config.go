@@ -43,19 +43,22 @@ type Config struct {
 	// and need not exist in the garden cluster. An empty namespace is "garden".
 	//
 	// With spec.deployment.helm.ociRepository set, the gardenlet creates this
-	// resource in the garden cluster when it starts, and upgrades itself from that
-	// repository. Without spec.deployment.image, the chart's image runs. If that
-	// has the tag "latest", it gets the repository's tag instead, and without one
-	// Deploy fails.
-	// spec.kubeconfigSecretRef is not read: Target takes its place.
+	// resource in the garden cluster when it starts, and upgrades itself from
+	// that repository.
+	//
+	// Without spec.deployment.image, the image that the chart names is used. If
+	// its tag is "latest", the tag of ociRepository is used instead, and Deploy
+	// fails if there is none. spec.kubeconfigSecretRef is not read: Target takes
+	// its place.
 	Gardenlet *seedmanagementv1alpha1.Gardenlet
 
 	// Chart is Gardener's gardenlet chart; see [LoadChart].
 	Chart *Chart
 
-	// Garden reaches the garden cluster. The gardenlet gets its CA bundle and,
-	// unless spec.config.gardenClientConnection.gardenClusterAddress is set, its
-	// address. It never gets its credentials.
+	// Garden reaches the garden cluster. The gardenlet is given this config's CA
+	// bundle, and its address too unless
+	// spec.config.gardenClientConnection.gardenClusterAddress is set. It is never
+	// given the credentials.
 	Garden *rest.Config
 
 	// Target reaches the cluster in which the gardenlet is to run.
@@ -64,11 +67,12 @@ type Config struct {
 	// Namespace is where it runs there, and is created if missing. Empty: "garden".
 	Namespace string
 
-	// Timeout bounds [Deploy], and [Wait] anew. Zero: 10 minutes.
+	// Timeout limits [Deploy], and separately [Wait]. Zero: 10 minutes.
 	Timeout time.Duration
 
-	// Prepare runs first in [AddTo], on a copy, and may fill in what earlier tasks
-	// made, such as Target. Deploy and Wait do not call it. Nil: nothing to prepare.
+	// Prepare is called with a copy of the Config when the first task of [AddTo]
+	// starts. It can fill in what earlier tasks made, such as Target. Deploy and
+	// Wait do not call it. Nil: nothing to prepare.
 	Prepare func(context.Context, *Config) error
 }
 
@@ -119,7 +123,8 @@ func newRequest(c Config) (*request, error) {
 	return r, invalid(wrong)
 }
 
-// checkGardenlet also fills in the Gardenlet's defaults, and sets r.config.
+// checkGardenlet adds what is wrong with the Gardenlet to wrong. It also fills
+// in the Gardenlet's defaults, and sets r.config.
 func (r *request) checkGardenlet(wrong *problems.List) {
 	g := r.gardenlet
 	g.Namespace = cmp.Or(g.Namespace, constants.GardenNamespace)
@@ -140,7 +145,8 @@ func (r *request) checkGardenlet(wrong *problems.List) {
 		wrong.Require(strings.HasPrefix(g.Name, selfHostedPrefix), "the Gardenlet's spec.config.seedConfig is missing, so there is no Seed to register")
 	} else {
 		wrong.Require(seed.Name == "" || seed.Name == g.Name, "the Gardenlet's spec.config.seedConfig.metadata.name is %q, but the Seed is named like the Gardenlet: leave it out", seed.Name)
-		// The garden would say so only when the running gardenlet registers its Seed.
+		// The garden cluster checks this too, but only when the gardenlet is
+		// already running and registers its Seed.
 		wrong.Require(seed.Spec.Ingress != nil && seed.Spec.Ingress.Domain != "", "the Gardenlet's spec.config.seedConfig.spec.ingress.domain is missing, and Gardener refuses a Seed without one")
 		seed.Name = g.Name
 	}
@@ -156,8 +162,9 @@ func (r *request) checkGardenlet(wrong *problems.List) {
 	config.GardenClientConnection = connection
 }
 
-// repositoryFault says why the garden would refuse this repository. A gardenlet
-// registers it for its self-upgrades when it starts, and exits if that fails.
+// repositoryFault says why the garden cluster would refuse this repository, or
+// returns "". When a gardenlet starts, it registers the repository for its
+// self-upgrades, and exits if that fails.
 func repositoryFault(oci gardencorev1.OCIRepository) string {
 	given := func(field *string) bool { return ptr.Deref(field, "") != "" }
 	switch {
@@ -178,8 +185,8 @@ func (r *request) secretRef(given *corev1.SecretReference, name string) *corev1.
 	return &corev1.SecretReference{Name: cmp.Or(given.Name, name), Namespace: cmp.Or(given.Namespace, r.namespace)}
 }
 
-// decodeConfiguration is strict, where Gardener's decoder would drop a misspelt
-// field without a word.
+// decodeConfiguration decodes spec.config, and refuses unknown fields.
+// Gardener's own decoder would silently drop a misspelt one.
 func decodeConfiguration(raw runtime.RawExtension) (*configv1alpha1.GardenletConfiguration, error) {
 	var data []byte
 	var err error

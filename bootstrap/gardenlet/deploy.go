@@ -18,14 +18,17 @@ const (
 	// Created means that there was no gardenlet, and now there is one.
 	Created Outcome = "created"
 	// Completed means that an earlier Deploy had made a gardenlet that has no
-	// certificate yet. It now matches the Config, and has a valid token.
+	// certificate yet. This Deploy has updated it to match the Config, and made
+	// sure that its token is valid.
 	Completed Outcome = "completed"
-	// LeftAlone means that there is a gardenlet that has its certificate, or that
-	// someone else deployed or gave another image. Nothing was written.
+	// LeftAlone means that a gardenlet exists and nothing was written. Either it
+	// has its certificate already, or someone else deployed it or changed its
+	// image.
 	LeftAlone Outcome = "left alone"
 )
 
-// placeholderToken is for the trial rendering, whose errors may quote it.
+// placeholderToken is used to try the chart before a real token is made. It is
+// no secret, so errors may quote it.
 const placeholderToken = "000000.0000000000000000"
 
 // Deploy deploys the gardenlet unless the target cluster has one; see [Outcome].
@@ -78,7 +81,8 @@ func (r *request) converge(ctx context.Context, garden, target *cluster) (Outcom
 		return LeftAlone, nil
 	}
 
-	// A chart that does not render must not leave a token behind.
+	// Try the chart with a placeholder first, so that one that does not render
+	// leaves no token behind in the garden cluster.
 	var token string
 	if !f.certified {
 		token = placeholderToken
@@ -109,10 +113,10 @@ func (r *request) converge(ctx context.Context, garden, target *cluster) (Outcom
 	return Created, nil
 }
 
-// AddTo adds a task for [Deploy] and one for [Wait] to g, behind after, and
-// returns the ID of the second. They are named after c.Gardenlet, so one graph
-// can serve several Seeds. A wrong Config fails the first task. Neither has an
-// Undo: a rerun continues.
+// AddTo adds a task for [Deploy] and one for [Wait] to g, and returns the ID of
+// the second. The first waits for the tasks in after. Both are named after
+// c.Gardenlet, so one graph can serve several Seeds. A wrong Config fails the
+// first task. Neither has an Undo, since a rerun continues where they stopped.
 func AddTo(g *flow.Graph, c Config, after ...flow.ID) flow.ID {
 	name := "gardenlet"
 	c.Gardenlet = c.Gardenlet.DeepCopy()

@@ -11,6 +11,7 @@
 // Seed and upgrades itself, so this package never upgrades or removes one.
 // There is no Helm release, as there is none when Gardener deploys the chart.
 //
-// The token is in two Secrets, one in each cluster, and in no error, log line
-// or event. This is the only package of the library that links Helm.
+// The token is stored in one Secret in each cluster, and never appears in an
+// error, log line or event. This is the only package of the library that links
+// Helm.
 package gardenlet

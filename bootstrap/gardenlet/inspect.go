@@ -20,12 +20,13 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// What we write on the Deployment. Later releases must read it.
+// The annotations that we write on the Deployment. Later releases must be able
+// to read them.
 const (
 	annotationFormat = stamp.Annotation
 	currentFormat    = "1"
-	// annotationImages holds the images that we deployed. Annotations outlast an
-	// upgrade, and a rerun must not undo one.
+	// annotationImages holds the images that we deployed. If the Deployment has
+	// other images by now, it was upgraded, and a rerun must not undo that.
 	annotationImages = "gardenboot/images"
 )
 
@@ -82,8 +83,8 @@ func (r *request) inspectTarget(ctx context.Context, target *cluster) (f finding
 	return f, err
 }
 
-// configurationOf returns what the Deployment's gardenlet is configured with, or
-// an empty configuration if it has none in the chart's place.
+// configurationOf returns the configuration of the Deployment's gardenlet. It
+// is empty if the Deployment does not mount it the way that the chart does.
 func configurationOf(ctx context.Context, target client.Reader, deployment *appsv1.Deployment) (*configv1alpha1.GardenletConfiguration, error) {
 	config := &configv1alpha1.GardenletConfiguration{}
 	for _, volume := range deployment.Spec.Template.Spec.Volumes {

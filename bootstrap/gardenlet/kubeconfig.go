@@ -15,8 +15,10 @@ import (
 
 const addressField = "spec.config.gardenClientConnection.gardenClusterAddress"
 
-// gardenCluster returns the garden cluster as a pod in the target must address
-// it: verified, and with nothing that lives on this machine.
+// gardenCluster returns the garden cluster's entry for the gardenlet's
+// kubeconfig. A pod in the target cluster uses it, so it must not depend on a
+// local file or a loopback address of ours. It must also verify the server's
+// certificate.
 func gardenCluster(garden *rest.Config, address *string) (*clientcmdapi.Cluster, error) {
 	if garden.Insecure {
 		return nil, errors.New("the Garden config skips TLS verification, so the gardenlet would hand its token to any server: give it the garden's CA bundle")

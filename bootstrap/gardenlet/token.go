@@ -20,8 +20,8 @@ import (
 
 const (
 	tokenLifetime = 24 * time.Hour
-	// tokenMargin is what a token must have left to be used again. It covers the
-	// image pull and a difference between the clocks.
+	// tokenMargin is how long an existing token must still be valid for us to
+	// reuse it. That leaves time for the image pull, and for clocks that differ.
 	tokenMargin = time.Hour
 )
 

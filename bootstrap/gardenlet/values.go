@@ -16,10 +16,10 @@ import (
 // that also hosts the garden's API server.
 const toVirtualGarden = "networking.resources.gardener.cloud/to-virtual-garden-kube-apiserver-tcp-443"
 
-// values returns the chart's values. They take the same way through the Go types
-// as in Gardener, so that the gardenlet's first self-upgrade finds the
-// configuration that it would write. An empty token is for a gardenlet that has
-// its certificate.
+// values returns the chart's values. Like Gardener, we build them from the Go
+// types, so that the gardenlet's first self-upgrade finds the same
+// configuration that it would write. Pass an empty token for a gardenlet that
+// has its certificate.
 func (r *request) values(token string, hostsGarden bool) (common.Values, error) {
 	deployment, config := r.gardenlet.Spec.Deployment.DeepCopy(), r.config.DeepCopy()
 	if hostsGarden {
@@ -33,7 +33,8 @@ func (r *request) values(token string, hostsGarden bool) (common.Values, error) 
 
 	extra := map[string]any{"config": config}
 	if overwrite := deployment.ComponentImageVectorOverwrite; overwrite != nil {
-		// The chart reads this value under two names; the other is the field's own.
+		// The chart reads this value under two names. The singular one comes from
+		// the field itself, below.
 		extra["componentImageVectorOverwrites"] = *overwrite
 	}
 	if deployment.Helm.OCIRepository != (gardencorev1.OCIRepository{}) {

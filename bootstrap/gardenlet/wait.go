@@ -20,8 +20,9 @@ import (
 // and available. It reads only Target, Namespace and Timeout, and writes
 // nothing. It does not wait for the Seed to become ready.
 //
-// A missing Deployment and a timeout are a *bootstrap.WaitError. It tells how
-// far the rollout came, and what keeps a pod from starting.
+// If the Deployment is missing or the time runs out, the error is a
+// *bootstrap.WaitError. It tells how far the rollout came, and what keeps a pod
+// from starting.
 func Wait(ctx context.Context, c Config) error {
 	if err := invalid(c.targetProblems()); err != nil {
 		return err

@@ -20,7 +20,7 @@
 //
 // Only name and addresses are required. The address types are those of a Node.
 // Without a Hostname or InternalDNS address, the machine's Node is expected to
-// have the machine's name. With direct, the machine is dialled from here, at
-// its external addresses, even if the others are reached through a bastion, a
-// jump host or a proxy.
+// have the machine's name. With direct, we connect straight to the machine's
+// external addresses, even if the others are reached through a bastion, a jump
+// host or a proxy.
 package inventory

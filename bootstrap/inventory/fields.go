@@ -31,7 +31,8 @@ type (
 	addressFields struct{ Type, Address string }
 )
 
-// maxKeys keeps the YAML library from comparing each of many keys with all others.
+// maxKeys limits the size of a mapping. The YAML library compares each key with
+// every other, which is slow for a huge one.
 const maxKeys = 100
 
 // mapping is a decoded YAML mapping that knows its lines in the file. It keeps
@@ -42,8 +43,8 @@ type mapping[T any] struct {
 	err    error
 }
 
-// UnmarshalYAML has the library's older signature, since only that one passes
-// the decoder's check for unknown fields on.
+// UnmarshalYAML uses the YAML library's older signature. With the newer one,
+// the decoder's check for unknown fields would be lost.
 func (m *mapping[T]) UnmarshalYAML(decode func(any) error) error {
 	err := decode(&m.position)
 	if err == nil && m.isMapping() {
@@ -77,8 +78,9 @@ func (p *position) key(name string) *yaml.Node {
 // line returns the line of a key, or that of the mapping if it has no such key.
 func (p *position) line(key string) int { return cmp.Or(p.key(key), p.node).Line }
 
-// report records what the decoder found wrong, and tells whether the fields are
-// fit for further checks. m is nil for an empty entry of the list in listLine.
+// report adds the mapping's decoding errors to f, and returns whether its
+// fields can be checked further. For an empty list entry m is nil, and the
+// fault is reported at listLine.
 func (m *mapping[T]) report(f *faults, what string, listLine int) bool {
 	switch {
 	case m == nil:
@@ -104,7 +106,8 @@ type fault struct {
 type faults []fault
 
 func (f *faults) add(line int, format string, args ...any) {
-	// What an anchor holds is checked once for each use.
+	// A value with a YAML anchor is checked once for each use, so leave out
+	// duplicates.
 	found := fault{line, fmt.Sprintf(format, args...)}
 	if len(*f) < maxFaults && !slices.Contains(*f, found) {
 		*f = append(*f, found)
@@ -116,9 +119,10 @@ var (
 	unknownField = regexp.MustCompile(`(?s)^field (.*) not found in type `)
 )
 
-// addYAML records an error of the YAML library, at line unless it names one.
-// Messages that name a Go type, or quote a value, are reworded. It returns true
-// if all are about unknown fields, beside which the known ones were decoded.
+// addYAML records an error of the YAML library, at line unless the error has a
+// line of its own. It rewords messages that name a Go type or quote a value. It
+// returns true if the only problem is unknown fields, since the known ones were
+// then still decoded.
 func (f *faults) addYAML(line int, err error) bool {
 	messages := []string{err.Error()}
 	if several, ok := errors.AsType[*yaml.TypeError](err); ok {

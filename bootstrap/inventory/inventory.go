@@ -24,8 +24,8 @@ const (
 // each of the first 20 faults, with its line number in the file.
 var ErrInvalid = errors.New("invalid inventory")
 
-// Read is [Parse] for the file at path, which its errors name. That for a
-// missing file matches fs.ErrNotExist.
+// Read is [Parse] for the file at path. Its errors name the file, and match
+// fs.ErrNotExist if it is missing.
 func Read(path string) ([]bootstrap.Machine, error) {
 	data, err := textfile.ReadRaw(path)
 	if err != nil {
@@ -90,7 +90,8 @@ type reader struct {
 }
 
 func (r *reader) document(d *mapping[documentFields]) {
-	// First, since a later version's fields would all be reported as unknown.
+	// Check the version first. Otherwise the new fields of a later version would
+	// all be reported as unknown.
 	version := strings.TrimSpace(d.fields.Version)
 	if version != "" && version != formatVersion {
 		r.add(d.line("version"), "version is %q, and this release of gardenboot reads only version %s", version, formatVersion)

@@ -28,7 +28,8 @@ const (
 type claim struct{ what, value string }
 
 func (r *reader) machine(f *mapping[machineFields]) {
-	// checked returns a field's value, and records what fault says against it.
+	// checked returns a field's trimmed value, and records the problem that fault
+	// finds with it.
 	checked := func(key, value string, fault func(string) string) string {
 		value = strings.TrimSpace(value)
 		if problem := fault(value); value != "" && problem != "" {
@@ -68,7 +69,7 @@ func (r *reader) machine(f *mapping[machineFields]) {
 	for _, name := range id.NodeNames {
 		r.claim(f.line("addresses"), claim{"node name", name})
 	}
-	// With one address and port, a login to either would reach the same server.
+	// Two machines with the same address and port would be the same SSH server.
 	for _, ip := range id.IPs {
 		r.claim(f.line("addresses"), claim{"address and port", net.JoinHostPort(ip.String(), strconv.Itoa(cmp.Or(m.Port, sshPort)))})
 	}
@@ -111,7 +112,8 @@ func portFault(value string) string {
 	return ""
 }
 
-// hostKey never quotes the value, which may be a private key by mistake.
+// hostKey parses a machine's host key. Its messages never quote the value,
+// which may be a private key by mistake.
 func (r *reader) hostKey(value string, line int) ssh.PublicKey {
 	if value == "" {
 		return nil

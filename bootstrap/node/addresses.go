@@ -16,8 +16,9 @@ import (
 // annotationNodeIP is where a kubelet records its --node-ip.
 const annotationNodeIP = "alpha.kubernetes.io/provided-node-ip"
 
-// planAddresses returns the machine's addresses, and those of the Node that the
-// machine says nothing about. Its error completes "Node <name> ...".
+// planAddresses returns the addresses that the Node should have: those of the
+// machine, plus the Node's own of any type that the machine has none of. The
+// text of its error is meant to follow "Node <name> ".
 func planAddresses(id identity.Identity, node *corev1.Node) ([]corev1.NodeAddress, error) {
 	addresses := slices.Clone(id.Addresses)
 	for _, has := range node.Status.Addresses {
@@ -54,8 +55,9 @@ func sameHost(a, b corev1.NodeAddress) bool {
 	return !isIP(a.Type) && (strings.HasPrefix(x, y+".") || strings.HasPrefix(y, x+"."))
 }
 
-// sortAddresses decides the Node's primary IP, which is the first of its type:
-// one that the Node has already, or else an IPv4 address.
+// sortAddresses orders the addresses by type. The first IP of a type is the
+// Node's primary one, so those that the Node already has come first, and then
+// IPv4 before IPv6.
 func sortAddresses(addresses, existing []corev1.NodeAddress) {
 	types := []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP, corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeExternalDNS}
 	rank := func(a corev1.NodeAddress) int {
@@ -70,8 +72,9 @@ func sortAddresses(addresses, existing []corev1.NodeAddress) {
 	})
 }
 
-// preferNodeIPs follows Kubernetes' cloud node controller: the IPs that the
-// kubelet was given come first, and no other of their types stays.
+// preferNodeIPs does what Kubernetes' cloud node controller does: it puts the
+// IPs from the kubelet's --node-ip first, and drops other addresses of the same
+// types.
 func preferNodeIPs(id identity.Identity, addresses []corev1.NodeAddress, nodeIPs string) ([]corev1.NodeAddress, error) {
 	var chosen []corev1.NodeAddress
 	for nodeIP := range strings.SplitSeq(nodeIPs, ",") {
@@ -102,7 +105,8 @@ func isIP(t corev1.NodeAddressType) bool {
 	return t == corev1.NodeInternalIP || t == corev1.NodeExternalIP
 }
 
-// describe quotes only what needs it: a kubelet may write any text.
+// describe formats addresses for a message. It quotes unusual ones, since a
+// kubelet may write any text there.
 func describe(addresses []corev1.NodeAddress) string {
 	words := make([]string, len(addresses))
 	for i, a := range addresses {

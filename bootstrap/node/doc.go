@@ -1,5 +1,5 @@
-// Package node does for a Node what a cloud controller would, from a
-// [bootstrap.Machine] and without provider credentials.
+// Package node initialises a Node as a cloud controller would. It takes the
+// data from a [bootstrap.Machine], and needs no provider credentials.
 //
 // A kubelet with --cloud-provider=external registers its Node with a taint that
 // keeps workloads away until the Node has been given its provider ID, addresses

@@ -37,7 +37,7 @@ type Result struct {
 	// Machine and Node are their names.
 	Machine string `json:"machine"`
 	Node    string `json:"node"`
-	// Changes says in words what was written. Empty: nothing had to be.
+	// Changes describes what was written. Empty: the Node was up to date.
 	Changes []string `json:"changes,omitempty"`
 }
 
@@ -49,24 +49,25 @@ func (r Result) String() string {
 	return fmt.Sprintf("Node %s of machine %s: %s", r.Node, r.Machine, strings.Join(r.Changes, "; "))
 }
 
-// Initialize gives m's Node its addresses, its provider ID, the stable and beta
-// labels for instance type, region and zone, and [LabelSelfManaged] if m is.
-// The last write also removes the taint
-// node.cloudprovider.kubernetes.io/uninitialized. What m leaves empty stays as
-// it is. Initialize is safe to repeat, and writes nothing to a Node that is up
-// to date.
+// Initialize gives m's Node its addresses, its provider ID, and the stable and
+// beta labels for instance type, region and zone. A self-managed machine's Node
+// also gets [LabelSelfManaged]. The last write removes the taint
+// node.cloudprovider.kubernetes.io/uninitialized. Where a field of m is empty,
+// the Node keeps its value. Initialize is safe to repeat, and writes nothing to
+// a Node that is up to date.
 //
-// The provider ID of a Worker's machine is written in the form of its cloud's
-// controller. That form cannot be derived on Azure, on AWS without a zone, or for
-// a provider that we do not know. A Node without a provider ID is then refused,
-// and keeps its taint.
+// For a Worker's machine, the provider ID is written in the form that the
+// cloud's own controller uses. We cannot derive that form on Azure, on AWS
+// without a zone, or for a provider that we do not know. A Node without a
+// provider ID is then refused, and keeps its taint.
 //
-// The Node is the one named like a Hostname or InternalDNS address of m or, for
-// a self-managed machine with neither, like m. The error is a
-// [*bootstrap.MachineError]; see [ErrNotRegistered] and [ErrContradiction]. It is
-// also one if neither m nor the Node has a provider ID, or neither has an IP
-// address that other hosts can reach. Beside an error, the Result lists what was
-// written before it.
+// m's Node is the one whose name is a Hostname or InternalDNS address of m. For
+// a self-managed machine with neither, it is the one with m's name.
+//
+// The error is a [*bootstrap.MachineError]; see [ErrNotRegistered] and
+// [ErrContradiction]. Initialize also fails if neither m nor the Node has a
+// provider ID, or neither has an IP address that other hosts can reach. After
+// an error, the Result lists what had been written by then.
 func Initialize(ctx context.Context, c client.Client, m bootstrap.Machine) (Result, error) {
 	result, err := Result{Machine: m.Name}, errNoClient
 	if c != nil {
@@ -82,7 +83,9 @@ func Initialize(ctx context.Context, c client.Client, m bootstrap.Machine) (Resu
 	return result, nil
 }
 
-// initialize keeps nodes up to date with what it writes and reads.
+// initialize does the work of Initialize on Nodes that are already listed. It
+// updates nodes with what it writes and rereads, so that the caller can use the
+// list for the next machine.
 func initialize(ctx context.Context, c client.Client, m bootstrap.Machine, nodes *corev1.NodeList, result *Result) error {
 	for attempt := 0; ; attempt++ {
 		node, err := find(m, nodes.Items)
@@ -128,9 +131,9 @@ func find(m bootstrap.Machine, nodes []corev1.Node) (*corev1.Node, error) {
 	return named, nil
 }
 
-// apply writes only to the version of the Node that it has checked. Its patches
-// are JSON merge patches, since a strategic one keys addresses by their type,
-// and so mangles two of one type.
+// apply updates the Node, and fails with a conflict if that has changed since
+// it was read. It uses JSON merge patches: a strategic merge patch identifies
+// addresses by their type, and would mix up two of the same type.
 func apply(ctx context.Context, c client.Client, m bootstrap.Machine, node *corev1.Node, result *Result) error {
 	wanted, changes, err := wantedNode(m, node)
 	if err != nil {

@@ -14,8 +14,9 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 )
 
-// wantedNode returns node as it should be, and in words what differs, apart from
-// the addresses. It makes all checks, so that none fails between two writes.
+// wantedNode returns node as it should be, and a description of each change
+// other than the addresses. All checks are made here, before the first write,
+// so that a refused Node is left untouched.
 func wantedNode(m bootstrap.Machine, node *corev1.Node) (wanted *corev1.Node, changes []string, err error) {
 	wanted = node.DeepCopy()
 	switch has := node.Spec.ProviderID; {

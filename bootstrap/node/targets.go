@@ -45,13 +45,15 @@ type TargetOptions struct {
 	Family corev1.IPFamily
 }
 
-// Targets lists the load balancer targets by node name, from the Nodes alone.
+// Targets lists the Nodes that a load balancer should send traffic to, sorted
+// by name. It reads nothing but the Nodes.
 //
 // Like Kubernetes' service controller, it leaves out a Node that is being
 // deleted or scaled down or is labelled
-// node.kubernetes.io/exclude-from-external-load-balancers, and keeps one that is
-// cordoned or not ready: health checks see to those. It also leaves out a Node
-// that is not initialised or has no fitting IP. Each reason is logged.
+// node.kubernetes.io/exclude-from-external-load-balancers. It keeps one that is
+// cordoned or not ready, since the load balancer's health checks handle those.
+// It also leaves out a Node that is not initialised or has no IP that fits the
+// options. Each reason is logged.
 func Targets(ctx context.Context, c client.Reader, o TargetOptions) ([]Target, error) {
 	switch {
 	case c == nil:

@@ -19,12 +19,14 @@ import (
 )
 
 // Wait calls [Initialize] for each machine as soon as its Node has registered,
-// and keeps trying while the API server restarts. It returns the results of those
-// that were initialised, in the order of machines, also beside an error.
+// and keeps trying while the API server restarts. It returns a Result for each
+// Node that was initialised, in the order of machines, even if it also returns
+// an error.
 //
-// A machine that is refused does not stop the others: each is a
-// [*bootstrap.MachineError], and they are joined. Two machines that claim one
-// node name are both refused. The context's end gives a [*bootstrap.WaitError].
+// A machine that is refused does not stop the others. The error joins a
+// [*bootstrap.MachineError] for each such machine. If two machines have the
+// same node name, both are refused. If ctx ends first, the error holds a
+// [*bootstrap.WaitError].
 func Wait(ctx context.Context, c client.Client, machines []bootstrap.Machine) ([]Result, error) {
 	if c == nil {
 		return nil, fmt.Errorf("wait for the Nodes: %w", errNoClient)
@@ -91,8 +93,9 @@ func newJobs(machines []bootstrap.Machine) []job {
 	return jobs
 }
 
-// try returns the error of a failed request, for the wait to retry or give up
-// on. Any other error refuses this machine alone.
+// try initialises the machine's Node if it has registered. It returns only the
+// error of a failed API request, which the wait then retries or gives up on.
+// Any other error is kept in j.refusal, and affects only this machine.
 func (j *job) try(ctx context.Context, c client.Client, nodes *corev1.NodeList) error {
 	if j.done || j.refusal != nil {
 		return nil

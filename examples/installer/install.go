@@ -24,7 +24,7 @@ const (
 	kubeadmConfig = "kubeadm.yaml"
 )
 
-// installer holds what the steps hand on.
+// installer holds the state that the steps share.
 type installer struct {
 	conn      *bootstrap.Connector
 	manifests fs.FS
@@ -54,7 +54,8 @@ func install(ctx context.Context, config bootstrap.Config, manifests fs.FS, out 
 		Timeout: 2 * time.Minute, Retry: flow.Retry{Attempts: -1, Delay: 200 * time.Millisecond, MaxDelay: 500 * time.Millisecond},
 	})
 	join := &joiner{installer: in, machines: config.Static} // see join.go
-	// Ctrl-C does not cut the last one short: a Bastion that is left costs money.
+	// Ctrl-C must not interrupt this last step: a Bastion that is left behind
+	// costs money.
 	removeBastion := func(ctx context.Context) error { return conn.Close(context.WithoutCancel(ctx)) }
 	step("Remove Bastion", removeBastion, append(join.addTo(g, answered), asked, answered)...)
 
@@ -71,7 +72,8 @@ func install(ctx context.Context, config bootstrap.Config, manifests fs.FS, out 
 	return nil
 }
 
-// first names the machine that founds the cluster. A rerun picks the same one.
+// first returns the machine that runs the control plane. A rerun picks the same
+// one.
 func (in *installer) first() string { return in.conn.Machines()[0].Name }
 
 // copyManifests works on all machines at once. Sync sends only what differs.
@@ -130,7 +132,8 @@ func (in *installer) askVersion(ctx context.Context) error {
 		if status, err := job.Status(ctx); err != nil {
 			return err
 		} else if status.State != sshtarget.JobRunning {
-			// Wait gives its exit code and the end of its output, and Remove lets a rerun start it anew.
+			// job.Wait returns the server's exit code and the end of its output.
+			// job.Remove lets a rerun start it again.
 			return flow.Permanent(errors.Join(fmt.Errorf("%s has stopped", server), job.Wait(ctx), job.Remove(ctx)))
 		}
 	}
@@ -143,7 +146,8 @@ func (in *installer) askVersion(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The server tells its version before it has made what the next steps need.
+	// The server answers /version before it is ready and has created kube-system,
+	// which the next steps need.
 	for _, path := range []string{"/readyz", "/api/v1/namespaces/kube-system"} {
 		if err := get(ctx, api.RESTClient(), path); err != nil {
 			return fmt.Errorf("get %s: %w", path, err)
@@ -160,7 +164,8 @@ func (in *installer) askVersion(ctx context.Context) error {
 // failedCheck finds the first of the checks in /readyz that has not passed.
 var failedCheck = regexp.MustCompile(`\[-\](\S+)`)
 
-// get gives a short error. client-go's own quotes the URL or all of the answer.
+// get requests path, and returns a short error if that fails. client-go's own
+// error quotes the URL or the whole response.
 func get(ctx context.Context, api rest.Interface, path string) error {
 	var code int
 	body, err := api.Get().AbsPath(path).Do(ctx).StatusCode(&code).Raw()

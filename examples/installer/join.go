@@ -23,7 +23,8 @@ import (
 )
 
 // joiner lets self-managed machines join the new cluster. No cloud controller
-// knows them, so what the inventory says vouches for their kubelets.
+// knows them, so we check their kubelets' certificate requests against the
+// inventory.
 type joiner struct {
 	*installer
 	machines  []bootstrap.Machine
@@ -83,7 +84,7 @@ func (j *joiner) startSigner(ctx context.Context) error {
 	return err
 }
 
-// initialize is what node.Task does, and keeps the results for the report.
+// initialize does the same as node.Task, but keeps the results for the report.
 func (j *joiner) initialize(ctx context.Context) error {
 	c, err := j.cluster(ctx)
 	if err != nil {
@@ -125,7 +126,8 @@ func (j *joiner) invite(ctx context.Context) error {
 	return nil
 }
 
-// createToken makes a token that may ask for certificates, for an hour.
+// createToken makes a bootstrap token that is valid for an hour, and allows it
+// to request certificates.
 func (j *joiner) createToken(ctx context.Context) (string, error) {
 	c, err := j.cluster(ctx)
 	if err != nil {

@@ -54,7 +54,8 @@ func main() {
 	ctrllog.SetLogger(logr.Discard())
 
 	// Ctrl-C only ends the context. The flow then stops and removes the Bastion.
-	// A second one ends the program, and leaves that to the next run.
+	// A second Ctrl-C ends the program at once, and the next run removes the
+	// Bastion.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	if err := run(ctx, f); err != nil {
@@ -67,7 +68,8 @@ func main() {
 }
 
 func run(ctx context.Context, f flags) error {
-	// All input is read first, so that a mistake costs no machine.
+	// Read all input first, so that a mistake is found before any machine is
+	// created.
 	c, clientErr := newClient(f.kubeconfig)
 	worker, workerErr := readWorker(f.worker)
 	key, keyErr := readKey(f.sshKey)
