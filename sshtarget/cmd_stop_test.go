@@ -5,6 +5,7 @@ import (
 	"crypto"
 	"crypto/ed25519"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,25 @@ var _ = Describe("Stopping", Label("real", "namespaces", "root"), func() {
 		Expect(<-result).To(saying("may still be running", "setsid"))
 		Expect(commandLines(ctx, host)()).To(And(ContainElement("sleep 601"), Not(ContainElement("sleep 600"))))
 	})
+
+	DescribeTable("ends a login whose start-up files hang, and gets its session back", func(ctx context.Context, call func(context.Context, *sshtarget.Conn) error) {
+		host := startHost(ctx, sandbox.HostOptions{Settings: []string{"MaxSessions 2"}})
+		conn := connect(ctx, host)
+		inspect(ctx, host, `echo 'sleep 600' >.bashrc`)
+		running, cancel := context.WithCancel(ctx)
+		result := inBackground(func() error { return call(running, conn) })
+		Eventually(commandLines(ctx, host)).Should(ContainElement("sleep 600"))
+		inspect(ctx, host, "rm .bashrc")
+		cancel()
+		Expect(<-result).To(MatchError(context.Canceled))
+		Eventually(commandLines(ctx, host), soon).ShouldNot(ContainElement("sleep 600"))
+		Expect(conn.Command("test", "!", "-e", "made").Run(ctx)).To(Succeed())
+	},
+		Entry("for a command", patience, func(ctx context.Context, conn *sshtarget.Conn) error { return conn.Command("touch", "made").Run(ctx) }),
+		Entry("for an upload", patience, func(ctx context.Context, conn *sshtarget.Conn) error {
+			return conn.WriteFile(ctx, "made/file", strings.NewReader("text"), 0o600)
+		}),
+	)
 
 	DescribeTable("gets past a Wait whose writer is blocked, which then misses no byte", func(ctx context.Context, o sandbox.HostOptions) {
 		conn := connect(ctx, startHost(ctx, o)).Sudo()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -15,6 +16,10 @@ type Session struct {
 	// Exited is closed once the process has ended, or the channel has.
 	Exited chan struct{}
 	exit   *ExitError // nil if the server sent no status
+
+	// InLogin is set from the request for a command until the first sign of that command.
+	// The login's start-up files run meanwhile, and may hang.
+	InLogin atomic.Bool
 
 	ahead    bool   // it was opened before anyone asked for it
 	released func() // if set, it follows Release
@@ -91,11 +96,20 @@ func (s *Session) serve(requests <-chan *ssh.Request) {
 // Release closes the session without waiting on a link that may be silent.
 func (s *Session) Release() {
 	s.Link.Go(func() {
+		s.EndLogin()
 		_ = s.Close()
 		if s.released != nil {
 			s.released()
 		}
 	})
+}
+
+// EndLogin lets the server send TERM to a login that has not reached its command. Closing
+// the session would not end it, and sshd counts a session until its process has ended.
+func (s *Session) EndLogin() {
+	if s.InLogin.Load() {
+		_, _ = s.SendRequest("signal", false, String(string(ssh.SIGTERM)))
+	}
 }
 
 // Exec asks the server to run a command line in the session.

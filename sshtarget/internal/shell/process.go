@@ -318,6 +318,7 @@ func (p *process) cancel(cause error) error {
 		}
 		return cause
 	case <-time.After(grace + ConfirmWindow):
+		p.Link.Go(p.EndLogin)
 		return fmt.Errorf("%w (the process may still be running: the machine has not confirmed its end)", cause)
 	}
 }

@@ -35,6 +35,7 @@ func (m Machine) start(session *link.Session, stderr io.Writer, library remote.L
 		Session: session, token: rand.Text(), sudo: m.Sudo,
 		stdout: bufio.NewReader(session), sent: make(chan struct{}), stderrDone: make(chan struct{}),
 	}
+	s.InLogin.Store(true)
 	go s.send(remote.Script{Library: library, Sudo: m.Sudo, Calls: slices.Concat(setup, []remote.Call{remote.Hello(s.token)}, calls)})
 	go func() {
 		defer close(s.stderrDone)
@@ -68,6 +69,7 @@ func (s *script) send(source remote.Script) {
 // Only a [*startError] means that the script has certainly not started.
 func (s *script) awaitStart() (remote.Process, error) {
 	text, err := remote.SkipToHello(s.stdout, s.token, &s.greeting)
+	s.InLogin.Store(false)
 	if err == nil {
 		return remote.ParseHello(text)
 	}

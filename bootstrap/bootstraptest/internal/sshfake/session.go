@@ -24,7 +24,7 @@ func (m *Machine) serveSession(channel ssh.Channel, requests <-chan *ssh.Request
 	for request := range requests {
 		var exec struct{ Command string }
 		ok := request.Type == "exec" && !started && ssh.Unmarshal(request.Payload, &exec) == nil
-		if !ok {
+		if !ok && request.Type != "signal" { // that is for start-up files, which a fake machine lacks
 			m.hooks.Unsupported(fmt.Errorf("a fake machine has no terminal or shell, and cannot serve the SSH request %q", request.Type))
 		}
 		_ = request.Reply(ok, nil)
