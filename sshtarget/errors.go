@@ -36,6 +36,11 @@ var ErrTooLarge = shell.ErrTooLarge
 // ErrJobLost is returned by [Job.Wait] for a job in the state [JobLost].
 var ErrJobLost = shell.ErrJobLost
 
+// ErrOutputLost is returned by [Job.Wait] for a job that has exited with 0, but
+// whose output is incomplete, as when the machine's disk was full. A Wait that has
+// neither Stdout nor Stderr returns nil instead.
+var ErrOutputLost = shell.ErrOutputLost
+
 // ExitError is the end of a remote process with a failure. It is returned as
 // *ExitError, wrapped with the names of the machine and the program.
 type ExitError struct {

@@ -108,8 +108,8 @@ func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 }
 
 // Wait copies the job's output from Offset on, and returns when the job has
-// ended: nil, an [*ExitError], [ErrJobLost], or for a missing job an error that
-// matches [fs.ErrNotExist], also if another caller removes it meanwhile. If the
+// ended: nil, an [*ExitError], [ErrJobLost] or [ErrOutputLost]. For a missing job the
+// error matches [fs.ErrNotExist], also if another caller removes it meanwhile. If the
 // link drops, Wait keeps logging in again, unless the host key has changed or the
 // error is marked with [flow.Permanent], and no byte is missed or repeated. The
 // end of ctx only ends the waiting; see [Job.Stop].

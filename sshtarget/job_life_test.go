@@ -2,6 +2,7 @@ package sshtarget_test
 
 import (
 	"context"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -66,6 +67,29 @@ var _ = Describe("A job's life", Label("real", "namespaces", "root"), func() {
 			Expect(job.Wait(ctx)).To(Succeed())
 			Expect(rest.String()).To(Equal(stdout.String()[70001:]))
 		})
+
+		It("does not pass for a full success if its output has not fitted on the disk", patience, func(ctx context.Context) {
+			inspect(ctx, host, "mkdir /var/lib/gardenboot && mount -t tmpfs -o size=256k tmpfs /var/lib/gardenboot")
+			job := orFail(root.Shell("head -c 400000 /dev/zero").Detach(ctx, "job"))
+			Expect(job.Wait(ctx)).To(Succeed(), "nobody has asked for the output")
+			job.Stdout, job.Offset = io.Discard, sshtarget.JobOffset{}
+			Expect(job.Wait(ctx)).To(MatchError(sshtarget.ErrOutputLost))
+			Expect(job.Status(ctx)).To(Equal(sshtarget.JobStatus{State: sshtarget.JobExited}))
+			Expect(job.Remove(ctx)).To(Succeed())
+		})
+
+		DescribeTable("gets TERM when only a background process is left", func(ctx context.Context, systemState string, end OmegaMatcher) {
+			_, result := startJob(ctx, root.Shell(`{ trap '' TERM; until [ -e go ]; do sleep 0.05; done; } >/dev/null 2>&1 & echo started`), "job")
+			Eventually(commandLines(ctx, host)).Should(ContainElement("sleep 0.2"), "the supervisor waits for it")
+			Expect(host.WriteFile("/usr/local/sbin/systemctl", []byte("#!/bin/sh\necho "+systemState+"\n"), 0o755)).To(Succeed())
+			inspect(ctx, host, supervisor+`mkdir -p /run/systemd/system; for i in $(seq 50); do kill -TERM -$pid || exit; sleep 0.01; done`)
+			Expect(root.Job("job").Status(ctx)).To(Equal(running))
+			inspect(ctx, host, "touch go")
+			Expect(<-result).To(end)
+		},
+			Entry("from a shutdown, and is lost", patience, "stopping", MatchError(sshtarget.ErrJobLost)),
+			Entry("from a user, and goes on", patience, "running", Succeed()),
+		)
 
 		It("gets any Env, as a command does", patience, func(ctx context.Context) {
 			names := strings.Fields(inspect(ctx, host, `env -i "$(command -v bash)" -c 'f() { : | :; compgen -v; }; f'`))
@@ -141,6 +165,15 @@ var _ = Describe("A job's life", Label("real", "namespaces", "root"), func() {
 			expectRunningOnce(ctx)
 			inspect(ctx, host, "touch go")
 			Expect(exitOf(<-result).Code).To(Equal(7))
+			Expect(commandLines(ctx, host)()).To(ContainElement("sleep 600"))
+		})
+
+		It("lasts while a daemon holds its output, and is stopped without it", patience, func(ctx context.Context) {
+			_, result := startJob(ctx, root.Shell(`echo run >>runs; setsid setsid sleep 600; echo started`), "job")
+			Eventually(commandLines(ctx, host)).Should(ContainElement("sleep 600"))
+			expectRunningOnce(ctx)
+			Expect(root.Job("job").Stop(ctx)).To(Succeed())
+			Expect(<-result).To(MatchError(sshtarget.ErrJobLost))
 			Expect(commandLines(ctx, host)()).To(ContainElement("sleep 600"))
 		})
 

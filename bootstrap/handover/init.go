@@ -120,6 +120,9 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 	switch exit, exited := errors.AsType[*sshtarget.ExitError](err); {
 	case err == nil:
 		return s.recordInit(ctx, InitSucceeded)
+	case errors.Is(err, sshtarget.ErrOutputLost):
+		flow.Status(ctx, "has succeeded, but the disk of "+machine+" had no room for all of its output")
+		return s.recordInit(ctx, InitSucceeded)
 	case exited && exit.Code == 127:
 		failure.how = fmt.Sprintf("exit status 127 (is %s installed?)", s.config.Init.Program())
 	case exited:

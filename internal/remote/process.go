@@ -81,6 +81,8 @@ type Job struct {
 	Supervisor ProcessID
 	// Code is the exit code of a job that has exited.
 	Code int
+	// Incomplete says of a job that has exited that some output could not be stored.
+	Incomplete bool
 }
 
 // ErrJobDamaged means that a job's files hold something that we never write.
@@ -91,8 +93,9 @@ func ParseJob(reply string) (Job, error) {
 	reply = strings.TrimSpace(reply)
 	state, rest, _ := strings.Cut(reply, " ")
 	id, detail, _ := strings.Cut(rest, " ")
+	detail, incomplete := strings.CutSuffix(detail, " incomplete")
 	code, err := strconv.Atoi(detail)
-	job := Job{State: state, Supervisor: ProcessID(id), Code: code}
+	job := Job{State: state, Supervisor: ProcessID(id), Code: code, Incomplete: incomplete}
 	switch {
 	case state == JobMissing:
 		return Job{State: state}, nil

@@ -2,7 +2,8 @@
 #   process  "BOOT_ID PID START_TIME" of its supervisor; whoever links it runs the job.
 #            An optional second line has the supervisor's autogroup.
 #   stdout, stderr
-#   exit     the exit code, once all of the job's processes have ended
+#   exit     the exit code, once all of the job's processes have ended. An optional
+#            second line, "incomplete", says that some output could not be stored.
 #   .ID      an optional, empty directory named after the supervisor; see remove
 # Other files in it are temporary. processes.sh precedes this, and explains an ID.
 
@@ -56,10 +57,10 @@ outlives_supervisor() {
 }
 
 # state: sets _state to missing, running, exited or lost, _id to the supervisor's ID,
-# and _code to the exit code. It enters the job's directory, so that it never mixes
-# this job's files with those of the next, should another caller replace the job.
+# and _code and _incomplete to the lines of "exit". It enters the job's directory, so that
+# it never mixes this job's files with those of the next, should another caller replace it.
 state() {
-	_state=missing _id=: _code=
+	_state=missing _id=: _code='' _incomplete=''
 	[ "$_entered" ] || cd "$_job" 2>/dev/null || return 0
 	_entered=1
 	[ -e ./process ] || return 0
@@ -70,7 +71,7 @@ state() {
 	elif [ -s ./exit ]; then
 		# A power cut can leave that file empty.
 		_state=exited
-		read -r _code <./exit
+		{ read -r _code && read -r _incomplete; } <./exit
 	elif outlives_supervisor; then
 		_state=running
 	else
@@ -82,7 +83,7 @@ state() {
 # status: prints the state.
 status() {
 	state
-	echo "$_state $_id $_code"
+	echo "$_state $_id $_code $_incomplete"
 	exit
 }
 

@@ -20,10 +20,14 @@ claim() {
 
 flush() { sync -f "$_job" 2>/dev/null || sync; }
 
-# append NAME: copies a stream to its file. The program gets a pipe and not the file,
+# append: copies a stream to its file. The program gets a pipe and not the file,
 # which it would empty by opening /dev/stdout. While the disk is full, output is
-# dropped: if nothing read the pipe, that would kill the program.
-append() { until cat; do sleep 0.05; done >>"$_job/$1"; }
+# dropped, since a closed pipe would kill the program. Descriptor 3 is told of that.
+append() {
+	cat && return
+	echo incomplete >&3
+	until cat; do sleep 0.05; done
+}
 
 # start PROGRAM ARG...: becomes the program. Descriptor 3 is for the exit code, 4 for
 # standard error, and 5 for the reply.
@@ -37,9 +41,9 @@ start() {
 }
 
 # The signals that a client sends to the process group are meant for the program.
-_terminated=
+_terminations=0
 trap '' INT QUIT ILL ABRT FPE USR1 SEGV USR2 PIPE ALRM
-trap _terminated=1 HUP TERM
+trap '_terminations=$((_terminations + 1))' HUP TERM
 
 process $$
 _id=$$:$_start_time
@@ -58,26 +62,31 @@ rm -f "$_job/process.$$"
 flush
 
 exec 5>&1 </dev/null >/dev/null 2>&1
-_code=$(
+_reports=$(
 	trap '' HUP TERM
 	exec 3>&1
 	{
 		{
 			(start "$@")
 			echo $? >&3
-		} | append stdout
-	} 4>&1 | append stderr
+		} | append >>"$_job/stdout"
+	} 4>&1 | append >>"$_job/stderr"
 )
-trap '' HUP TERM
+_code='' _incomplete=''
+for _report in $_reports; do
+	if [ "$_report" = incomplete ]; then _incomplete=$_newline$_report; else _code=$_report; fi
+done
 [ "$_code" ] || exit
 
+# The job lasts as long as anything that its program has left in the background.
+# HUP or TERM can cut the search for those short, and then it is repeated.
+while _before=$_terminations && has_members $$ || [ "$_terminations" != "$_before" ]; do sleep 0.2; done
+trap '' HUP TERM
+
 # What a job returns when a shutdown ends it is not its result.
-if [ "$_terminated" ] && [ -d /run/systemd/system ]; then
+if [ "$_terminations" != 0 ] && [ -d /run/systemd/system ]; then
 	case $(systemctl is-system-running) in stopping | unknown | "") exit ;; esac
 fi
 
-# The job lasts as long as anything that its program has left in the background.
-while has_members $$; do sleep 0.2; done
-
 # What the job wrote is on the disk before the record of its end.
-echo "$_code" 1<>"$_job/exit.$$" && flush && mv "$_job/exit.$$" "$_job/exit" && sync "$_job"
+echo "$_code$_incomplete" 1<>"$_job/exit.$$" && flush && mv "$_job/exit.$$" "$_job/exit" && sync "$_job"

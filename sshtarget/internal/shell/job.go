@@ -17,6 +17,9 @@ import (
 // ErrJobLost is sshtarget.ErrJobLost.
 var ErrJobLost = errors.New("it ended without an exit code: it was killed, or interrupted by a shutdown or restart of the machine")
 
+// ErrOutputLost is sshtarget.ErrOutputLost.
+var ErrOutputLost = errors.New("it has succeeded, but part of its output could not be stored: make room on the machine's disk")
+
 // Job is a named command that runs without a session. See sshtarget.Job, whose
 // methods state the contracts of those here.
 type Job struct {
@@ -74,6 +77,8 @@ func (j Job) Wait(ctx context.Context, offset *Offset) error {
 			return ErrJobLost
 		case status.Code != 0:
 			return &link.ExitError{Code: status.Code, Stderr: maskValues(w.stderr.bytes(), j.Command.Env)}
+		case status.Incomplete && (j.Command.Stdout != nil || j.Command.Stderr != nil):
+			return ErrOutputLost
 		}
 		return err
 	}
