@@ -19,7 +19,8 @@ import (
 
 const (
 	windowsPipePrefix = `\\.\pipe\`
-	// agentTimeout leaves a person the time to confirm or to touch a key.
+	// agentTimeout is long, since a person may have to confirm a signature or
+	// touch a hardware key.
 	agentTimeout = 2 * time.Minute
 )
 
@@ -85,7 +86,8 @@ type agentSigner struct {
 	cert   *ssh.Certificate // shown in place of key, if set
 }
 
-// bindSigners makes a wait for the agent end with ctx.
+// bindSigners returns a copy of signers in which the agent's keys stop waiting
+// for a signature when ctx ends.
 func bindSigners(ctx context.Context, signers []ssh.Signer) []ssh.Signer {
 	bound := slices.Clone(signers)
 	for i, signer := range bound {

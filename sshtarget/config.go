@@ -25,8 +25,8 @@ const (
 // Dialer opens the TCP connection to a machine. A [*Conn], a bastion, a
 // [*net.Dialer] and the results of [SOCKS5], [HTTPProxy] and [ProxyCommand] are Dialers.
 //
-// An error that no retry can cure, such as a bastion that was deleted, should
-// be marked with flow.Permanent: [Wait] then gives the address up.
+// A Dialer should mark an error with flow.Permanent if retrying is pointless,
+// as when its bastion was deleted. [Wait] then stops trying that address.
 type Dialer interface {
 	DialContext(ctx context.Context, network, addr string) (net.Conn, error)
 }
@@ -42,22 +42,26 @@ type Config struct {
 	Signers []ssh.Signer
 	// HostKeys decides whether a server is the machine. It is required.
 	HostKeys HostKeys
-	// Via carries the connection, and is never closed. Nil means direct. Many
-	// machines can share one Via, and so one login to their bastion.
+	// Via opens the TCP connection, for example through a bastion. The Conn never
+	// closes it. Nil means a direct connection. Many machines can share one Via,
+	// and so one SSH connection to their bastion.
 	Via Dialer
-	// Jumps are hosts to pass through, nearest first, after Via. Each [Conn]
-	// has its own logins to them, and closes them. Nil means none.
+	// Jumps are jump hosts to pass through after Via, the nearest first. Each
+	// [Conn] makes its own SSH connections to them, and closes them. Nil means
+	// none.
 	Jumps []Jump
-	// DialTimeout bounds one address, from connect to login. The time that a key
-	// takes to sign, such as an agent's wait for a person, does not count. Zero
-	// means 20 s.
+	// DialTimeout limits one try at one address, from the TCP connect to the end
+	// of the login. The time that a key takes to sign, as when an agent waits for
+	// a person, does not count. Zero means 20 s.
 	DialTimeout time.Duration
-	// KeepAlive is how long a link may be quiet before the server is asked for
-	// a sign of life. A link silent for three of these is dead. Zero means 10 s.
+	// KeepAlive is how long a connection may be quiet before we send a keepalive,
+	// like ssh's ServerAliveInterval. After three such intervals without a sign
+	// of life, the connection counts as lost. Zero means 10 s.
 	KeepAlive time.Duration
-	// NoExtraLogins keeps a large upload over a long link from logging in three more
-	// times, so it takes about twice as long. Set it if each login costs a person's
-	// attention. It is implied for a FIDO key, and for one that took a second to sign.
+	// NoExtraLogins stops a large upload from opening three more SSH connections
+	// when the latency is high. The upload then takes about twice as long. Set it
+	// if each login needs a person's attention. It is implied for a FIDO key, and
+	// for a key that took a second or more to sign.
 	NoExtraLogins bool
 }
 
@@ -65,7 +69,7 @@ type Config struct {
 type Jump struct {
 	// Target is the jump host.
 	Target Target
-	// Config is the login to it. Its Via and Jumps must be nil.
+	// Config says how to log in to it. Its Via and Jumps must be nil.
 	Config Config
 }
 

@@ -11,15 +11,15 @@
 //   - [Conn.DialContext] opens a tunnel, which also makes a Conn the Via of
 //     another.
 //
-// Every call returns promptly when its context ends, a silent link is noticed,
-// and a dropped one is redialled for the next call. Nothing that may have had
-// an effect is repeated.
+// Every call returns promptly when its context ends. A connection that goes
+// silent is noticed, and one that has dropped is made again for the next call.
+// Nothing that may have had an effect is repeated.
 //
 // A machine runs Linux and has a POSIX sh, the core utilities, find and tar.
 // The login shell may be any of sh, bash, fish and tcsh. Nothing is installed.
 //
-// This package holds the exported types and their contracts, and reads login keys.
-// The work is done below it, in the internal packages transfer (files), shell
-// (commands and jobs), link (the SSH connection) and hostkey (whom to trust), each
-// of which uses only those named after it.
+// This package holds the exported types and their documentation, and reads
+// private keys. The work is done in the internal packages transfer (files),
+// shell (commands and jobs), link (the SSH connection) and hostkey (verifying
+// the server). Each of these uses only those after it in that list.
 package sshtarget

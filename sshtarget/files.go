@@ -14,8 +14,8 @@ import (
 type UploadOptions struct {
 	// Mode is the file's mode. Zero means 0600.
 	Mode fs.FileMode
-	// Owner and Group are names or numbers on the machine. Empty means those of
-	// the writer: the login user, or root on [Conn.Sudo].
+	// Owner and Group are names or numbers on the machine. Empty means the user
+	// who writes: the login user, or root on [Conn.Sudo].
 	Owner, Group string
 	// Progress, if set, is told the bytes sent so far, one call at a time. The
 	// total is -1 unless the source is a regular file or has a Len method.
@@ -25,24 +25,29 @@ type UploadOptions struct {
 	NoFlush bool
 }
 
-// WriteFile replaces the file at path with the contents of r and makes any
-// missing parents, with mode 0755. Readers on the machine see the old file or the
-// new one, never a part, and on success the new one is on the disk. After
-// [ErrConnectionLost], the end of ctx or a failure of that disk it may be either;
-// after any other error it is the old one. WriteFile is safe to repeat, and does
-// not close r. It fails if r is a file that changes while it is read.
+// WriteFile replaces the file at path with the contents of r, and makes any
+// missing parents with mode 0755. Readers on the machine see the old file or
+// the new one, never a part. On success the new one has been flushed to the
+// disk.
 //
-// A write that has failed on a stalled link can still take effect when the link
-// recovers. The next write through this Conn, as the same user or root, prevents
-// that; one through another Conn does not.
+// After [ErrConnectionLost], the end of ctx or a disk failure, the machine may
+// have either file. After any other error it has the old one. WriteFile is safe
+// to repeat, and does not close r. It fails if r is a file that changes while
+// it is read.
 //
-// WriteFile starts no Read after it has returned, and waits 0.8 s for one that is
-// under way. A Read that blocks for longer, as on a pipe, is left behind and takes
-// the next bytes, so do not use such a reader again after an error.
+// If a write fails because the network has stalled, it can still take effect
+// when the network recovers. The next write through this Conn, as the same user
+// or root, prevents that. A write through another Conn does not.
 //
-// The file gets mode exactly, whatever the umask, and zero means no rights. A
-// relative path is relative to the login's home, and refused if that is missing. A
-// symbolic link at path is replaced, not followed. Errors are [*fs.PathError]s.
+// When WriteFile fails during a Read of r, it waits up to 0.8 s for that Read,
+// and starts no other. A Read that blocks for longer, as on a pipe, is left
+// running and swallows the next bytes. So do not use such a reader again after
+// an error.
+//
+// The file gets exactly mode, whatever the umask, and zero means no
+// permissions. A relative path starts at the user's home, and is refused if
+// that is missing. A symbolic link at path is replaced, not followed. Errors
+// are [*fs.PathError]s.
 func (c *Conn) WriteFile(ctx context.Context, path string, r io.Reader, mode fs.FileMode) error {
 	return c.pathError("write", path, c.files().Write(ctx, path, r, transfer.WriteOptions{Mode: mode}))
 }
@@ -65,10 +70,13 @@ func (c *Conn) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	return content.Bytes(), nil
 }
 
-// Download streams the file at path to w, whatever its size. It fails if the file
-// changes meanwhile, other than by growing. After an error, w may have a part of
-// it, and a Write that has blocked for over 0.8 s may still be under way; no other
-// follows. Errors are as for [Conn.ReadFile].
+// Download streams the file at path to w, whatever its size. It fails if the
+// file changes meanwhile, other than by growing. Errors are as for
+// [Conn.ReadFile].
+//
+// After an error, w may have a part of the file. Download waits up to 0.8 s for
+// a Write that is blocked. That Write may still be running after the return,
+// but no other follows.
 func (c *Conn) Download(ctx context.Context, path string, w io.Writer) error {
 	return c.pathError("read", path, c.files().Download(ctx, path, w))
 }
@@ -77,20 +85,22 @@ func (c *Conn) Download(ctx context.Context, path string, w io.Writer) error {
 // everything.
 type DownloadOptions struct {
 	// Filter, if set, tells whether to keep a path, as in [SyncOptions]. What it
-	// rejects is still transferred. It must not reject only some of a file's hard
-	// links: the content comes with just one of them.
+	// rejects is still transferred. It must keep either all hard links of a file
+	// or none, since the content arrives with only one of them.
 	Filter func(path string, d fs.DirEntry) bool
 	// Progress, if set, is told the bytes of files written so far. The total is -1.
 	Progress func(done, total int64)
 }
 
-// DownloadTree streams the files, directories and symbolic links in dir on the
-// machine into the local directory dst, which is made if missing, and private.
-// Files keep their permission bits, and each appears whole, none before all have
-// arrived. Nothing is written outside dst, whatever the machine sends: a link that
-// leads out of the tree is refused, as is a special file, unless Filter rejects it.
-// A file that changes meanwhile, other than by growing, is an error where the
-// machine has GNU's tar. That of BusyBox does not notice.
+// DownloadTree copies the files, directories and symbolic links in dir on the
+// machine into the local directory dst. If dst is missing, it is made with mode
+// 0700. Files keep their permission bits. Each appears whole, and only after
+// all have arrived.
+//
+// Nothing is written outside dst, whatever the machine sends. A link that leads
+// out of the tree is an error, and so is a special file, unless Filter rejects
+// it. A file that changes meanwhile, other than by growing, is an error if the
+// machine has GNU tar; BusyBox's tar does not notice.
 //
 // What dst already holds is replaced or left alone, never deleted. After an
 // error it may have some of the files. Errors are [*fs.PathError]s.
@@ -98,14 +108,14 @@ func (c *Conn) DownloadTree(ctx context.Context, dir, dst string, o DownloadOpti
 	return c.pathError("download", dir, c.files().DownloadTree(ctx, dir, dst, transfer.DownloadOptions(o)))
 }
 
-// FS returns a read-only view of dir on the machine, over SFTP, which works until
-// ctx ends. It implements [fs.ReadDirFS], [fs.ReadFileFS], [fs.StatFS] and
-// [fs.ReadLinkFS]. Like [os.DirFS] it follows symbolic links, also out of dir.
-// An empty dir means the login's home, to which a relative one is relative too.
+// FS returns a read-only view of dir on the machine, over SFTP, which works
+// until ctx ends. It implements [fs.ReadDirFS], [fs.ReadFileFS], [fs.StatFS]
+// and [fs.ReadLinkFS]. Like [os.DirFS] it follows symbolic links, also out of
+// dir. An empty dir means the user's home, and a relative one starts there.
 //
-// While any of its files is open, the view takes one of the link's sessions. A
-// file read whole or a directory's listing may be 64 MiB long ([ErrTooLarge]).
-// For a whole tree, [Conn.DownloadTree] needs far fewer round trips.
+// While any of its files is open, the view uses one SSH session. ReadFile and
+// ReadDir are limited to 64 MiB ([ErrTooLarge]). For a whole tree,
+// [Conn.DownloadTree] needs far fewer round trips.
 func (c *Conn) FS(ctx context.Context, dir string) fs.FS {
 	return c.files().FS(ctx, dir)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
-// HostKeys decides whether a server is the machine that a [Target] names.
-// Its methods are called concurrently.
+// HostKeys verifies a server's host key: it decides whether the server is the
+// machine that a [Target] names. Its methods are called concurrently.
 //
 // [Wait] gives up when an error wraps [ErrHostKeyMismatch], unless that error
 // comes from [Pinned] or [Authority], and retries any other.
@@ -17,11 +17,12 @@ type HostKeys interface {
 	// Algorithms returns the types of the keys known for target, as
 	// [ssh.PublicKey.Type] gives them. The server is asked for these first.
 	Algorithms(ctx context.Context, target string) ([]string, error)
-	// Check returns nil if key, shown by the server at addr (host:port), may be
-	// target's. It never writes: several addresses are tried at once.
+	// Check returns nil if key, which the server at addr (host:port) has shown,
+	// is acceptable for target. It must not store the key, since several
+	// addresses are tried at once.
 	Check(ctx context.Context, target, addr string, key ssh.PublicKey) error
-	// Remember is called after a login with the key of the address that won,
-	// which may be known already. An error ends that login.
+	// Remember is called after a successful login with that server's key, which
+	// may be known already. If it fails, the connection is closed.
 	Remember(ctx context.Context, target string, key ssh.PublicKey) error
 }
 
@@ -39,15 +40,16 @@ func Authority(ca ...ssh.PublicKey) HostKeys { return hostkey.Authority(ca...) }
 // It is short for a [KnownHosts] with one file.
 func KnownHostsFile(path string) HostKeys { return KnownHosts{Files: []string{path}} }
 
-// KnownHosts is the [HostKeys] of OpenSSH's known_hosts files. It reads hashed
-// names, wildcards, [host]:port, @cert-authority and @revoked, and passes over
-// a broken line as OpenSSH does. Keys are looked up by [Target.Name] alone, as
-// with HostKeyAlias, so that a new machine may take over an old one's address.
-// A [host]:port without a key of its own is also trusted by the lines for host.
+// KnownHosts verifies host keys with OpenSSH's known_hosts files. It reads
+// hashed names, wildcards, [host]:port, @cert-authority and @revoked, and skips
+// a broken line as OpenSSH does. Keys are looked up only by [Target.Name], as
+// with HostKeyAlias, so that a new machine can take over an old one's address.
+// If [host]:port has no line of its own, the lines for host apply.
 type KnownHosts struct {
-	// Files are read at each login; a missing one counts as empty. While one
-	// cannot be read, only the targets that the others know are trusted. New keys
-	// are appended to the first, which is made if need be. One is required.
+	// Files are read at each login, and a missing one counts as empty. If one is
+	// unreadable, no unknown target is accepted, since that file may have its
+	// key. New keys are appended to the first file, which is created if
+	// necessary. At least one is required.
 	Files []string
 	// Strict refuses a target that the files do not know. False adds its key.
 	Strict bool

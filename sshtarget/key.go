@@ -53,14 +53,16 @@ func parsePrivateKey(data, passphrase []byte) (ssh.Signer, error) {
 	switch {
 	case err == nil:
 		return signer, nil
-	// The old PEM encryption has no checksum: a wrong passphrase may yield noise.
+	// The old PEM encryption has no checksum, so a wrong passphrase can look like
+	// a damaged key.
 	case errors.Is(err, x509.IncorrectPasswordError), bytes.Contains(pem, []byte("DEK-Info:")):
 		return nil, fmt.Errorf("the passphrase is wrong: %w", x509.IncorrectPasswordError)
 	}
 	return nil, errors.New("it is damaged, or its cipher or type is not supported; load it into ssh-agent")
 }
 
-// diagnoseKey says why pem is no key. The parser's own errors may quote it.
+// diagnoseKey says why pem is not a usable private key. We do not pass on the
+// parser's own errors, which may quote the key.
 func diagnoseKey(pem []byte) error {
 	has := func(s string) bool { return bytes.Contains(pem, []byte(s)) }
 	_, _, _, _, notPublic := ssh.ParseAuthorizedKey(pem)

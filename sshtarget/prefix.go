@@ -25,8 +25,9 @@ func NewPrefixer(w io.Writer) *Prefixer {
 	return &Prefixer{w: w}
 }
 
-// Writer returns a writer for one stream of the named machine. It holds back an
-// unfinished line until its end, Close or 64 KiB, and then ends it.
+// Writer returns a writer for one stream of the named machine. It buffers an
+// unfinished line. On Close, or at 64 KiB, it writes that line with a newline
+// added.
 func (p *Prefixer) Writer(machine string) io.WriteCloser {
 	return &lineWriter{out: p, prefix: "[" + printable.Replace(machine, ' ') + "] "}
 }

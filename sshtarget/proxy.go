@@ -27,7 +27,7 @@ import (
 // end of its standard error. Closing the connection ends the command and, except
 // on Windows, its process group: with SIGTERM, and a second later with SIGKILL.
 func ProxyCommand(command string) (Dialer, error) {
-	// The command is not repeated: it may hold a credential.
+	// The errors do not quote the command, which may hold a credential.
 	switch rest := strings.NewReplacer("%%", "", "%h", "", "%p", "").Replace(command); {
 	case strings.TrimSpace(command) == "":
 		return nil, errors.New("the proxy command is empty")
@@ -52,7 +52,8 @@ func HTTPProxy(proxyURL string) (Dialer, error) {
 
 func parseProxyURL(text string, schemes ...string) (*url.URL, error) {
 	u, err := url.Parse(text)
-	// Neither the URL nor the parser's error is repeated: both hold the password.
+	// The error quotes neither the URL nor the parser's error, since both hold
+	// the password.
 	if err != nil || !slices.Contains(schemes, u.Scheme) || u.Hostname() == "" || len(u.Path) > 1 || u.RawQuery != "" || u.Fragment != "" {
 		return nil, fmt.Errorf("the proxy's URL must be %s://[user:password@]host[:port], with special characters percent-encoded", schemes[0])
 	}
@@ -91,7 +92,7 @@ func (d socksDialer) DialContext(ctx context.Context, network, addr string) (net
 	if err == nil {
 		return conn, nil
 	}
-	// The client's errors have no types.
+	// The SOCKS library has no error types, so we match the text.
 	switch text := err.Error(); {
 	case strings.Contains(text, "username/password"), strings.Contains(text, "authentication method"):
 		return nil, flow.Permanent(fmt.Errorf("%w (check the user and password in the proxy's URL)", err))

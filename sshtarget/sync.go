@@ -11,23 +11,24 @@ import (
 // with private modes and deletes nothing.
 type SyncOptions struct {
 	// Mode is the mode of every file. Zero means 0600, or 0700 if the source is
-	// executable: manifests hold credentials.
-	// DirMode is that of every directory, whose owner always keeps all rights. Zero
-	// means 0700.
+	// executable, since manifests often hold credentials. DirMode is the mode of
+	// every directory, to which 0700 is always added. Zero means 0700.
 	Mode, DirMode fs.FileMode
-	// PreserveMode makes a zero Mode or DirMode mean the source's permission bits.
+	// PreserveMode uses the source's permission bits where Mode or DirMode is
+	// zero.
 	PreserveMode bool
-	// Owner and Group are names or numbers on the machine. Empty means those of the
-	// writer for what is written, and any for what is there.
+	// Owner and Group are names or numbers on the machine. If they are empty, a
+	// file that is written belongs to the user who writes it, and the owner of an
+	// existing file is not compared.
 	Owner, Group string
-	// KeepPermissions leaves a file or directory that exists its mode, owner and
-	// group, also if its content is replaced, except for those that the options above
-	// set. Replacing another user's file then needs [Conn.Sudo].
+	// KeepPermissions keeps the mode, owner and group of a file or directory that
+	// exists, even if its content is replaced. The options above still override
+	// them. Replacing another user's file then needs [Conn.Sudo].
 	KeepPermissions bool
-	// Delete makes the directory a mirror: what the source lacks is removed, and
-	// the subdirectories get their mode and owner even if they exist. It never
-	// touches what Filter rejects, and is refused for the login's home and every
-	// directory above it.
+	// Delete makes the directory a mirror of the source. Whatever the source
+	// lacks is removed, and existing subdirectories get their mode and owner too.
+	// It never touches what Filter rejects, and is refused for the user's home
+	// and every directory above it.
 	Delete bool
 	// Filter, if set, tells whether to take a path, which is slash-separated and
 	// relative. Rejecting a directory rejects all in it. With Delete it is also
@@ -35,7 +36,8 @@ type SyncOptions struct {
 	Filter func(path string, d fs.DirEntry) bool
 	// DryRun compares, calls OnChange and reports, and changes nothing.
 	DryRun bool
-	// OnChange, if set, is told each change, by path, before the first is made.
+	// OnChange, if set, is called for each change, in the order of the paths and
+	// before any change is made.
 	OnChange func(Change)
 	// Progress, if set, is told the bytes of files sent so far, one call at a time.
 	Progress func(done, total int64)
@@ -73,17 +75,22 @@ const (
 )
 
 // Sync makes dir on the machine hold the files, directories and symbolic links
-// of src. It sends only what differs in content, mode or owner; times are neither
-// compared nor kept. Each file appears whole, and none before all have arrived.
-// Sync is safe to repeat, and its memory does not grow with the size of files.
-// When it returns, its changes are on the machine's disk. It fails if a file of
-// src changes while it is read, and waits for another Sync into the same dir. After
-// an error it lets go of src and the callbacks as [Conn.WriteFile] does of its reader.
+// of src. It sends only what differs in content, mode or owner; times are
+// neither compared nor kept. Each file appears whole, and only after all have
+// arrived. When Sync returns, its changes have been flushed to the machine's
+// disk.
+//
+// Sync is safe to repeat, and its memory use does not grow with the size of
+// files. It fails if a file of src changes while it is read. If another Sync is
+// writing to dir, it waits for that. After an error it waits up to 0.8 s for a
+// read of src or a callback that is still running, as [Conn.WriteFile] does for
+// its reader.
 //
 // Missing directories are made, and existing ones are left as they are unless
-// Delete is set. No symbolic link below dir is followed, and one in src that
-// leads out of src is refused. Without Delete, so is a path that is a directory
-// on only one side. Errors are [*fs.PathError]s, and come with a zero report.
+// Delete is set. No symbolic link below dir is followed, and a link in src that
+// leads out of src is an error. Without Delete, it is also an error if a path
+// is a directory on one side and not on the other. Errors are [*fs.PathError]s,
+// and come with a zero report.
 func (c *Conn) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) (SyncReport, error) {
 	options := transfer.SyncOptions{
 		Mode: o.Mode, DirMode: o.DirMode, PreserveMode: o.PreserveMode, Owner: o.Owner, Group: o.Group,

@@ -14,16 +14,16 @@ import (
 
 // Target is one machine and the addresses at which it may answer.
 type Target struct {
-	// Name is what the host key is remembered under, so that trust survives a
-	// change of address. Empty means the first address as OpenSSH writes it in
-	// known_hosts: host, or [host]:port.
+	// Name is the name under which the host key is remembered, like ssh's
+	// HostKeyAlias, so that the machine's address may change. Empty means the
+	// first address as OpenSSH writes it in known_hosts: host, or [host]:port.
 	Name string
 	// Addrs are tried in order. Each is a host, host:port, or an IPv6 literal
 	// with or without brackets. Names are resolved where the dial happens:
 	// behind a bastion, by the bastion.
 	Addrs []string
-	// Label is what errors, status lines and [Conn.Name] call the machine, where
-	// Name is not fit for people. Empty means Name.
+	// Label is what errors, status lines and [Conn.Name] call the machine. Set it
+	// if Name is hard for people to read. Empty means Name.
 	Label string
 }
 

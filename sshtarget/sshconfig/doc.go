@@ -7,15 +7,17 @@
 // GlobalKnownHostsFile, StrictHostKeyChecking, ConnectTimeout and
 // ServerAliveInterval. OpenSSH's other keywords are ignored.
 //
-// A line is an error only for the hosts that it applies to. That goes for a
-// broken line, a keyword that neither OpenSSH nor IgnoreUnknown knows, and an
-// option that this package lacks and that would change the route or whom to
-// trust: BindAddress, BindInterface, CanonicalizeHostname, KnownHostsCommand,
-// ProxyUseFdpass, RevokedHostKeys and RefuseConnection. Match exec is never run,
-// and is an error if its block would change the result. So are the tokens %C
-// and %j.
+// Some lines are errors, but only for the hosts that they apply to. These are a
+// malformed line, and a keyword that OpenSSH does not know and IgnoreUnknown
+// does not list. They are also the options that we do not support and cannot
+// safely ignore, because they change the route or which host keys are trusted:
+// BindAddress, BindInterface, CanonicalizeHostname, KnownHostsCommand,
+// ProxyUseFdpass, RevokedHostKeys and RefuseConnection.
 //
-// Nobody can be asked about an unknown host key, so the default,
-// StrictHostKeyChecking ask, refuses it. The value no acts as accept-new: a
-// changed key is always refused.
+// Match exec is never run, and is an error if its block would change the
+// result. The tokens %C and %j are errors too.
+//
+// This package cannot ask the user about an unknown host key. So with the
+// default, StrictHostKeyChecking ask, it refuses one. The value no acts as
+// accept-new: a changed key is always refused.
 package sshconfig

@@ -26,9 +26,10 @@ type keyring struct {
 	skipped []error // why other keys are not among them
 }
 
-// signers returns the keys to offer: each identity file's, after its
-// certificates, and then the agent's others. The named ones come first because
-// a server hangs up after a few wrong keys.
+// signers returns the keys to offer, in order: those of the identity files,
+// each after its certificates, then Options.Signers, and then the agent's other
+// keys. The files come first because a server disconnects after a few wrong
+// keys.
 func (l *loader) signers(ctx context.Context, s *settings) ([]ssh.Signer, error) {
 	var defaults []string
 	for _, name := range []string{"id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"} {
@@ -116,8 +117,9 @@ func (s *settings) agentSocket() (path string, use bool, err error) {
 	return path, true, err
 }
 
-// identity returns the key that path stands for: the file's own if that is
-// usable as it is, or else the agent's copy. The file may be a public key.
+// identity returns the key for the IdentityFile at path. If we cannot sign with
+// the file itself, because it is encrypted or a public key for example, it
+// returns the agent's copy.
 func (l *loader) identity(ring *keyring, path string) (ssh.Signer, error) {
 	if key, ok := l.unlocked[path]; ok {
 		return key, nil

@@ -25,9 +25,10 @@ type Options struct {
 	// File is read alone, as with ssh -F, and must exist. Empty means
 	// ~/.ssh/config and then the system's ssh_config, where they exist.
 	File string
-	// Passphrase is asked, once for each file, about an encrypted key that the
-	// agent does not hold: about one that IdentityFile names always, and about a
-	// default one only if there is no other key. Nil passes over such keys.
+	// Passphrase is called for an encrypted key that the agent does not hold,
+	// once for each file. It is always called for a key that IdentityFile names,
+	// and for a default one such as ~/.ssh/id_rsa only if there is no other key.
+	// Nil skips such keys.
 	Passphrase func(ctx context.Context, keyFile string) ([]byte, error)
 	// Signers are offered to every host, after its identity files and before the
 	// agent's other keys. Nil means none.
@@ -87,9 +88,10 @@ func systemDir() string {
 	return "/etc/ssh"
 }
 
-// route returns the hops to destination, itself last. As in OpenSSH, only the
-// first host of a ProxyJump list has its own route followed. behind lists the
-// hosts whose routes have led here.
+// route returns the jump hosts on the way to destination, followed by
+// destination itself. As in OpenSSH, only the first host of a ProxyJump list
+// may have a ProxyJump or ProxyCommand of its own; ownRoute is false for the
+// others. behind lists the hosts that we came from, to detect a loop.
 func (l *loader) route(ctx context.Context, destination string, ownRoute bool, behind []string) ([]sshtarget.Jump, error) {
 	const maxHops = 64 // tokens can make a loop whose names never repeat
 	if slices.Contains(behind, destination) || len(behind) > maxHops {
@@ -220,11 +222,13 @@ func (s *settings) dialer() (sshtarget.Dialer, error) {
 
 var (
 	commandToken = regexp.MustCompile(`%.`)
-	// plainName means nothing to a shell, and is no option.
+	// plainName matches a name that is safe in a command line: it has no shell
+	// characters, and cannot be taken for an option.
 	plainName = regexp.MustCompile(`^[\w:][\w.:@+-]*$`)
 )
 
-// proxyCommand fills in the tokens that the Dialer does not know.
+// proxyCommand returns the Dialer for a ProxyCommand line. It fills in %n, %r
+// and %k, and leaves %h and %p to the Dialer.
 func (s *settings) proxyCommand(d directive) (sshtarget.Dialer, error) {
 	if isOneOf(s.value("proxyusefdpass"), "yes", "true") {
 		return nil, d.errorf("ProxyUseFdpass is not supported; use a command that relays the connection")

@@ -53,7 +53,8 @@ func (s *settings) match(d directive) scope {
 	return result
 }
 
-// matchOptional is for a value that may be unset, which only "" matches.
+// matchOptional matches a value that may be unset. An unset one matches only
+// the empty pattern.
 func matchOptional(patterns, value string) bool {
 	if value == "" {
 		return patterns == ""

@@ -32,7 +32,8 @@ func parse(path string, text []byte) []directive {
 		}
 		d := directive{place: fmt.Sprintf("%s:%d", path, i+1)}
 		if parts := lineSyntax.FindStringSubmatch(line); parts == nil {
-			// Not quoted: the wrong file may be a private key.
+			// Do not quote the line: the user may have given a private key as the
+			// file by mistake.
 			d.fault = fmt.Errorf("%s: the line does not start with a keyword", d.place)
 		} else {
 			var err error

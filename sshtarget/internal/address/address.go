@@ -20,8 +20,8 @@ type Address struct {
 	Port int // zero if the address has none
 }
 
-// hostName is wider than DNS, as /etc/hosts is, but holds nothing that a
-// shell, an option parser or a configuration file would act on.
+// hostName allows more than DNS does, as /etc/hosts does, but no character that
+// is special to a shell, an option parser or a configuration file.
 var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,253}$`)
 
 // Parse reads a host, host:port, or an IPv6 literal with or without brackets.

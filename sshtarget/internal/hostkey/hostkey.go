@@ -1,8 +1,9 @@
-// Package hostkey decides whether a server's host key is that of the machine we
-// want: by a pinned key, a certificate authority or known_hosts files. A new kind
-// of check is a [Checker] here, and a constructor in sshtarget's hostkeys.go.
-// One that needs a cluster belongs in the package bootstrap, beside the one that
-// remembers each Machine's first key in a Secret.
+// Package hostkey verifies a server's host key, with a pinned key, a
+// certificate authority or known_hosts files.
+//
+// To add another way, write a [Checker] here and a constructor in sshtarget's
+// hostkeys.go. One that needs a Kubernetes client belongs in package bootstrap,
+// like the one that stores each Machine's key in a Secret.
 package hostkey
 
 import (
@@ -30,7 +31,7 @@ type Checker interface {
 	Remember(ctx context.Context, target string, key ssh.PublicKey) error
 }
 
-// retryableError marks a mismatch that may pass, since a booting machine may
+// retryableError marks a mismatch that may go away, since a booting machine may
 // still be installing its key.
 type retryableError struct{ error }
 
@@ -84,8 +85,8 @@ func (a authority) Check(_ context.Context, target, addr string, key ssh.PublicK
 
 func (authority) Remember(context.Context, string, ssh.PublicKey) error { return nil }
 
-// checkCertificate returns nil if one of authorities vouches, through key,
-// for one of names.
+// checkCertificate returns nil if key is a valid host certificate for one of
+// names, signed by one of authorities.
 func checkCertificate(authorities []ssh.PublicKey, key ssh.PublicKey, names ...string) error {
 	cert, ok := key.(*ssh.Certificate)
 	switch {
@@ -107,10 +108,11 @@ func checkCertificate(authorities []ssh.PublicKey, key ssh.PublicKey, names ...s
 		strings.Join(cert.ValidPrincipals, ","), strings.Join(slices.Compact(names), " or "))
 }
 
-// Algorithms returns the host key algorithms to ask a server for. Those for the
-// known key types come first. The rest follow, so that a server without such a
-// key is reported as a mismatch, with its fingerprint. Among those, plain keys
-// come before certificates, which expire and so are of no use to remember.
+// Algorithms returns the host key algorithms to ask a server for, those of the
+// known key types first. We ask for all others too, so that a server without a
+// known key gives a mismatch with its fingerprint instead of a failed
+// handshake. Among those others, plain keys come before certificates, which
+// expire and so are not worth storing.
 func Algorithms(knownTypes []string) []string {
 	plainTypes := []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSA}
 	supported := ssh.SupportedAlgorithms().HostKeys

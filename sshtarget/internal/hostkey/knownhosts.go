@@ -72,7 +72,8 @@ func (k KnownHosts) Remember(_ context.Context, target string, key ssh.PublicKey
 
 var literalName = regexp.MustCompile(`^[a-z0-9_:\[][a-z0-9_:\[\]./%-]*$`)
 
-// verify returns an error unless key may be target's, and whether it is new.
+// verify returns an error if key is not acceptable for target. isNew says that
+// it is acceptable only because the files do not know target yet.
 func (k KnownHosts) verify(target string, key ssh.PublicKey) (isNew bool, err error) {
 	known, err := k.lookUp(target)
 	if err != nil {
@@ -103,7 +104,7 @@ func (k KnownHosts) verify(target string, key ssh.PublicKey) (isNew bool, err er
 	return true, nil
 }
 
-// trusts reports whether the files vouch for key under name.
+// trusts reports whether the files already accept key for name.
 func (k KnownHosts) trusts(name string, key ssh.PublicKey) bool {
 	isNew, err := k.verify(name, key)
 	return err == nil && !isNew
@@ -134,10 +135,12 @@ func (k KnownHosts) lookUp(target string) (knownHost, error) {
 	return known, nil
 }
 
-// add takes the lines of text that concern name. The parser of x/crypto would
-// reject the whole file for one broken line, and cannot list a host's keys.
+// add collects the lines of text that apply to name. We do not use the parser
+// of x/crypto, which rejects the whole file for one broken line and cannot list
+// a host's keys.
 func (h *knownHost) add(path, text, name string) {
-	// A crash leaves runs of NUL bytes, and UTF-16 without its mark has single ones.
+	// Drop NUL bytes. A crash can leave runs of them, and a UTF-16 file without a
+	// byte order mark has single ones.
 	text = strings.NewReplacer("\x00\x00", " ", "\x00", "").Replace(text)
 	for i, line := range strings.Split(text, "\n") {
 		fields := strings.Fields(line)
@@ -203,8 +206,9 @@ func appendLine(path, line string) error {
 	return errors.Join(err, f.Close())
 }
 
-// nextLine returns the bytes that add line to a file that holds existing. Windows
-// PowerShell saves files as UTF-16, and a line in UTF-8 would be lost in one.
+// nextLine returns the bytes to append to a file with the content existing, in
+// that file's encoding. Windows PowerShell saves files as UTF-16, where a line
+// in UTF-8 would be unreadable.
 func nextLine(existing []byte, line string) ([]byte, error) {
 	text := textfile.Decode(existing)
 	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
