@@ -17,13 +17,14 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
-// Config says how to reach one machine. It has been checked, and has no zero
-// values but Jumps. See sshtarget.Target and sshtarget.Config.
+// Config says how to reach one machine. The caller has checked it and filled in
+// all defaults. See sshtarget.Target and sshtarget.Config.
 type Config struct {
 	Name, Label string
 	Addrs       []string // each is host:port
 	User        string
-	// Signers returns keys whose signing ends with the context, where it can.
+	// Signers returns the keys for one login. Those of an ssh-agent stop waiting
+	// for a signature when the context ends.
 	Signers                func(context.Context) []ssh.Signer
 	HostKeys               hostkey.Checker
 	Dial                   func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -48,7 +49,9 @@ type machine struct {
 	redials    singleflight.Group
 	penalties  penalties
 
-	// Extra logins go on when their operation ends, and Close gives them time to finish.
+	// An extra login that is under way is not cancelled with the operation that
+	// asked for it, since sshd penalises unfinished logins. Close gives it time
+	// to finish.
 	extraLogins goroutines
 	extraLife   context.Context
 	endExtra    context.CancelFunc
@@ -77,7 +80,8 @@ func (c *Conn) Borrow() *Conn {
 	return &Conn{machine: c.machine, life: life, end: end}
 }
 
-// Close ends the handle's operations, and hangs up unless it is borrowed.
+// Close ends the handle's operations. Unless the handle is borrowed, it also
+// closes the SSH connection and those to the jump hosts.
 func (c *Conn) Close() {
 	c.end(net.ErrClosed)
 	if c != c.owner {
@@ -130,8 +134,9 @@ func (c *Conn) Connect(ctx context.Context, retry bool) error {
 	return nil
 }
 
-// rememberHostKey stores the link's host key, or else closes the link. A store
-// that is a remote service may fail for a moment, which is no reason to give up.
+// rememberHostKey stores the link's host key, and closes the link if it cannot.
+// With retry it keeps trying, since the store may be a remote service with a
+// short outage.
 func (c *Conn) rememberHostKey(ctx context.Context, l *Link, retry bool) error {
 	stored := false
 	defer func() {
@@ -162,8 +167,9 @@ func (c *Conn) rememberHostKey(ctx context.Context, l *Link, retry bool) error {
 
 func isHopeless(err error) bool { return flow.IsPermanent(err) || errors.Is(err, hostkey.ErrMismatch) }
 
-// Link returns a live link. After a drop, one login serves all who wait for it,
-// and goes on when one of them gives up. ctx must come from [Conn.Begin].
+// Link returns a live link, and logs in again if the last one has dropped.
+// Callers that ask at the same time share that login, and it goes on if one of
+// them gives up. ctx must come from [Conn.Begin].
 func (c *Conn) Link(ctx context.Context) (*Link, error) {
 	if ctx.Err() != nil {
 		return nil, ContextError(ctx)
@@ -194,7 +200,8 @@ func (c *Conn) redial(ctx context.Context) error {
 	return err
 }
 
-// Reconnect returns when the link is up again, or waiting would not bring it back.
+// Reconnect tries to log in until it succeeds, ctx ends, or an error shows that
+// waiting will not help.
 func (c *Conn) Reconnect(ctx context.Context) error {
 	const firstPause, maxPause = 50 * time.Millisecond, 5 * time.Second
 	ctx, end := c.Begin(ctx)
@@ -212,9 +219,10 @@ func (c *Conn) Reconnect(ctx context.Context) error {
 	}
 }
 
-// openChannel calls open with a live link. A link may have dropped unnoticed, and
-// nothing has been sent on a channel that did not open. So if open loses the
-// connection within retryWithin, it is called once more with a new link.
+// openChannel calls open with the current link. That link may have dropped
+// without our noticing. So if open loses the connection within retryWithin, it
+// is called once more with a new link. This is safe, since nothing has been
+// sent on a channel that did not open.
 func (c *Conn) openChannel(ctx context.Context, retryWithin time.Duration, open func(*Link) (*Session, error)) (*Session, error) {
 	for first := true; ; first = false {
 		l, err := c.Link(ctx)

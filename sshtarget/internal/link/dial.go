@@ -16,10 +16,12 @@ import (
 )
 
 const (
-	// silentHeadStart is how long an address that has not answered is tried alone.
+	// silentHeadStart is how long we wait for an address to answer before we also
+	// try the next.
 	silentHeadStart = 250 * time.Millisecond
-	// answeredHeadStart is the same for one that has. It will most likely win, and
-	// the server would count a second, abandoned connection against us.
+	// answeredHeadStart is how long we wait for an address that has answered. It
+	// will most likely succeed, and sshd would penalise us for a second
+	// connection that we then abandon.
 	answeredHeadStart = 2 * time.Second
 
 	firstRetry = 100 * time.Millisecond
@@ -46,8 +48,9 @@ type candidate struct {
 	backoff  time.Duration
 	finished bool
 	err      error
-	// reachedIn is how long the last try took, if it got as far as the server's
-	// refusal, or as finding that another address had been refused.
+	// reachedIn is how long the last try took, if it reached the server: either
+	// it was refused, or it gave up because the same server had refused another
+	// address. It is zero otherwise.
 	reachedIn time.Duration
 }
 
@@ -117,8 +120,9 @@ func (d *dial) next() (next *candidate, at time.Time) {
 }
 
 func (c *candidate) headStart() time.Duration {
-	// An address that is known to reach the server gets the time to finish alone.
-	// Otherwise a quicker address that is refused would cut a slow one short each time.
+	// If we know that this address reaches the server, give it time to finish
+	// before another starts. Otherwise a quicker address that is refused would
+	// interrupt a slow one on every try.
 	if c.reachedIn > 0 || c.running.answered() {
 		return c.reachedIn + answeredHeadStart
 	}
@@ -126,7 +130,9 @@ func (c *candidate) headStart() time.Duration {
 }
 
 func (d *dial) start(ctx context.Context, c *candidate, logins *goroutines, results chan<- loginResult) {
-	// Without retry, every refusal is final. With it, only one from now on stops this try.
+	// This try gives up if the same server refuses another address. With retry,
+	// only a refusal from now on counts, since the machine may have got our key
+	// since the last one.
 	var since time.Time
 	if d.retry {
 		since = time.Now()
@@ -159,8 +165,9 @@ func (d *dial) failed(ctx context.Context, c *candidate, err error) {
 	c.backoff = min(max(2*c.backoff, firstRetry), maxRetry)
 	c.due = now.Add(c.backoff - rand.N(c.backoff/4)) // jitter, so that machines do not retry in step
 	if hostkey.IsFinalMismatch(err) {
-		// This address may have passed to another machine, so those that have not
-		// been tried yet get one try.
+		// The host key is wrong for good, so stop retrying. But this address may
+		// just belong to another machine by now, so addresses that have not been
+		// tried yet still get one try.
 		d.retry = false
 		for _, other := range d.candidates {
 			other.finished = other.finished || other.err != nil
@@ -173,8 +180,9 @@ func (d *dial) failed(ctx context.Context, c *candidate, err error) {
 	}
 }
 
-// failure lists each address with its last cause, after ended if there is one.
-// It is permanent only if every address is hopeless.
+// failure returns an error that lists each address with its last error, after
+// ended if that is not nil. It is marked as permanent only if the error of
+// every address is.
 func (d *dial) failure(ended error) error {
 	mayRecover := slices.ContainsFunc(d.candidates, func(c *candidate) bool { return !flow.IsPermanent(c.err) })
 	var causes causeErrors

@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// Dropbear 2022.82 to 2024.86 closes a session that has not started yet when the
-// process of another one exits, and crashes on the command that follows. So a link
-// to it carries one session at a time. Some builds do not tell their version.
+// oneSessionServer matches the servers on which we run one session at a time.
+// Dropbear 2022.82 to 2024.86 has a bug: when the process of one session exits,
+// it closes any session that has not started yet, and crashes on the command
+// that follows. Builds that hide their version are included.
 var oneSessionServer = regexp.MustCompile(`^SSH-2\.0-dropbear($|_202[24]\.)`)
 
 // IsDropbear tells whether the server is Dropbear.
@@ -17,7 +18,8 @@ func (l *Link) IsDropbear() bool {
 	return strings.HasPrefix(string(l.client.ServerVersion()), "SSH-2.0-dropbear")
 }
 
-// soleSession opens a session on l if that is free, and else on a login of its own.
+// soleSession opens a session on a server that can run only one at a time. If l
+// is busy, it makes another SSH connection for this session.
 func (c *Conn) soleSession(ctx context.Context, l *Link) (*Session, error) {
 	// A session that was just released takes a round trip to end.
 	impatient := time.After(probeInterval + l.roundTrip())
@@ -41,7 +43,8 @@ func (c *Conn) soleSession(ctx context.Context, l *Link) (*Session, error) {
 	}
 }
 
-// lastSession opens a session, and closes l when that was released and has ended.
+// lastSession opens the only session of an extra link, which is closed once
+// that session has been released and has ended.
 func (l *Link) lastSession(ctx context.Context) (*Session, error) {
 	s, err := l.TrySession(ctx)
 	if err != nil {

@@ -15,7 +15,7 @@ var (
 	ErrAuth           = errors.New("login refused")
 )
 
-// maxRemoteText bounds what an error repeats of a server's words.
+// maxRemoteText limits how much text from a server an error quotes.
 const maxRemoteText = 512
 
 // clip shortens text that a server chose. Print the result with %q, as
@@ -35,8 +35,9 @@ func (e clippedError) Error() string { return clip(e.error.Error()) }
 
 func (e clippedError) Unwrap() error { return e.error }
 
-// unmarkedError hides the mark of flow.Permanent. It has no Unwrap, through
-// which the mark would show, and still answers errors.Is.
+// unmarkedError wraps an error that is marked with flow.Permanent, and hides
+// that mark. It has no Unwrap method, through which the mark would be found,
+// but errors.Is still works.
 type unmarkedError struct{ error }
 
 func (e unmarkedError) Is(target error) bool { return errors.Is(e.error, target) }
@@ -54,8 +55,8 @@ func (c causeErrors) Error() string {
 	return strings.Join(texts, "; ")
 }
 
-// ContextError returns why the context of an operation has ended. If that is
-// because its Conn was closed, it is net.ErrClosed and no cancellation.
+// ContextError returns why the context of an operation has ended. If its Conn
+// was closed, that is net.ErrClosed, and does not match context.Canceled.
 func ContextError(ctx context.Context) error {
 	if cause := context.Cause(ctx); errors.Is(cause, net.ErrClosed) {
 		return cause

@@ -10,7 +10,7 @@ import (
 	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
-// ExitError is the end of a session's process. See sshtarget.ExitError.
+// ExitError says how a session's process has ended. See sshtarget.ExitError.
 type ExitError struct {
 	Code   int
 	Signal string
@@ -28,7 +28,8 @@ func (e *ExitError) Error() string {
 	return text
 }
 
-// parseExit returns nil for a request that is no exit status.
+// parseExit reads an exit-status or exit-signal request. It returns nil for any
+// other.
 func parseExit(request *ssh.Request) *ExitError {
 	var status struct{ Code uint32 }
 	if request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &status) == nil {

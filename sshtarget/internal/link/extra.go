@@ -12,15 +12,17 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
-// Beside its main link, a Conn may log in again: to send a large upload faster, and
-// to get a session where the server allows only one. sshd counts each login that is
-// refused or left unfinished against our address, which behind a bastion is everybody's.
-// So these logins are few, go on when their caller gives up, and share the machine's
-// penalties.
+// Besides its main link, a Conn may open extra SSH connections: to send a large
+// upload faster, or to get a second session from a server that allows only one.
+// sshd penalises our address for each login that is refused or left unfinished,
+// and behind a bastion all clients have the same address. So we make few such
+// logins, finish them even if the caller gives up, and count them in the
+// machine's penalties.
 
 const (
-	// MaxExtraLogins is how many may be under way at once, and how many are kept for
-	// uploads. Dropbear allows an address five unfinished logins.
+	// MaxExtraLogins is how many extra logins may be under way at once, and how
+	// many connections are kept for uploads. Dropbear allows five unfinished
+	// logins from one address.
 	MaxExtraLogins = 3
 
 	// finishLoginsWithin is how long Close waits for the extra logins that are under way.
@@ -31,10 +33,12 @@ const (
 
 // uploadLinks are the extra logins that a main link keeps for large uploads.
 type uploadLinks struct {
-	// idle holds those that no upload uses. Nil stands for one that is yet to be made.
+	// idle holds the links that no upload is using. A nil entry stands for one
+	// that has not been opened yet.
 	idle chan *Link
-	// off says that speed is not worth another login: the user said so, the main
-	// login waited for a confirmation or a touch, or an extra login has failed.
+	// off stops further logins for uploads. It is set if the user asked for that,
+	// if the main login waited for a confirmation or a touch, or if an extra
+	// login has failed.
 	off atomic.Bool
 }
 
@@ -48,8 +52,9 @@ func (u *uploadLinks) init(off bool) {
 
 var errNoExtraLogins = errors.New("extra logins are off")
 
-// UploadSession opens a session on one of the extra logins of main, and waits while
-// other uploads use them all. The login is free again when the session was released.
+// UploadSession opens a session on one of main's extra links. If other uploads
+// are using all of them, it waits. The link is free again once the session has
+// been released.
 func (c *Conn) UploadSession(ctx context.Context, main *Link) (*Session, error) {
 	l, err := c.takeUploadLink(ctx, main)
 	if err != nil {
@@ -85,7 +90,8 @@ func (c *Conn) takeUploadLink(ctx context.Context, main *Link) (*Link, error) {
 	return nil, ContextError(ctx)
 }
 
-// newUploadLink returns a link that ends with main, or nil.
+// newUploadLink opens an extra link that is closed together with main. If that
+// fails, it turns extra links for uploads off and returns nil.
 func (c *Conn) newUploadLink(main *Link) *Link {
 	l, err := c.logInBeside(c.owner.life, main)
 	if err != nil {
@@ -99,8 +105,8 @@ func (c *Conn) newUploadLink(main *Link) *Link {
 	return l
 }
 
-// ExtraLink logs in once more, to the same address and host key. The caller
-// closes the link; it ends with the handle at the latest.
+// ExtraLink opens another SSH connection to the same address, and accepts only
+// the same host key. The caller must close it. It is also closed when c is.
 func (c *Conn) ExtraLink(ctx context.Context) (*Link, error) {
 	ctx, end := c.Begin(ctx)
 	defer end()
@@ -135,7 +141,8 @@ func (c *Conn) ExtraLink(ctx context.Context) (*Link, error) {
 	return nil, fmt.Errorf("connect to %s once more: %w", c.Name(), err)
 }
 
-// logInBeside makes one extra login. ctx only ends the wait for its turn.
+// logInBeside makes one extra login to main's address. ctx can end the wait
+// before the login, but not the login itself.
 func (c *Conn) logInBeside(ctx context.Context, main *Link) (*Link, error) {
 	select {
 	case main.sessions.logins <- struct{}{}:
@@ -148,8 +155,9 @@ func (c *Conn) logInBeside(ctx context.Context, main *Link) (*Link, error) {
 	}
 	defer c.penalties.release(noLoginPenalty)
 
-	// Offering a key puts more at stake. Three refusals would lock us out, so the
-	// third login waits at this point until one of the others has got in.
+	// A refused key is penalised more than a connection that never offers one, so
+	// reserve the difference before we offer ours. Three refusals would lock us
+	// out, so a third login waits here until one of the others has succeeded.
 	const forOffer = failedLoginPenalty - noLoginPenalty
 	lg := &login{addr: main.Addr, config: c.config, goroutines: &c.goroutines}
 	lg.config.HostKeys = hostkey.Pinned(main.HostKey)
@@ -170,8 +178,8 @@ func (c *Conn) logInBeside(ctx context.Context, main *Link) (*Link, error) {
 	return l, err
 }
 
-// awaitRoomFor waits until we can afford a further penalty, and reserves it. It
-// fails if the server has just refused another login.
+// awaitRoomFor waits until one more penalty would not get us locked out, and
+// reserves it. It fails if the server has just refused another login.
 func (c *Conn) awaitRoomFor(ctx context.Context, penalty time.Duration) error {
 	for {
 		if reserved, err := c.penalties.reserve(penalty); reserved || err != nil {

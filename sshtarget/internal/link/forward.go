@@ -12,7 +12,7 @@ import (
 	"github.com/gardenboot/gardenboot/flow"
 )
 
-// Forward is sshtarget.Conn.Forward, except that it may leave local open.
+// Forward is sshtarget.Conn.Forward, except that the caller must close local.
 func (c *Conn) Forward(ctx context.Context, local net.Listener, remote string) error {
 	if _, _, err := (tunnelAddr{"tcp", remote}).openRequest(); err != nil {
 		return err
@@ -31,7 +31,9 @@ func (c *Conn) Forward(ctx context.Context, local net.Listener, remote string) e
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		connections.Go(func() {
-			// Until the remote side has ended its stream, an orderly close would look like that end.
+			// If we close this connection early, the client must not take that for
+			// the end of the remote stream. So send a TCP reset, unless the remote
+			// side has ended its stream.
 			resetOnClose(near, true)
 			defer func() { _ = near.Close() }()
 			far, err := c.DialContext(ctx, "tcp", remote)
@@ -72,7 +74,8 @@ func spliceConns(ctx context.Context, near, far net.Conn) {
 	back.Wait()
 }
 
-// resetOnClose chooses how Close ends a TCP connection. Other kinds have no choice.
+// resetOnClose sets whether closing conn sends a TCP reset instead of a FIN. It
+// does nothing for other kinds of connection.
 func resetOnClose(conn net.Conn, reset bool) {
 	linger := -1 // send what is queued, in the background
 	if reset {

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// goroutines is a wait group that may grow while it is waited for.
+// goroutines is like a sync.WaitGroup, but goroutines may be added while
+// someone waits, and the wait has a time limit.
 type goroutines struct {
 	mu      sync.Mutex
 	running int
@@ -39,8 +40,9 @@ func (g *goroutines) spawn(fn func()) {
 	}()
 }
 
-// wait returns when all have ended. Ours end at once when told to; the limit
-// is for one that is stuck in the caller's Dialer, Signer or Writer.
+// wait returns when all goroutines have ended, or after half a second. Our own
+// code ends at once when told to. The limit is for a goroutine that is stuck in
+// the caller's Dialer, Signer or Writer.
 func (g *goroutines) wait() { g.waitUpTo(500 * time.Millisecond) }
 
 func (g *goroutines) waitUpTo(limit time.Duration) {
@@ -56,8 +58,9 @@ func (g *goroutines) waitUpTo(limit time.Duration) {
 	}
 }
 
-// Interruptible returns when do does or ctx ends. The calls of x/crypto take no
-// context, so the caller must then make do end, by releasing its session.
+// Interruptible runs do in a goroutine, and returns when do returns or ctx
+// ends. It is for the calls of x/crypto, which take no context. If ctx ends
+// first, the caller must release its session, so that do ends too.
 func Interruptible[T any](ctx context.Context, do func() (T, error)) (T, error) {
 	type result struct {
 		value T

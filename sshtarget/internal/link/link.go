@@ -14,7 +14,8 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Link is one logged-in SSH connection. Once dead it stays dead.
+// Link is one authenticated SSH connection. It never reconnects: a [Conn]
+// replaces it instead.
 type Link struct {
 	// Addr is the address that was dialled, and HostKey what the server showed.
 	Addr    string
@@ -49,9 +50,10 @@ func newLink(client *ssh.Client, lg *login) *Link {
 // the link has ended.
 func (l *Link) Go(fn func()) { l.goroutines.spawn(fn) }
 
-// Err returns why the link ended, wrapping ErrConnectionLost or net.ErrClosed, or
-// nil while it lives. After a failed read it is set a moment before Done is
-// closed, while what had arrived is still being handed out.
+// Err returns nil while the link is up, and otherwise an error that wraps
+// ErrConnectionLost or net.ErrClosed. After a failed read it returns the error
+// a moment before Done is closed, while the data that had arrived is still
+// being delivered.
 func (l *Link) Err() error {
 	if cause := l.cause.Load(); cause != nil {
 		return *cause
@@ -68,8 +70,8 @@ func (l *Link) lostTo(err error) error {
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: %s hung up", ErrConnectionLost, l.Addr)
 	}
-	// The cause is kept as text: io.EOF or net.ErrClosed from the layer below
-	// must not look like an orderly end of this one.
+	// Quote err instead of wrapping it. An io.EOF or net.ErrClosed from the
+	// connection below must not look as if this link had been closed on purpose.
 	return fmt.Errorf("%w: %s: %s", ErrConnectionLost, l.Addr, clip(err.Error()))
 }
 
@@ -84,8 +86,9 @@ func (l *Link) end(cause error) {
 	})
 }
 
-// keepAlive pings a quiet link and ends one that stays silent. It counts ticks
-// rather than time, so that a process that was suspended pings before it gives up.
+// keepAlive pings a quiet link, and ends one that stays silent. It counts ticks
+// instead of measuring time, so that after this process was suspended it sends
+// a ping before it gives up.
 func (l *Link) keepAlive(interval time.Duration) {
 	const ticksPerInterval, intervalsToDeath = 4, 3
 	ticker := time.NewTicker(max(interval/ticksPerInterval, time.Millisecond))
@@ -115,7 +118,7 @@ func (l *Link) keepAlive(interval time.Duration) {
 	}
 }
 
-// Await waits for an event that the link's end would keep from happening.
+// Await waits for event. It returns an error if the link or ctx ends first.
 func (l *Link) Await(ctx context.Context, event <-chan struct{}) error {
 	select {
 	case <-event:
@@ -139,14 +142,19 @@ func (l *Link) sendKeepalive(wantReply bool) error {
 }
 
 // LostOr returns the reason why the link ended if it has, and otherwise err. It
-// takes a round trip.
+// pings the server to find out, which takes a round trip.
 func (l *Link) LostOr(err error) error { return cmp.Or(l.Ping(), err) }
 
-// checkEOF returns nil if an io.EOF just read from a channel came from the server.
-// x/crypto also reports a lost link or a garbled packet as io.EOF, and before it
-// says why. But then it never reads from the connection again, so we wait for its
-// next read. A server that breaks the channel protocol can still pass: only a
-// round trip would tell, and that server could as well send a false end.
+// checkEOF is called after a read from a channel has returned io.EOF. It
+// returns nil if the server really ended the stream, and otherwise the reason
+// why the link ended.
+//
+// x/crypto also returns io.EOF after a lost connection or a corrupt packet,
+// before it reports the cause. But in those cases it never reads from the
+// connection again, so we wait until it starts its next read or the link ends.
+// A server that violates the channel protocol can still get past this. Only a
+// round trip would show that, and such a server could just as well send a false
+// EOF.
 func (l *Link) checkEOF() error {
 	if nextRead := l.conn.nextRead(); nextRead != nil {
 		_ = l.Await(context.Background(), nextRead)
@@ -154,8 +162,9 @@ func (l *Link) checkEOF() error {
 	return l.Err()
 }
 
-// Check returns why the link ended, if that is what has ended a channel's stream.
-// It finds a failed read as well as a failed write, and takes no round trip.
+// Check is called when a channel's stream has ended. It returns nil unless the
+// end of the link caused that. Unlike checkEOF it also notices a failed write,
+// and unlike Ping it does not wait for an answer.
 func (l *Link) Check() error {
 	if err := l.checkEOF(); err != nil {
 		return err

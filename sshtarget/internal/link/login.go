@@ -31,8 +31,8 @@ type login struct {
 	keyErr  error
 	methods []string // of authentication, as the server last listed them
 	banner  string
-	// lateBanner says that the banner answered a key. That is how PAM explains
-	// that the account may not log in.
+	// lateBanner says that the banner came after authentication had begun. That
+	// is how PAM explains that the account may not log in.
 	lateBanner bool
 
 	signErr     error          // of the last key that failed to sign
@@ -65,7 +65,8 @@ func (lg *login) connect(ctx context.Context) (*Link, error) {
 	}
 	lg.conn.Conn, lg.conn.slowWrite = conn, lg.config.KeepAlive/100
 
-	// Closing is the one way to interrupt a handshake that works on any Dialer.
+	// The handshake takes no context. Closing the connection is the only way to
+	// interrupt it that works with every Dialer.
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	sshConn, channels, requests, err := ssh.NewClientConn(&lg.conn, lg.addr, lg.clientConfig(ctx, knownTypes))
 	var client *ssh.Client
@@ -89,8 +90,9 @@ func (lg *login) connect(ctx context.Context) (*Link, error) {
 }
 
 func (lg *login) clientConfig(ctx context.Context, knownTypes []string) *ssh.ClientConfig {
-	// The library's defaults lack the large groups that hardened servers insist
-	// on, and hold a key exchange with SHA-1.
+	// We do not use x/crypto's defaults. They lack the large Diffie-Hellman
+	// groups that hardened servers require, and include a key exchange with
+	// SHA-1.
 	secure := ssh.SupportedAlgorithms()
 	return &ssh.ClientConfig{
 		Config:            ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
@@ -116,7 +118,8 @@ func (lg *login) clientConfig(ctx context.Context, knownTypes []string) *ssh.Cli
 }
 
 func (lg *login) checkHostKey(ctx context.Context, key ssh.PublicKey) error {
-	// Every later key exchange calls back too, long after ctx has ended.
+	// x/crypto also calls this at every rekeying, long after ctx has ended. The
+	// key then only has to be the same as before.
 	if trusted := lg.trustedKey(); trusted != nil {
 		if !hostkey.Same(hostkey.Plain(trusted), hostkey.Plain(key)) {
 			return fmt.Errorf("%w: it changed from %s to %s during the connection", hostkey.ErrMismatch, hostkey.Fingerprints(trusted), hostkey.Fingerprints(key))
@@ -198,7 +201,8 @@ func (lg *login) whyRefused(ctx context.Context) string {
 	return "check the user name, and that the machine authorizes " + strings.Join(offered, " or ")
 }
 
-// penalty returns what the failed login has cost us at the server.
+// penalty returns the penalty that sshd gives us for this failed login; see
+// penalties.go.
 func (lg *login) penalty() time.Duration {
 	if lg.trustedKey() != nil {
 		return failedLoginPenalty

@@ -12,9 +12,10 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
-// The defaults of sshd's PerSourcePenalties. Penalties add up, wear off in real
-// time, and lock the client's address out once 15 s are outstanding. Behind a
-// bastion, that address is everybody's.
+// These follow the defaults of sshd's PerSourcePenalties. Each failed login
+// adds a number of seconds to the client address's penalty, which runs down in
+// real time. At 15 s, sshd refuses connections from that address. Behind a
+// bastion, all clients have the same address.
 const (
 	failedLoginPenalty = 5 * time.Second
 	noLoginPenalty     = time.Second
@@ -26,8 +27,8 @@ const (
 	maxLoginPause   = 10 * time.Second
 )
 
-// penalties estimates what a server holds against us, so that our logins can be
-// spaced to never get us locked out. The zero value allows a login at once.
+// penalties estimates our current penalty at a server, so that we can space our
+// logins and never get locked out. The zero value allows a login at once.
 type penalties struct {
 	mu        sync.Mutex
 	clearAt   time.Time     // when our penalties will have worn off
@@ -39,8 +40,9 @@ type penalties struct {
 	retryAt time.Time
 }
 
-// nextLogin returns when a login may start beside those under way. Thanks to
-// loginGate, only one of them can be refused, and the others then give up.
+// nextLogin returns when another login may start, given the number that are
+// under way. Thanks to loginGate, only one of them can be refused. The others
+// then give up, at the smaller penalty.
 func (p *penalties) nextLogin(underWay int) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -52,8 +54,9 @@ func (p *penalties) affordableAt(penalty time.Duration) time.Time {
 	return later(p.pauseEnds, p.clearAt.Add(p.reserved+penalty-penaltyBudget))
 }
 
-// reserve sets a penalty aside until release, if we can afford it now. The error is
-// that of recentRefusal.
+// reserve counts penalty against the budget until release, if it fits now. If
+// the server has just refused a login, it returns that error; see
+// recentRefusal.
 func (p *penalties) reserve(penalty time.Duration) (reserved bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -74,8 +77,9 @@ func (p *penalties) release(penalty time.Duration) {
 	p.reserved -= penalty
 }
 
-// noteRefusal remembers err if the server has refused us, so that a caller that retries
-// in a loop cannot get us locked out. A link that merely broke is redialled at once.
+// noteRefusal remembers err if it is a refused login or a wrong host key. For a
+// while we then return it without connecting, so that a caller that retries in
+// a loop cannot get us locked out. After other errors we connect again at once.
 func (p *penalties) noteRefusal(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -108,7 +112,8 @@ func (p *penalties) failed(now time.Time, penalty time.Duration) {
 	}
 	p.clearAt = later(p.clearAt, now).Add(penalty)
 	if penalty >= failedLoginPenalty {
-		// Log watchers such as sshguard count failures instead, so slow down further.
+		// Log watchers such as sshguard count failed logins, so pause longer after
+		// each one.
 		p.pause = min(max(2*p.pause, firstLoginPause), maxLoginPause)
 		p.pauseEnds = later(p.pauseEnds, now.Add(p.pause))
 	}
@@ -135,8 +140,9 @@ type loginGate struct {
 type authentication struct {
 	hostKey ssh.PublicKey
 	timer   *loginTimer
-	// blocksUntil is when others stop waiting for it, so that a route which has
-	// stalled holds up no other. It is zero once it has ended.
+	// blocksUntil is when other logins stop waiting for this one, so that a
+	// stalled route does not hold them up. It is zero once this authentication
+	// has ended.
 	blocksUntil time.Time
 	ended       chan struct{}
 	refusedAt   time.Time
@@ -159,7 +165,9 @@ func (g *loginGate) enter(ctx context.Context, lg *login, hostKey ssh.PublicKey,
 	}
 }
 
-// tryEnter returns a channel and a time if another authentication is in the way.
+// tryEnter lets lg authenticate if it can. If another authentication is in the
+// way, it returns a channel that is closed when that ends, and the time at
+// which to stop waiting for it.
 func (g *loginGate) tryEnter(lg *login, hostKey ssh.PublicKey, since time.Time) (ended <-chan struct{}, until time.Time, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -9,24 +9,28 @@ import (
 )
 
 const (
-	// probeInterval is how often one of those who wait for a session looks whether to
-	// ask again. A server frees a place only a moment after it has closed a session.
+	// probeInterval is how often one of the callers that wait for a session
+	// checks whether to ask the server again. A server accepts a new session only
+	// a moment after it has closed an old one.
 	probeInterval = 100 * time.Millisecond
 
-	// staleLinkWindow is how soon a link must fail on opening a session to count
-	// as one that had dropped unnoticed.
+	// If a link fails within staleLinkWindow of our opening a session, we assume
+	// that it had already dropped, and try again on a new one.
 	staleLinkWindow = time.Second
 
-	// farRoundTrip is the latency from which a round trip is worth saving.
+	// farRoundTrip is the latency from which a link counts as far. Only then is
+	// it worth the effort to save round trips.
 	farRoundTrip = 10 * time.Millisecond
-	// maxQuiet is how long after the server's last packet we take a link to be alive.
+	// maxQuiet is how long after the server's last packet we assume, without a
+	// ping, that the link is alive.
 	maxQuiet = time.Second
 )
 
-// sessionPool queues for the sessions of a link, whose number the server limits
-// and does not tell. It keeps a spare one, so that a command can be cancelled
-// while all others are taken. On a far link it also opens the next session ahead,
-// so that a command takes one round trip and not two.
+// sessionPool hands out the sessions of a link, and makes callers wait when the
+// server's MaxSessions is reached. The server does not tell us that limit. The
+// pool keeps one spare session, so that a command can be cancelled while all
+// others are in use. If the latency is high, it also opens the next session in
+// advance, so that a command takes one round trip instead of two.
 type sessionPool struct {
 	mu    sync.Mutex
 	first *firstSessions // nil before the first try, and after one that failed
@@ -72,8 +76,8 @@ func (l *Link) IsFar() bool { return l.roundTrip() >= farRoundTrip }
 // SessionWanted reports whether anyone queues for a session.
 func (l *Link) SessionWanted() bool { return l.sessions.waiting.Load() > 0 }
 
-// Spare returns the session that is kept for signals, always the same one. It is
-// nil if the server allows only one session.
+// Spare returns the session that is kept for sending signals, always the same
+// one. It is nil if the server allows only one session.
 func (l *Link) Spare(ctx context.Context) (*Session, error) {
 	p := &l.sessions
 	if p.sole {
@@ -148,9 +152,10 @@ func (l *Link) Session(ctx context.Context) (*Session, error) {
 	return s, nil
 }
 
-// confirmAlive looks for a link that has dropped unnoticed, which opening a session
-// now would have shown. Once a command is sent, nobody can tell whether it has run.
-// To save the round trip, a far link is trusted if the server has just been heard.
+// confirmAlive checks the link before we use a session that was opened in
+// advance. The link may have dropped since, and once a command is sent, nobody
+// can tell whether it has run. To save the round trip, we skip the check on a
+// far link if we have just heard from the server.
 func (l *Link) confirmAlive(ctx context.Context) error {
 	if l.IsFar() && l.conn.quietFor() < maxQuiet {
 		return nil
@@ -198,8 +203,8 @@ func (l *Link) takeOrOpen(ctx context.Context) (*Session, error) {
 	}
 }
 
-// awaitTurn returns a session that was opened ahead, or nil when it is worth asking
-// for one again.
+// awaitTurn waits while the server has no room for a session. It returns one
+// that was opened in advance, or nil when it is time to ask the server again.
 func (l *Link) awaitTurn(ctx context.Context) (*Session, error) {
 	p := &l.sessions
 	var probe <-chan time.Time

@@ -11,11 +11,13 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
-// slowSignature is a time that only a person takes.
+// If a signature takes slowSignature or longer, we assume that a person had to
+// confirm it.
 const slowSignature = time.Second
 
-// loginSigner is a key during one login. x/crypto gives up all keys when one
-// fails to sign, so this one tells the login with which to go on.
+// loginSigner wraps a key during one login. When a key fails to sign, x/crypto
+// gives up on all remaining keys. So the wrapper then tells the login to offer
+// the keys in next.
 type loginSigner struct {
 	ssh.Signer
 	login *login
@@ -30,7 +32,8 @@ func (lg *login) offer(signers []ssh.Signer) ssh.AuthMethod {
 	return ssh.PublicKeys(wrapped...)
 }
 
-// Algorithms returns what x/crypto would assume of the key itself.
+// Algorithms returns the algorithms that x/crypto would use for the unwrapped
+// key.
 func (s loginSigner) Algorithms() []string {
 	keyType := hostkey.Plain(s.PublicKey()).Type()
 	switch signer := s.Signer.(type) {

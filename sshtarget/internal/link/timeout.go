@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// loginTimer ends a login that takes too long. It stands still while a key signs,
+// loginTimer ends a login that takes too long. It is paused while a key signs,
 // since an agent may be waiting for a person to confirm or to touch a key.
 type loginTimer struct {
 	mu       sync.Mutex
@@ -56,8 +56,9 @@ func (t *loginTimer) resume() {
 	}
 }
 
-// aloneUntil returns until when no other login to the machine should go ahead,
-// so that a person is not asked twice. It is long past if no key has signed.
+// aloneUntil returns the time until which no other login to the machine should
+// start, so that a person is not asked twice to confirm. If no key has signed,
+// that time is long past.
 func (t *loginTimer) aloneUntil() time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -67,8 +68,9 @@ func (t *loginTimer) aloneUntil() time.Time {
 	return t.resumed.Add(answeredHeadStart)
 }
 
-// timeoutError is a step's error after the loginTimer has run out. It matches
-// context.DeadlineExceeded, although the step saw a cancellation.
+// timeoutError wraps the error of a step that the loginTimer has interrupted.
+// The step saw only a cancellation, so this makes its error match
+// context.DeadlineExceeded.
 type timeoutError struct{ error }
 
 func (timeoutError) Unwrap() error { return context.DeadlineExceeded }

@@ -64,7 +64,7 @@ func (a tunnelAddr) openRequest() (channelType string, payload []byte, err error
 			return "", nil, err
 		}
 		port, err := strconv.ParseUint(portText, 10, 16)
-		// sshd ends the whole link over a NUL in a name.
+		// sshd would close the whole connection if the name had a NUL byte.
 		if err != nil || strings.ContainsRune(host, 0) {
 			return "", nil, errors.New("want host:port with a numeric port")
 		}
@@ -107,8 +107,8 @@ func explainRefusal(refusal *ssh.OpenChannelError, channelType string, serverVer
 // tunnelLinger is how long a closed tunnel may take to send its last write.
 const tunnelLinger = 5 * time.Second
 
-// tunnel makes a net.Conn of a channel, whose own calls cannot be interrupted.
-// One pipe for each direction supplies the deadlines.
+// tunnel turns an SSH channel into a net.Conn. A channel has no deadlines, so
+// each direction goes through a net.Pipe, which does.
 type tunnel struct {
 	in, out  net.Conn // the caller's ends
 	addr     tunnelAddr
@@ -125,7 +125,8 @@ func newTunnel(parent context.Context, l *Link, channel ssh.Channel, addr tunnel
 	t.in, inPump = net.Pipe()
 	t.out, outPump = net.Pipe()
 	sent := make(chan struct{})
-	// A channel may report a dead link as EOF, and before the link knows of it.
+	// A channel may report a dropped link as EOF, even before the link itself
+	// knows. So check, and record the real reason.
 	noteLoss := func(reason *atomic.Pointer[error], check func() error) {
 		if t.life.Err() != nil {
 			return
@@ -155,7 +156,8 @@ func newTunnel(parent context.Context, l *Link, channel ssh.Channel, addr tunnel
 	l.Go(func() {
 		select {
 		case <-l.Done:
-			// What has arrived is lost with the link, as after a TCP reset.
+			// Data that has arrived but was not read yet is lost with the link, as
+			// after a TCP reset.
 			t.end(l.Err())
 		case <-t.life.Done():
 		}
@@ -212,8 +214,9 @@ func (t *tunnel) SetDeadline(at time.Time) error {
 	return cmp.Or(t.SetReadDeadline(at), t.SetWriteDeadline(at))
 }
 
-// SetReadDeadline drops the pipe's error: a pipe refuses a deadline once either
-// end is closed, and then never blocks. Only the end of the whole tunnel counts.
+// SetReadDeadline ignores the pipe's error. A pipe refuses a deadline once
+// either end is closed, but then it never blocks anyway. We fail only if the
+// whole tunnel has ended.
 func (t *tunnel) SetReadDeadline(at time.Time) error {
 	_ = t.in.SetReadDeadline(at)
 	return context.Cause(t.life)

@@ -8,13 +8,15 @@ import (
 const (
 	// maxRetestPause is the longest time between two requests to a server that seems full.
 	maxRetestPause = 10 * time.Second
-	// maxSurprises is how many refusals in a row show that there is less room than we thought.
+	// maxSurprises is how many unexpected refusals in a row make us lower our
+	// estimate of the server's limit.
 	maxSurprises = 3
 )
 
-// sessionUsage tells when a request for a session is likely to be granted, since sshd
-// logs an error for each one that it refuses. The server does not say what its limit
-// is, so we take the most sessions that it has allowed at once.
+// sessionUsage estimates whether the server would grant another session. We
+// avoid asking in vain, since sshd logs an error for each refusal. The server
+// does not say what its limit is, so we assume the most sessions that it has
+// allowed at once.
 type sessionUsage struct {
 	mu                     sync.Mutex
 	open, unanswered, most int
@@ -62,8 +64,9 @@ func (u *sessionUsage) hasRoom() bool {
 	return u.open+u.unanswered < u.most
 }
 
-// retestLimit reports whether to ask although there seems to be no room: the server may
-// have refused for a reason that has passed. Each yes doubles the pause before the next.
+// retestLimit reports whether to ask for a session although there seems to be
+// no room, since the server may have refused for a temporary reason. Each time
+// it returns true, the pause before the next time doubles.
 func (u *sessionUsage) retestLimit() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// maxLoginBytes bounds all that a server may send before the login.
+	// maxLoginBytes limits how much a server may send before the login.
 	maxLoginBytes = 1 << 20
-	// bulkWrite is more than a keepalive or a window update takes.
+	// bulkWrite is the size from which a write counts as data. A keepalive or a
+	// window update is smaller.
 	bulkWrite = 1 << 10
 )
 
@@ -78,9 +79,10 @@ func (w *watchedConn) nextRead() <-chan struct{} {
 	return w.readStarted
 }
 
-// Write takes it as a sign of life when data that had to wait gets through: on a
-// slow uplink, a keepalive queues behind the upload. A write that a buffer takes
-// at once proves nothing.
+// Write counts a large write as a sign of life if it had to wait and then got
+// through. That matters on a slow uplink, where a keepalive is stuck behind the
+// upload. A write that returns at once may only have reached a buffer, and
+// proves nothing.
 func (w *watchedConn) Write(p []byte) (int, error) {
 	start := time.Now()
 	n, err := w.Conn.Write(p)

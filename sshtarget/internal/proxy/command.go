@@ -82,7 +82,9 @@ func start(line string) (*commandConn, error) {
 	return c, nil
 }
 
-// exitFailure keeps the status as text, so that nobody takes it for a remote command's.
+// exitFailure returns the error for a proxy command that has ended. It has the
+// exit status only as text, so that nobody mistakes it for that of a remote
+// command.
 func exitFailure(err error) error {
 	const notExecutable, notFound = 126, 127
 	exit, ok := errors.AsType[*exec.ExitError](err)

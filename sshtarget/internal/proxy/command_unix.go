@@ -10,8 +10,9 @@ import (
 	"syscall"
 )
 
-// shellCommand runs line as ssh does, but in a session of its own. That way all
-// its processes can be ended, and Ctrl-C does not cut the link that the clean-up needs.
+// shellCommand runs line as ssh does, but in a session of its own (setsid).
+// That way we can end all its processes, and Ctrl-C does not close the
+// connection that the clean-up needs.
 func shellCommand(ctx context.Context, line string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", "exec "+line)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -52,7 +52,8 @@ func (p HTTP) DialContext(ctx context.Context, network, addr string) (net.Conn, 
 	return tunnel, nil
 }
 
-// connect repeats none of the proxy's words, which may quote our password.
+// connect sends the CONNECT request. Its errors never quote the proxy's answer,
+// which may contain our password.
 func (p HTTP) connect(conn net.Conn, addr string) (net.Conn, error) {
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: addr}, Host: addr, Header: http.Header{}}
 	if user := p.URL.User; user != nil {
@@ -74,8 +75,9 @@ func (p HTTP) connect(conn net.Conn, addr string) (net.Conn, error) {
 	return readAheadConn{conn, io.MultiReader(io.LimitReader(received, int64(received.Buffered())), conn)}, nil
 }
 
-// refusal explains a status. It is permanent unless the machine's boot or the proxy's
-// load can explain it: some proxies answer 404 for a name that does not resolve yet.
+// refusal returns the error for an HTTP status. It is permanent unless a
+// booting machine or a busy proxy could be the cause. That includes 404, which
+// some proxies answer for a name that does not resolve yet.
 func refusal(code int, addr string) error {
 	err := fmt.Errorf("it answered %d %s", code, http.StatusText(code))
 	switch code {

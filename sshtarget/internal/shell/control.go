@@ -13,9 +13,9 @@ import (
 )
 
 // controlShell is a shell that waits in the spare session of a link, and sends
-// signals with kill. The protocol's own signal request will not do: OpenSSH sends
-// it as the login user, who cannot reach what runs under sudo, and older releases
-// refuse it for a root login.
+// signals with kill. We cannot use SSH's own signal request. OpenSSH sends that
+// signal as the login user, who may not signal what runs under sudo, and older
+// releases refuse it for a root login.
 type controlShell struct {
 	*script
 	ended chan struct{}
@@ -34,8 +34,9 @@ type controlShells struct {
 
 var errNoControl = errors.New("the link has no session left for signals")
 
-// sendControl makes a call of the library [remote.Control] without queueing for a
-// session. It returns when the call has, or the link has ended.
+// sendControl runs a function of [remote.Control], such as sending a signal,
+// without waiting for a free session. It returns when the function has returned
+// or the link has ended.
 func (m Machine) sendControl(l *link.Link, call remote.Call) error {
 	command, _, err := remote.Script{Library: remote.Control, Sudo: m.Sudo, Calls: []remote.Call{call}}.Encode()
 	if err != nil {
@@ -60,7 +61,8 @@ func (m Machine) sendControl(l *link.Link, call remote.Call) error {
 	}
 }
 
-// runOnExtraLink is for a server that allows one session. It gives up when l ends.
+// runOnExtraLink runs command over another SSH connection, for a server that
+// allows only one session. It gives up when l ends.
 func (m Machine) runOnExtraLink(l *link.Link, command string) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

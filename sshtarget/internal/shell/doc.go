@@ -1,9 +1,9 @@
 // Package shell runs things on a machine: commands, detached jobs, an interactive
 // shell, and the scripts that package transfer moves files with.
 //
-// Each takes one session of package link. All except the interactive shell run a
-// script of package remote in it. Signals go through a second session, because
-// many servers refuse SSH's own signal request.
+// Each uses one SSH session from package link. All except the interactive shell
+// run a script from package remote in it. Signals go through a second session;
+// see controlShell for why.
 package shell
 
 import "github.com/gardenboot/gardenboot/sshtarget/internal/link"
@@ -17,6 +17,6 @@ type Machine struct {
 	control *controlShells
 }
 
-// New returns the Machine behind conn. Its copies may have Sudo set, or a Conn
+// New returns a Machine for conn. A copy of it may have Sudo set, or a Conn
 // that was borrowed from conn.
 func New(conn *link.Conn) Machine { return Machine{Conn: conn, control: &controlShells{}} }

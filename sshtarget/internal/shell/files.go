@@ -18,7 +18,8 @@ import (
 // ErrPermission is sshtarget.ErrRemotePermission.
 var ErrPermission = errors.New("permission denied on the machine")
 
-// ErrLocked means that a script has ended because another one has its directory.
+// ErrLocked means that a script has ended because another one holds the lock on
+// its directory.
 var ErrLocked = errors.New("another Sync has the directory")
 
 // FileScript is a running script of the library [remote.Files], which takes
@@ -30,8 +31,9 @@ type FileScript struct {
 	numbering  *remote.Numbering
 }
 
-// StartFiles starts a script with these calls in the session. Its methods come in this
-// order: AwaitStart, Reply for the replies to these calls, Listen, and then any.
+// StartFiles starts a script in the session, which begins with these calls. The
+// caller must then call AwaitStart, Reply for each reply to these calls, and
+// Listen, in that order, before any other method.
 func (m Machine) StartFiles(session *link.Session, calls ...remote.Call) *FileScript {
 	f := &FileScript{}
 	f.script = m.start(session, &f.stderr, remote.Files, nil, append(slices.Clip(calls), remote.Listen())...)
@@ -44,7 +46,8 @@ func (f *FileScript) AwaitStart() error {
 	return err
 }
 
-// Listen waits until the script takes further calls, and returns the name of its stages.
+// Listen waits until the script accepts further calls, and returns the name of
+// its temporary directories (stages).
 func (f *FileScript) Listen() (stage string, err error) {
 	reply, err := f.Reply()
 	if err == nil {
@@ -78,7 +81,8 @@ func (f *FileScript) SendContent(call remote.Call, content []byte) error {
 }
 
 func (f *FileScript) write(data []byte) error {
-	// With its own header, a piece still fits into one 32 KiB packet of a tunnel under the link.
+	// Write in pieces that, with their SSH header, fit into one 32 KiB packet of
+	// a jump host's tunnel.
 	const piece = 32<<10 - 256
 	<-f.sent
 	for part := range slices.Chunk(data, piece) {
@@ -144,9 +148,9 @@ func (m Machine) Stream(ctx context.Context, call remote.Call, w io.Writer) (str
 // ErrNoSFTPServer means that [Machine.StartSFTP] found no program to start.
 var ErrNoSFTPServer = errors.New("not started: found no sftp-server")
 
-// StartSFTP starts the program sftp-server in the session, and returns its output.
-// Unlike the subsystem, that works under sudo, after a greeting, and without a
-// Subsystem line in sshd_config.
+// StartSFTP runs the program sftp-server in the session, and returns its
+// output. Unlike the sftp subsystem, this works under sudo, when the user's
+// start-up files print something, and without a Subsystem line in sshd_config.
 func (m Machine) StartSFTP(session *link.Session, setup ...remote.Call) (*bufio.Reader, error) {
 	s := m.start(session, io.Discard, remote.SFTP, append(setup, remote.LocateSFTP()), remote.ServeSFTP())
 	_, err := s.awaitStart()
@@ -156,7 +160,8 @@ func (m Machine) StartSFTP(session *link.Session, setup ...remote.Call) (*bufio.
 	return s.stdout, err
 }
 
-// utilityError is what a file utility said, in the C locale.
+// utilityError is the error message of a program such as cat or tar on the
+// machine, in the C locale.
 type utilityError string
 
 func (e utilityError) Error() string {
@@ -178,8 +183,9 @@ func (e utilityError) Is(target error) bool {
 	}
 }
 
-// CompleteComplaint reports whether err from [Machine.Stream] is the exit of a file
-// utility, and stderr is all that it has said.
+// CompleteComplaint takes the results of [Machine.Stream]. It reports whether a
+// program such as tar has failed, and stderr holds its whole message and not
+// just the end.
 func CompleteComplaint(stderr string, err error) bool {
 	_, complained := errors.AsType[utilityError](err)
 	return complained && len(stderr) < maxTail

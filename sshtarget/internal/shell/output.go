@@ -20,8 +20,8 @@ const MaxInMemory = 64 << 20
 // ErrTooLarge is sshtarget.ErrTooLarge.
 var ErrTooLarge = errors.New("over the limit of 64 MiB")
 
-// sink stands between a session and a writer of the caller's, which may be nil,
-// slow, failing, or shared by both streams.
+// sink passes a session's output to the caller's writer. That writer may be
+// nil, slow, failing, or shared by both streams.
 type sink struct {
 	name     string
 	w        io.Writer
@@ -41,7 +41,8 @@ func newSinks(stdout, stderr io.Writer, failed chan<- error) (out, errOut *sink)
 	return out, errOut
 }
 
-// sameWriter errs towards yes for writers that cannot be compared.
+// sameWriter reports whether a and b may be the same writer. If they cannot be
+// compared, it says yes.
 func sameWriter(a, b io.Writer) bool {
 	return a != nil && b != nil && (!reflect.ValueOf(a).Comparable() || a == b)
 }
@@ -67,7 +68,7 @@ func (s *sink) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// detach keeps later output from the caller's writer.
+// detach makes the sink discard all later output.
 func (s *sink) detach() { s.detached.Store(true) }
 
 func (s *sink) activity() uint64 { return s.steps.Load() }
@@ -78,7 +79,7 @@ func (s *sink) silentSince(activity uint64) bool {
 
 // Buffer holds up to [MaxInMemory] bytes.
 type Buffer struct {
-	// Instead tells, in the error, what to call for more.
+	// Instead tells the user, in the error, what to call for larger output.
 	Instead string
 
 	mu   sync.Mutex // a cancelled command's last Write may overlap with Bytes
@@ -126,8 +127,8 @@ func (t *tail) bytes() []byte {
 	return bytes.Clone(t.data[max(0, len(t.data)-maxTail):])
 }
 
-// maskValues hides the values of env, line by line, since output may have been
-// cut or indented.
+// maskValues hides the values of env in output. It looks for each line of a
+// value separately, since the output may have been cut or indented.
 func maskValues(output []byte, env []string) []byte {
 	const minSecret = 5 // values such as "1" or "info" would mask too much
 	var secrets []string

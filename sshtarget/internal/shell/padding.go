@@ -8,12 +8,14 @@ import (
 	"time"
 )
 
-// maxHold is how long bytes that may be the start of the mark are held back. A
-// program may be waiting for the answer to them. Text never looks like the mark.
+// maxHold is how long we hold back bytes that may be the start of the mark. It
+// cannot be for ever, since the remote program may be waiting for an answer to
+// them. Text is never held back: the mark starts with a byte that UTF-8 lacks.
 const maxHold = 500 * time.Millisecond
 
-// copyUnpadded copies r to w, without the mark and the padding that follows it
-// behind a sudo that logs output. An empty mark means that there is none.
+// copyUnpadded copies r to w, up to mark. A sudo that logs output drops the end
+// of it, so the script adds the mark and padding; see sudo.sh in package
+// remote. With an empty mark, everything is copied.
 func copyUnpadded(w io.Writer, r io.Reader, mark string) {
 	if mark == "" {
 		_, _ = io.Copy(w, r)

@@ -34,7 +34,9 @@ func (m Machine) Reboot(ctx context.Context) error {
 		if err := m.Reconnect(ctx); err != nil {
 			return fmt.Errorf("it has not come back with a new boot ID (see its console): %w", err)
 		}
-		// A request that was cut off may not have arrived. Repeating it cannot reboot twice.
+		// If the connection dropped during the request, the machine may not have
+		// got it, so send it again. It names the old boot ID, so it cannot cause a
+		// second reboot.
 		call := remote.BootID()
 		if !accepted {
 			call = remote.Reboot(before)

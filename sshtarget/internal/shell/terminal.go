@@ -17,8 +17,9 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
-// terminalPoll is how often the window's size and the session's end are looked
-// at. A library must not take over the process's SIGWINCH, and Windows has none.
+// terminalPoll is how often we check the window's size and whether the session
+// has ended. We poll because a library must not take over the process's
+// SIGWINCH, and Windows has none.
 const terminalPoll = 100 * time.Millisecond
 
 // Interact is sshtarget.Conn.Interact.
@@ -61,7 +62,8 @@ func (m Machine) Interact(ctx context.Context, in, out *os.File) (err error) {
 	return err
 }
 
-// windowSize is in the order of the protocol's messages.
+// windowSize has its fields in the order of the SSH requests pty-req and
+// window-change.
 type windowSize struct{ Columns, Rows, Width, Height uint32 }
 
 func sizeOfTerminal(files ...*os.File) windowSize {
@@ -84,7 +86,8 @@ func (m Machine) startShell(s *link.Session, size windowSize) error {
 	return s.Request("shell", nil)
 }
 
-// terminal is the user's terminal, which must be left alone after the session.
+// terminal is the user's terminal. We must not touch it after the session has
+// ended.
 type terminal struct {
 	in, out *os.File
 	inUse   sync.RWMutex
@@ -110,7 +113,7 @@ func (t *terminal) detach() {
 	defer t.inUse.Unlock()
 }
 
-// followSize passes changes of the size on.
+// followSize tells the server whenever the terminal's size changes.
 func (t *terminal) followSize(s *link.Session, sent windowSize) {
 	for size := sent; !t.isDetached(); {
 		t.use(func() { size = sizeOfTerminal(t.in, t.out) })

@@ -7,5 +7,6 @@ import (
 	"time"
 )
 
-// hasInput cannot tell here, so the last read waits for one more key.
+// hasInput cannot check for input on this system, so a read stays blocked after
+// the session and swallows one more key.
 func hasInput(*os.File, time.Duration) bool { return true }

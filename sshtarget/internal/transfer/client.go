@@ -33,14 +33,16 @@ func (c Client) PathError(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: fmt.Errorf("on %s: %w", c.Name(), err)}
 }
 
-// writer is a script on the machine that stages and publishes files.
+// writer is a script on the machine that writes files to a stage and then
+// renames them into place.
 type writer struct {
 	*shell.FileScript
 	stage     string
 	listening chan<- string // gets stage
 }
 
-// listen comes after the replies to the opening calls, and before the first Send.
+// listen must be called after the replies to the opening calls are read, and
+// before the first Send.
 func (w *writer) listen() (err error) {
 	w.stage, err = w.Listen()
 	if err == nil {
@@ -62,14 +64,15 @@ func finish(script *shell.FileScript, calls ...remote.Call) error {
 	return err
 }
 
-// flushed surrounds the calls that rename files into place with two flushes.
-// Without the first, a power cut could leave a new name with no content.
+// flushed puts a flush to the disk before and after the calls that rename files
+// into place. Without the first, a power cut could leave a new name with no
+// content.
 func flushed(publish, flushContent, flushNames []remote.Call) []remote.Call {
 	return slices.Concat(flushContent, publish, []remote.Call{remote.Unstage()}, flushNames)
 }
 
-// withWriter starts a script with the opening calls in a new session, and leaves
-// the rest to work, whose calls to the script end with the session.
+// withWriter starts a script with the opening calls in a new session, and calls
+// work to do the rest. When the session ends, work's calls to the script fail.
 func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func(context.Context, *writer) error) error {
 	ctx, end := c.Begin(ctx)
 	defer end()
@@ -79,7 +82,8 @@ func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func
 	}
 	script := c.StartFiles(session, opening...)
 
-	// work has a goroutine of its own, since a reader of the caller's may never return.
+	// work runs in its own goroutine, since a reader of the caller's may block
+	// for ever.
 	worked, listening := make(chan error, 1), make(chan string, 1)
 	go func() {
 		defer close(worked)
@@ -101,8 +105,8 @@ func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func
 		return nil
 	}
 
-	// Give the script a moment to remove its stages, and work to get out of the
-	// caller's reader and callbacks.
+	// Give the script a moment to remove its temporary directories, and work a
+	// moment to return from the caller's reader and callbacks.
 	end()
 	deadline := time.Now().Add(shell.ConfirmWindow)
 	select {
@@ -116,7 +120,8 @@ func (c Client) withWriter(ctx context.Context, opening []remote.Call, work func
 	return err
 }
 
-// receive returns a result that comes within the timeout, or else otherwise.
+// receive returns the value from result, or otherwise if none comes within the
+// timeout.
 func receive(result <-chan error, timeout time.Duration, otherwise error) error {
 	select {
 	case err := <-result:
@@ -126,8 +131,9 @@ func receive(result <-chan error, timeout time.Duration, otherwise error) error 
 	}
 }
 
-// AbandonedStages remembers the stages of failed transfers. Behind a silent link
-// their scripts still run, and could yet publish an outdated file.
+// AbandonedStages remembers the uploads that have failed, by the name of their
+// stage. If the network has stalled, their scripts are still running on the
+// machine, and could later rename an outdated file into place.
 type AbandonedStages struct {
 	mu    sync.Mutex
 	names []string
@@ -140,7 +146,8 @@ func (a *AbandonedStages) add(name string) {
 	a.names = append(a.names[max(0, len(a.names)+1-maxAbandoned):], name)
 }
 
-// stop returns the call that ends these scripts. It comes before anything is written.
+// stop returns the call that ends these scripts. Each upload makes it before it
+// writes anything.
 func (a *AbandonedStages) stop() remote.Call {
 	a.mu.Lock()
 	defer a.mu.Unlock()

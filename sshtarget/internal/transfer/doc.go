@@ -1,9 +1,11 @@
-// Package transfer moves files to and from a machine. A new file operation is a
-// method of [Client] here, made of calls from package remote, with an exported
-// method in sshtarget's files.go that states its contract.
+// Package transfer moves files to and from a machine. To add a file operation,
+// write a method of [Client] from the calls of package remote, and export and
+// document it in sshtarget's files.go.
 //
-// Uploads (write.go, sync*.go) first write to a stage, a private directory beside
-// the target, and rename when the machine has confirmed that all has arrived. Large
-// ones also use the link's extra logins (upload_extra.go). Downloads (read.go) stream
-// the output of cat or tar. Only [Client.FS] uses SFTP.
+// An upload (write.go, sync*.go) first writes to a private temporary directory
+// beside the target, which the code calls a stage. When the machine has
+// confirmed that everything has arrived, the files are renamed into place, or
+// published. A large upload also uses extra SSH connections (upload_extra.go).
+// Downloads (read.go) stream the output of cat or tar. Only [Client.FS] uses
+// SFTP.
 package transfer

@@ -32,7 +32,7 @@ type sftpSession struct {
 	users int
 }
 
-// retain keeps the session open until a while after release.
+// retain keeps the session open until sftpLinger after release is called.
 func (s *sftpSession) retain() (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,7 +50,8 @@ func (s *sftpSession) dropUser() {
 	}
 }
 
-// session returns the view's SFTP session, retained, and opens one if need be.
+// session returns the view's SFTP session, and opens one if there is none. The
+// caller must call release.
 func (m *machineFS) session() (s *sftpSession, release func(), err error) {
 	ctx, end := m.client.Begin(m.ctx)
 	defer end()
@@ -74,7 +75,8 @@ func (m *machineFS) session() (s *sftpSession, release func(), err error) {
 	return m.current, m.current.retain(), nil
 }
 
-// openSFTP starts the program sftp-server. Failing that, sshd may have one built in.
+// openSFTP starts the program sftp-server. If the machine has none, it tries
+// the sftp subsystem, which sshd may have built in.
 func (c Client) openSFTP(ctx context.Context, dir string) (*sftpSession, error) {
 	var setup []remote.Call
 	if !path.IsAbs(dir) {
@@ -108,7 +110,8 @@ func (c Client) connectSFTP(ctx context.Context, start func(*link.Session) (*buf
 			return nil, err
 		}
 		meter := &listingMeter{r: output}
-		// The library's concurrent reads take a short answer for the end of the file.
+		// With concurrent reads, the library mistakes a short answer for the end of
+		// the file.
 		client, err := sftp.NewClientPipe(meter, in, sftp.UseConcurrentReads(false))
 		if err != nil {
 			return nil, in.Link.LostOr(fmt.Errorf("start SFTP: %w", err))
@@ -121,8 +124,8 @@ func (c Client) connectSFTP(ctx context.Context, start func(*link.Session) (*buf
 	return s, err
 }
 
-// listingMeter ends an SFTP stream in which one listing goes on for too long,
-// which the library would gather in memory.
+// listingMeter ends an SFTP stream if one directory listing gets too large. The
+// library would keep all of it in memory.
 type listingMeter struct {
 	r    *bufio.Reader
 	left int // of the current packet

@@ -43,7 +43,7 @@ func (c Client) Download(ctx context.Context, path string, w io.Writer) error {
 	}
 }
 
-// receiver measures a download on its way to the caller's writer.
+// receiver counts and hashes a download on its way to the caller's writer.
 type receiver struct {
 	w      io.Writer
 	sum    hash.Hash

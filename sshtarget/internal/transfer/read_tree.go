@@ -41,7 +41,8 @@ func (c Client) DownloadTree(ctx context.Context, dir, dst string, o DownloadOpt
 				err = nil
 			}
 		}
-		// Package tar would take io.EOF between two files for the archive's end.
+		// Never end the pipe with io.EOF. If the stream is cut between two files,
+		// package tar would take that for the end of the archive.
 		w.CloseWithError(cmp.Or(err, errEndedEarly))
 		streamed <- err
 	}()
@@ -94,8 +95,9 @@ type extractor struct {
 	dst     string
 	root    *os.Root
 
-	// files maps names to temporary ones. They are renamed when tar has exited, as
-	// only then does it tell whether one changed while it was read.
+	// files maps each file's name to its temporary name. We rename them only when
+	// tar has exited, since only then does it tell whether a file changed while
+	// it was read.
 	files    map[string]string
 	links    map[string]string // made last, when all are known
 	rejected map[string]bool
@@ -103,7 +105,8 @@ type extractor struct {
 	done     int64
 }
 
-// extract calls check when all has arrived, before any file gets its name.
+// extract unpacks the archive. It calls check when everything has arrived,
+// before any file is renamed into place.
 func (e *extractor) extract(r io.Reader, check func() error) error {
 	archive := tar.NewReader(r)
 	header, err := archive.Next()
@@ -189,7 +192,7 @@ func (e *extractor) take(header *tar.Header, content io.Reader) error {
 	}
 }
 
-// link gives a further name to what the archive has sent under its first one.
+// link makes name a hard link to first, which came earlier in the archive.
 func (e *extractor) link(name, first string) error {
 	if e.rejected[first] {
 		return fmt.Errorf("%q is a hard link to %q, which was left out: let Filter take both or neither", name, first)

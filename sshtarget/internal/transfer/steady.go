@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// coarsestClock is how far apart two writes can be that leave the same modification time.
+// coarsestClock is the coarsest resolution of modification times that we
+// expect. Two writes within that time may leave the same one.
 const coarsestClock = 2 * time.Second
 
 // steadyFile fails at the end of a file that has changed while it was read.
@@ -26,8 +27,9 @@ type steadyFile struct {
 	sum           hash.Hash32
 }
 
-// steady returns r with that check if it is a regular file, and how much it has
-// left, or -1. That is a hint: r is read to its end.
+// steady wraps r in a steadyFile if it is a regular file. It also returns how
+// many bytes are left to read, or -1 if that is unknown. The number is only a
+// hint: r is always read to its end.
 func steady(ctx context.Context, r io.Reader) (io.Reader, int64) {
 	switch file := r.(type) {
 	case interface{ Len() int }:
@@ -60,7 +62,9 @@ func (f *steadyFile) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// check goes by size and time. Where the time leaves a doubt, it reads the file again.
+// check returns errChanged if the file has changed since we began to read it.
+// It compares the size and the modification time. If the time leaves a doubt,
+// it reads the file again and compares the content.
 func (f *steadyFile) check() error {
 	if f.ctx.Err() != nil { // the caller may have the file back
 		return context.Cause(f.ctx)

@@ -78,8 +78,8 @@ func (c Client) Sync(ctx context.Context, src fs.FS, dir string, o SyncOptions) 
 	}
 }
 
-// attempt is all of a Sync, unless another one has the directory. It then fails with
-// [shell.ErrLocked] before it has written a file.
+// attempt does the whole Sync. If another Sync holds the directory's lock, it
+// fails with [shell.ErrLocked] before it has written a file.
 func (r *syncRun) attempt(ctx context.Context) (SyncReport, error) {
 	scan := r.scanCalls()
 	reported := make(chan SyncReport, 1)
@@ -113,8 +113,9 @@ func (r *syncRun) attempt(ctx context.Context) (SyncReport, error) {
 	return <-reported, nil
 }
 
-// awaitLock returns when the directory was free for a moment. We ask again and again,
-// since a script that waited by itself would not notice that its Sync was cancelled.
+// awaitLock returns once it has seen the directory unlocked. We ask repeatedly,
+// since a script that simply waited on the machine would not notice that its
+// Sync was cancelled.
 func (r *syncRun) awaitLock(ctx context.Context) error {
 	return r.client.withWriter(ctx, []remote.Call{remote.Enter(r.dir, false)}, func(_ context.Context, w *writer) error {
 		if _, err := w.Listen(); err != nil {
@@ -149,8 +150,9 @@ func checkSyncArguments(src fs.FS, dir string, o SyncOptions) error {
 	}
 }
 
-// scanCalls ask about all paths of the source, and with Delete about all others
-// too. They go out with the script, so that comparing takes no further round trip.
+// scanCalls returns the calls that ask the machine about each path of the
+// source, and with Delete about all other paths too. They are sent together
+// with the script, so that comparing takes no further round trip.
 func (r *syncRun) scanCalls() []remote.Call {
 	var paths, links []string
 	for _, entry := range r.source.entries {
@@ -170,8 +172,9 @@ func (r *syncRun) scanCalls() []remote.Call {
 	return calls
 }
 
-// readScan reads the replies to scanCalls, and asks for the hashes of large files
-// where their size does not already tell.
+// readScan reads the replies to scanCalls. The scan hashes only small files, so
+// readScan then asks for the hashes of the large ones that match in everything
+// else.
 func (r *syncRun) readScan(w *writer, scan []remote.Call) (remote.Tree, error) {
 	m := remote.NewTree()
 	for _, call := range scan {

@@ -16,8 +16,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
-// maxPacked is the size up to which files share an archive, which saves the
-// machine a process for each.
+// maxPacked is the size up to which files are sent together in a tar archive,
+// so that the machine need not start a process for each.
 const maxPacked = 256 << 10
 
 // apply carries out the plan and returns the bytes of files sent.
@@ -26,7 +26,9 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	var calls []remote.Call
 	newDirs, inPlace := p.newDirs, p.changedDirs
 	if p.isNewDir["."] {
-		// Another Sync may get in first. Writing everything undoes its work, but Delete would miss its files.
+		// The directory was missing, so we could not lock it, and another Sync may
+		// have filled it since. Without Delete that is harmless, since we write
+		// every file. With Delete we would miss its files, so Lock then fails.
 		calls = append(remote.Mkdir(newDirs[0].mode, []string{remote.Path(r.dir)}), enter, remote.Lock(r.options.Delete))
 		newDirs, inPlace = newDirs[1:], newDirs[:1]
 	}
@@ -63,9 +65,9 @@ func (r *syncRun) apply(ctx context.Context, w *writer, p *syncPlan) (int64, err
 	return u.queued, u.finish(calls)
 }
 
-// stageOf returns the directory in whose stage a path is made, and its name in
-// there. That is the nearest one that exists, so that a new directory moves into
-// place with all its content, in one rename.
+// stageOf returns the directory in whose stage a path is written, and its name
+// in that stage. We use the nearest parent that already exists, so that a new
+// directory moves into place with all its content in one rename.
 func (p *syncPlan) stageOf(name string) (dir, staged string) {
 	dir = path.Dir(name)
 	for dir != "." && p.isNewDir[dir] {
@@ -81,11 +83,13 @@ func (p *syncPlan) pathInStage(stage, name string) string {
 
 // dirsToFlush returns directories on every file system that the plan changes.
 func (p *syncPlan) dirsToFlush(withStages []string) []string {
-	// The root is for deletions, which stay on its file system.
+	// Include the top directory for the deletions, which never leave its file
+	// system.
 	return slices.Concat([]string{remote.Root}, withStages, pathsOf(p.changedDirs, remote.Below))
 }
 
-// dirsToSweep returns the directories that exist on the machine.
+// dirsToSweep returns the existing directories in which to look for the stages
+// that killed uploads have left.
 func (r *syncRun) dirsToSweep(p *syncPlan) []string {
 	var dirs []string
 	for _, entry := range r.source.entries {
@@ -101,7 +105,8 @@ func (r *syncRun) dirsToSweep(p *syncPlan) []string {
 	return dirs
 }
 
-// removeCalls name each path, so that nothing goes that the plan has not seen.
+// removeCalls returns the calls that delete these paths. They name every path
+// and never recurse, so that nothing is deleted that the plan has not seen.
 func removeCalls(changes []Change) []remote.Call {
 	var files, dirs []string
 	for _, change := range slices.Backward(changes) {
@@ -114,7 +119,8 @@ func removeCalls(changes []Change) []remote.Call {
 	return remote.Remove(files, dirs)
 }
 
-// modeCalls make the call once for each run of directories with the same mode.
+// modeCalls groups consecutive directories that have the same mode, and returns
+// call's result for each group.
 func modeCalls(dirs []sourceEntry, locate func(string) string, call func(fs.FileMode, []string) []remote.Call) []remote.Call {
 	var calls []remote.Call
 	for len(dirs) > 0 {

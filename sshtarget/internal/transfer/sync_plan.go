@@ -49,7 +49,9 @@ func (r *syncRun) plan(ctx context.Context, m remote.Tree) (*syncPlan, error) {
 			p.add(ChangeCreate, want)
 		case !same && (r.options.Delete && want.path != "." || !want.mode.IsDir()):
 			p.add(ChangeUpdate, want)
-			// mv refuses a link that, seen from the stage, leads to the file it replaces.
+			// A symbolic link is to replace a file. mv refuses that if the link,
+			// resolved from the stage, points to that same file, so remove the file
+			// first.
 			if want.target != "" && have.Mode.IsRegular() {
 				p.inTheWay = append(p.inTheWay, Change{Path: want.path})
 			}
@@ -143,8 +145,8 @@ func (r *syncRun) looksAlike(want sourceEntry, have remote.Entry) bool {
 		(r.options.Group == "" || slices.Contains(have.Group[:], r.options.Group))
 }
 
-// protected returns the paths on the machine that Filter rejects, with all that
-// is in them and the directories that they are in.
+// protected returns the paths on the machine that Delete must keep: those that
+// Filter rejects, everything below them, and their parents.
 func (r *syncRun) protected(m remote.Tree) map[string]bool {
 	kept, rejected := map[string]bool{}, map[string]bool{}
 	if r.options.Filter == nil || !r.options.Delete {

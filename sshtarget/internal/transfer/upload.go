@@ -14,8 +14,8 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
-// chunkSize bounds the memory that an upload takes on both sides. Each chunk costs
-// the machine a process.
+// chunkSize limits the memory that an upload takes on both sides. The machine
+// starts a process for each chunk, so it should not be small.
 const chunkSize = 2 << 20
 
 // chunk is a call and the data that follows it.
@@ -25,9 +25,9 @@ type chunk struct {
 	content int // bytes of files in data
 }
 
-// uploader sends chunks, in any order, to whichever script on the machine is free:
-// the main one, which stages and publishes the files, or one on an extra login
-// (upload_extra.go).
+// uploader sends chunks, in any order, to whichever script on the machine is
+// free. That is either the main script, which also makes the stages and renames
+// the files into place, or one on an extra SSH connection (upload_extra.go).
 type uploader struct {
 	client   Client
 	total    int64 // negative if unknown
@@ -62,15 +62,17 @@ func (c Client) newUploader(ctx context.Context, total int64, progress func(done
 	}
 	u.life, u.fail = context.WithCancelCause(ctx)
 	u.dialling, u.stopDialling = context.WithCancel(u.life)
-	// An extra login takes nine round trips, so it does not wait for the main script.
+	// An extra login takes nine round trips, so start it now and not after the
+	// main script.
 	u.goParallel(c.Latest(), 0)
 	return u
 }
 
 func (u *uploader) close() { u.fail(nil) }
 
-// upload lets produce queue chunks, and returns when the main script has been sent
-// its share and the others have written theirs. main must have been sent [remote.Stage].
+// upload calls produce, which queues the chunks. It returns when the main
+// script has been sent its chunks, and the other scripts have written theirs.
+// main must already have been sent [remote.Stage].
 func (u *uploader) upload(ctx context.Context, main *writer, enter []remote.Call, produce func(ctx context.Context) error) error {
 	defer context.AfterFunc(ctx, func() { u.fail(context.Cause(ctx)) })()
 	u.main, u.enter = main, enter

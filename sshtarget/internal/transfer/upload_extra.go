@@ -11,13 +11,16 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
-// One SSH channel carries 2 MiB per round trip, and so does the tunnel under it.
-// A large upload over a long link therefore also uses the link's extra logins.
+// One SSH channel carries only 2 MiB per round trip, and so does a jump host's
+// tunnel under it. If the latency is high, a large upload therefore also uses
+// extra SSH connections.
 const (
-	// A smaller upload ends before new logins are up.
+	// An upload under minParallelSize would be over before the extra connections
+	// are up.
 	minParallelSize = 16 << 20
 
-	// assumeLargeAfter is how much of a stream of unknown size suggests that more follows.
+	// assumeLargeAfter is for a stream of unknown size: once this much is sent,
+	// we assume that it is large.
 	assumeLargeAfter = 4 << 20
 )
 
@@ -47,8 +50,8 @@ func (u *uploader) admitExtras() {
 	})
 }
 
-// runExtra carries chunks over an extra login of main. If it gets none in time, the
-// upload is only slower.
+// runExtra sends chunks over one of main's extra connections. If it does not
+// get one in time, it just returns, and the upload is slower.
 func (u *uploader) runExtra(main *link.Link) {
 	session, err := u.client.UploadSession(u.dialling, main)
 	if err != nil {

@@ -11,7 +11,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
-// WriteOptions are sshtarget.UploadOptions, except that a zero Mode means no rights.
+// WriteOptions are sshtarget.UploadOptions, except that a zero Mode means no
+// permissions.
 type WriteOptions struct {
 	Mode         fs.FileMode
 	Owner, Group string
