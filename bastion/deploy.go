@@ -222,7 +222,7 @@ func (b *Bastion) reuse(ctx context.Context, before *extensionsv1alpha1.Bastion,
 	} else if !maps.Equal(d.obj.Annotations, before.Annotations) {
 		err = await.Patch(ctx, b.client, d.obj, before)
 		if b.options.Guest && apierrors.IsForbidden(err) {
-			return d, nil // a guest that may only read goes unlisted
+			return d, nil // a guest without the right to patch is not listed as a user
 		}
 	}
 	if err != nil || holderOf(d.obj) != b.holder {

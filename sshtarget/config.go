@@ -90,7 +90,7 @@ func newLink(t Target, c Config) (*link.Conn, error) {
 		jumps, c.Via = append(jumps, hop), hop
 	}
 	timeout := cmp.Or(c.DialTimeout, defaultDialTimeout)
-	via := cmp.Or[Dialer](c.Via, &net.Dialer{Timeout: timeout}) // which it shares among a name's IP addresses
+	via := cmp.Or[Dialer](c.Via, &net.Dialer{Timeout: timeout}) // net.Dialer splits it among a name's IP addresses
 	signers := slices.Clone(c.Signers)
 	return link.New(link.Config{
 		Name: t.Name, Label: t.Label, Addrs: t.Addrs, Dial: via.DialContext, Jumps: jumps,

@@ -63,7 +63,7 @@ func inspect(spec certificatesv1.CertificateSigningRequestSpec) (request, error)
 }
 
 func parse(data []byte) (*x509.CertificateRequest, error) {
-	block, _ := pem.Decode(data) // the signer too reads only the first
+	block, _ := pem.Decode(data) // like the signer, we read only the first block
 	if block == nil || block.Type != "CERTIFICATE REQUEST" {
 		return nil, errors.New("it holds no PEM block of the type CERTIFICATE REQUEST")
 	}

@@ -46,7 +46,7 @@ func connect(ctx context.Context, field string, config *rest.Config) (c *cluster
 	config = rest.CopyConfig(config)
 	config.WarningHandlerWithContext = rest.NoWarnings{} // the default prints, and may quote a Secret
 	if config.QPS == 0 {
-		config.QPS = -1 // the few requests come one after the other
+		config.QPS = -1 // no rate limit: we send few requests, one at a time
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &bounded{next: next, call: ctx} })
 	httpClient, err := rest.HTTPClientFor(config)

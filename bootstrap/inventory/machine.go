@@ -62,7 +62,7 @@ func (r *reader) machine(f *mapping[machineFields]) {
 	r.machines = append(r.machines, m)
 
 	if !r.claim(f.line("name"), claim{"name", m.Name}) {
-		return // the rest would most likely say the same again
+		return // its other values are most likely duplicates too
 	}
 	r.claim(f.line("providerID"), claim{"providerID", m.ProviderID})
 	id := identity.Of(m)

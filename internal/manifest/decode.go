@@ -90,7 +90,7 @@ func decodeObject(value any, scheme *runtime.Scheme) (Manifest, error) {
 			return Manifest{}, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	data, _ := json.Marshal(fields) // they came from JSON
+	data, _ := json.Marshal(fields) // cannot fail: the fields came from JSON
 	codec := jsonserializer.NewSerializerWithOptions(jsonserializer.DefaultMetaFactory, scheme, scheme, jsonserializer.SerializerOptions{Strict: true})
 	_, _, err := codec.Decode(data, nil, obj)
 	switch strict, isStrict := runtime.AsStrictDecodingError(err); {

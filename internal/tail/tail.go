@@ -22,7 +22,7 @@ func (b *Buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.data = append(b.data, p...)
-	b.data = b.data[max(0, len(b.data)-cmp.Or(b.Limit, 32<<10)):] // an append that has to grow drops what lies before
+	b.data = b.data[max(0, len(b.data)-cmp.Or(b.Limit, 32<<10)):] // the dropped start is freed when append reallocates
 	return len(p), nil
 }
 

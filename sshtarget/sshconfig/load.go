@@ -168,7 +168,7 @@ func (l *loader) hop(ctx context.Context, s *settings) (sshtarget.Jump, error) {
 	hop.Config.Via, errs[3] = s.dialer()
 	hop.Config.DialTimeout, errs[4] = s.duration("connecttimeout")
 	hop.Config.KeepAlive, errs[5] = s.duration("serveraliveinterval")
-	if errors.Join(errs[:]...) == nil { // else nobody should type a passphrase
+	if errors.Join(errs[:]...) == nil { // do not ask for a passphrase if we fail anyway
 		hop.Config.Signers, errs[6] = l.signers(ctx, s)
 	}
 	return hop, errors.Join(errs[:]...)

@@ -90,7 +90,7 @@ func (d *dial) run(ctx context.Context, addrs []string) (*Link, error) {
 			if result.err == nil {
 				return result.link, nil
 			}
-			if ctx.Err() == nil { // else it would replace the last real cause
+			if ctx.Err() == nil { // a cancellation must not replace the last real error
 				d.failed(ctx, result.candidate, result.err)
 			}
 		}

@@ -32,7 +32,7 @@ func (c *Conn) soleSession(ctx context.Context, l *Link) (*Session, error) {
 			}
 			return s, err
 		case <-impatient:
-			if extra, err := c.owner.ExtraLink(ctx); err == nil { // otherwise l is worth the wait
+			if extra, err := c.owner.ExtraLink(ctx); err == nil { // if that fails, keep waiting for l
 				return extra.lastSession(ctx)
 			}
 		case <-l.Done:

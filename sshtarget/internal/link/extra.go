@@ -81,7 +81,7 @@ func (c *Conn) takeUploadLink(ctx context.Context, main *Link) (*Link, error) {
 				return l, nil
 			}
 			if u.off.Load() || main.Err() != nil {
-				return nil, errNoExtraLogins // its place stays empty for good
+				return nil, errNoExtraLogins // its place in idle is not refilled
 			}
 			c.extraLogins.spawn(func() { u.idle <- c.newUploadLink(main) })
 		case <-ctx.Done():

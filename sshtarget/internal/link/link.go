@@ -81,7 +81,7 @@ func (l *Link) Close() { l.end(net.ErrClosed) }
 func (l *Link) end(cause error) {
 	l.ended.Do(func() {
 		l.cause.CompareAndSwap(nil, &cause)
-		l.Go(func() { _ = l.conn.Close() }) // a foreign Dialer's Close may block
+		l.Go(func() { _ = l.conn.Close() }) // Close may block on a connection from the caller's Dialer
 		close(l.Done)
 	})
 }

@@ -71,7 +71,7 @@ func (lg *login) connect(ctx context.Context) (*Link, error) {
 	sshConn, channels, requests, err := ssh.NewClientConn(&lg.conn, lg.addr, lg.clientConfig(ctx, knownTypes))
 	var client *ssh.Client
 	if err == nil {
-		client = ssh.NewClient(sshConn, channels, requests) // even if too late, so that the channels are drained
+		client = ssh.NewClient(sshConn, channels, requests) // even after a cancellation, so that the channels are drained
 	}
 	interrupted := !stop()
 	if interrupted {

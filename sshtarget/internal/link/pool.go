@@ -105,7 +105,7 @@ func (l *Link) openFirst(try *firstSessions) {
 	p := &l.sessions
 	defer close(try.done)
 	var other sync.WaitGroup
-	other.Go(func() { try.spare, _ = l.TrySession(context.Background()) }) // without it, cancelling logs in again
+	other.Go(func() { try.spare, _ = l.TrySession(context.Background()) }) // if this fails, a cancellation needs another login
 	first, err := l.TrySession(context.Background())
 	other.Wait()
 	if first == nil {

@@ -91,7 +91,7 @@ func (m Machine) controlShell(l *link.Link) (*controlShell, error) {
 	spare, err := l.Spare(context.Background())
 	m.control.mu.Lock()
 	defer m.control.mu.Unlock()
-	if err := cmp.Or(err, l.Err()); err != nil || spare == nil { // a dead link must not displace its successor
+	if err := cmp.Or(err, l.Err()); err != nil || spare == nil { // a dead link must not replace the shell of a newer one
 		return nil, cmp.Or(err, errNoControl)
 	}
 	if m.control.current == nil || m.control.current.Link != l {

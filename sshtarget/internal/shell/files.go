@@ -114,7 +114,7 @@ func (f *FileScript) Reply() (string, error) {
 // Finish ends the script, and returns when all calls have had their effect.
 func (f *FileScript) Finish() error {
 	<-f.sent
-	_ = f.CloseWrite() // the result tells more than its error
+	_ = f.CloseWrite() // if this fails, result has the better error
 	return f.result()
 }
 

@@ -20,7 +20,7 @@ type machineFile struct {
 	name    string
 	info    fs.FileInfo
 	handle  *sftp.File
-	release func()      // lets the session go
+	release func()      // gives up this file's use of the session
 	unwatch func() bool // keeps the end of the view's context from calling release
 
 	mu     sync.Mutex

@@ -36,7 +36,7 @@ func (c Client) Download(ctx context.Context, path string, w io.Writer) error {
 	switch length, sum, ok := remote.ParseFetched(stderr); {
 	case !ok || length != got.length:
 		return errEndedEarly
-	case sum != "" && sum != hex.EncodeToString(got.sum.Sum(nil)): // a log that has only grown passes
+	case sum != "" && sum != hex.EncodeToString(got.sum.Sum(nil)): // a file that has only grown, such as a log, is no error
 		return errChanged
 	default:
 		return nil

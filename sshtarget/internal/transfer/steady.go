@@ -66,7 +66,7 @@ func (f *steadyFile) Read(p []byte) (int, error) {
 // It compares the size and the modification time. If the time leaves a doubt,
 // it reads the file again and compares the content.
 func (f *steadyFile) check() error {
-	if f.ctx.Err() != nil { // the caller may have the file back
+	if f.ctx.Err() != nil { // our caller may have returned, so do not touch the file
 		return context.Cause(f.ctx)
 	}
 	info, err := f.Stat()

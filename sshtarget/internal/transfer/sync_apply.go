@@ -160,7 +160,7 @@ func (p *syncPlan) publishAs(owner, dir string, entries []sourceEntry) []remote.
 	for _, entry := range entries {
 		_, name := p.stageOf(entry.path)
 		names = append(names, name)
-		if entry.mode.IsRegular() && (entry.size > maxPacked || entry.mode != entry.mode.Perm()) { // tar has set the others
+		if entry.mode.IsRegular() && (entry.size > maxPacked || entry.mode != entry.mode.Perm()) { // tar has set the mode of all other files
 			modes[entry.mode] = append(modes[entry.mode], name)
 		}
 	}
@@ -196,7 +196,7 @@ type packer struct {
 	archive *bytes.Buffer
 	writer  *tar.Writer
 	content int
-	dir     string // has the stage of the last file
+	dir     string // the directory whose stage has the last file added
 }
 
 func (p *packer) add(ctx context.Context, file sourceEntry, content io.Reader) error {

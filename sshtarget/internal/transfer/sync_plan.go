@@ -87,7 +87,7 @@ func (p *syncPlan) add(kind string, entry sourceEntry) {
 
 func (p *syncPlan) remove(change Change, inTheWay bool) {
 	if remote.InStage(change.Path) {
-		return // left to the sweep
+		return // remote.Sweep removes it if its upload is dead
 	}
 	p.changes = append(p.changes, change)
 	if !change.Mode.IsDir() {
