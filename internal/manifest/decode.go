@@ -24,7 +24,8 @@ import (
 // document adds the object of a document, or the items of its List.
 func (p *parser) document(source Source, doc document) {
 	var value any
-	// Only this pass sees duplicate keys inside a providerConfig.
+	// Decode once without a Go type. The typed decoding further down does not
+	// look into a providerConfig, and would miss duplicate keys there.
 	duplicates, err := strictjson.UnmarshalStrict(doc.json, &value)
 	items, isList, listErr := itemsOf(value)
 	if err := cmp.Or(doc.err, withoutValues(err), withoutValues(duplicates...), listErr); err != nil {
@@ -104,7 +105,8 @@ func decodeObject(value any, scheme *runtime.Scheme) (Manifest, error) {
 	return Manifest{Object: obj, JSON: data}, nil
 }
 
-// checkSecret names the key whose value is wrong, which the decoder does not.
+// checkSecret checks a Secret's data before it is decoded. The decoder would
+// not say which key has the wrong value.
 func checkSecret(fields map[string]any) error {
 	for _, field := range []string{"data", "stringData"} {
 		values, _ := fields[field].(map[string]any)
@@ -125,10 +127,12 @@ func checkSecret(fields map[string]any) error {
 	return nil
 }
 
-// number matches the one value that the decoder's own messages quote.
+// number matches a number in an error of the JSON decoder. That is the only
+// kind of value that its errors quote.
 var number = regexp.MustCompile(`number [-+.\deE]+`)
 
-// withoutValues joins the JSON decoder's errors, less anything that may be a value.
+// withoutValues joins the JSON decoder's errors. It removes anything that may
+// be a value, since that could be a secret.
 func withoutValues(errs ...error) error {
 	if len(errs) == 0 || errs[0] == nil {
 		return nil
@@ -143,7 +147,8 @@ func withoutValues(errs ...error) error {
 	return errors.New(strings.Join(texts, ", "))
 }
 
-// plainKey matches keys and paths. Anything else may be a misplaced value.
+// plainKey matches what looks like a key or a path of keys. We show nothing
+// else in an error, since it may be a secret value in the wrong place.
 var plainKey = regexp.MustCompile(`^[\pL\d_./\[\]-]{1,200}$`)
 
 const withheld = "(not shown: it looks like a value)"

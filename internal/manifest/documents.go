@@ -44,7 +44,8 @@ func documents(text []byte, jsonFile bool) []document {
 		content, line := part[len(skipped):], next+bytes.Count(skipped, newline)
 		next += bytes.Count(part, newline) + 1 // the reader drops the marker
 
-		// Not all JSON is YAML: several values in a row, for one, and some escapes.
+		// Try JSON first, since the YAML parser refuses some of it: several values
+		// in a row, and some escapes.
 		values, err := jsonValues(content, line)
 		if err != nil && jsonFile && (utilyaml.IsJSONBuffer(content) || bytes.HasPrefix(content, []byte("//"))) {
 			values = []document{{line: line, err: err}}

@@ -17,16 +17,19 @@ import (
 )
 
 const (
-	// maxAliased limits what the aliases of one file may stand for. A few lines of
-	// aliases to aliases can stand for more than fits in memory.
+	// maxAliased limits how large the YAML aliases of one file may be once they
+	// are expanded. A few lines of aliases to aliases can expand to more than
+	// fits in memory.
 	maxAliased = 4 << 20
-	// nodeSize is what a node counts for besides its text, so that empty ones count too.
+	// nodeSize is added to the size of each node's text, so that empty nodes
+	// count too.
 	nodeSize = 8
 )
 
 // converter turns the YAML documents of one file into JSON as kubectl does, but
-// first refuses what kubectl would misread. The library's strict mode cannot do
-// that for us: it refuses every key that overrides a merged one.
+// first refuses what kubectl would misread. We cannot use the library's strict
+// mode for that, since it also refuses a key that overrides one from a merge
+// ("<<").
 type converter struct {
 	offset  int                  // the lines of the file before the document
 	size    int                  // of the nodes seen, with aliases expanded
@@ -69,7 +72,8 @@ func (c *converter) check(node *yamlv3.Node) error {
 	case node.Alias != nil && c.aliased > maxAliased:
 		return c.errorAt(node, "the file's aliases stand for more than the limit of %d MiB", maxAliased>>20)
 	case node.Style&yamlv3.TaggedStyle != 0 && !strings.HasPrefix(node.Tag, "!!"):
-		// kubectl drops a tag that it does not know, and so the password "!secret".
+		// YAML reads an unquoted value such as the password !secret as a tag, and
+		// kubectl would silently drop it.
 		return c.errorAt(node, `a value starts with "!": put it in quotes`)
 	}
 	for _, child := range node.Content {
@@ -126,7 +130,8 @@ func mergedKeys(node *yamlv3.Node) (keys []string) {
 	return keys
 }
 
-// syntaxError matches the parser's fixed messages. Its others quote values.
+// syntaxError matches those messages of the YAML parser that are fixed text.
+// Its other messages quote values, which may be secret.
 var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?((?:found|did not find|could not find|mapping|map merge|block sequence|control characters|exceeded max|invalid \w+ UTF-8|incomplete UTF-8|document contains) [a-zA-Z0-9 ,:'<>%!{}\[\]-]+)$`)
 
 // explain rewords an error of the YAML libraries so that it quotes no value.
