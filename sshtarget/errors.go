@@ -10,22 +10,22 @@ import (
 )
 
 var (
-	// ErrConnectionLost means that the link broke or fell silent, or that the
-	// server closed a running command's session. Whether an operation that was in
-	// flight took effect is unknown. The next one redials if it must.
+	// ErrConnectionLost means that the SSH connection broke or went silent, or
+	// that the server closed a running command's session. It is unknown whether
+	// the operation took effect. The next operation logs in again if necessary.
 	ErrConnectionLost = link.ErrConnectionLost
 
 	// ErrHostKeyMismatch means that the server did not prove to be the machine
 	// that [Config.HostKeys] trusts. No login was tried.
 	ErrHostKeyMismatch = hostkey.ErrMismatch
 
-	// ErrAuth means that the server accepted none of [Config.Signers], or turned
-	// the account away, as PAM does while a machine boots.
+	// ErrAuth means that the server accepted none of [Config.Signers], or refused
+	// the account, as PAM does while a machine boots.
 	ErrAuth = link.ErrAuth
 
-	// ErrRemotePermission means that the machine denied a write, a sync, a download
-	// or a job the access to a path, which [Conn.Sudo] may cure. Such an error also
-	// matches fs.ErrPermission, but so does one about a local file.
+	// ErrRemotePermission means that a write, a sync, a download or a job was
+	// denied access to a path on the machine. [Conn.Sudo] may help. The error
+	// also matches fs.ErrPermission, but so does one about a local file.
 	ErrRemotePermission = shell.ErrPermission
 )
 
@@ -41,25 +41,27 @@ var ErrJobLost = shell.ErrJobLost
 // neither Stdout nor Stderr returns nil instead.
 var ErrOutputLost = shell.ErrOutputLost
 
-// ExitError is the end of a remote process with a failure. It is returned as
+// ExitError says that a remote process has failed. It is returned as
 // *ExitError, wrapped with the names of the machine and the program.
 type ExitError struct {
 	// Code is the exit code. After a signal it is 128 plus the signal's number,
 	// as in a shell, or 255 if the server does not say which.
 	Code int
-	// Signal names the signal that ended the process, such as "KILL"; empty if
-	// it exited by itself. For one that package ssh has no constant for, OpenSSH
-	// says "SIG@openssh.com". It is always empty for a [Job], whose Code tells.
+	// Signal names the signal that ended the process, such as "KILL"; empty if it
+	// exited by itself. For a signal that package ssh has no constant for,
+	// OpenSSH says "SIG@openssh.com". It is always empty for a [Job]: look at
+	// Code there.
 	Signal string
 	// Stderr is the last 32 KiB of standard error, whether or not [Cmd.Stderr]
 	// was set. Values of [Cmd.Env] that are five bytes or longer are masked.
 	Stderr []byte
 }
 
-// Error gives the exit status and the last words on standard error.
+// Error returns the exit status and the end of the standard error.
 func (e *ExitError) Error() string { return (*link.ExitError)(e).Error() }
 
-// exportExit makes the exit status in an error of the internal packages an [*ExitError].
+// exportExit converts a link.ExitError in err to an [*ExitError], so that
+// callers can find it with errors.As.
 func exportExit(err error) error {
 	exit, failed := errors.AsType[*link.ExitError](err)
 	switch {

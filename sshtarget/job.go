@@ -13,13 +13,14 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
 
-// Job is a named command that runs on a machine without us: it outlives the
-// link and this process. Its output and exit code stay on the machine until
-// [Job.Remove]. Names belong to the user that runs the job, so one that was
-// started on [Conn.Sudo] is found only there.
+// Job is a named command that runs in the background on a machine. It keeps
+// running when the SSH connection or this process ends. Its output and exit
+// code stay on the machine until [Job.Remove]. Each user has their own job
+// names, so a job that was started on [Conn.Sudo] is found only there.
 //
-// A job runs until its program and all that this has left in the background have
-// ended. To leave a daemon behind, start it with setsid and redirect its output.
+// A job runs until its program has ended, and also every process that the
+// program has left in the background. To leave a daemon behind, start it with
+// setsid and redirect its output.
 //
 // A Job is made by [Cmd.Detach] or [Conn.Job]. It is not safe for concurrent
 // use, since Wait changes Offset: to stop a job that is being waited for, get
@@ -29,8 +30,8 @@ type Job struct {
 	// Each is in order, but the order between the two is not kept. After a
 	// cancellation, one Write may still be under way, which Offset does not count.
 	Stdout, Stderr io.Writer
-	// Offset is where Wait goes on from, and Wait advances it by what the writers
-	// took. Zero means the beginning. Store it to go on in another process.
+	// Offset is where in the output Wait starts. Wait advances it by what it has
+	// written. Zero means the beginning. Store it to continue in another process.
 	Offset JobOffset
 	// Signals are passed on to the job's process group during Wait. Nil means none.
 	Signals <-chan ssh.Signal
@@ -65,13 +66,14 @@ type JobStatus struct {
 	Code int
 }
 
-// Detach starts the command as the job of that name and returns at once. If the
-// name has been used, by anyone and for any command, nothing is started and the
-// job is that one; so Detach is safe to repeat, after any error too. The job's
-// start is on the disk before it runs, and its end before that is reported.
+// Detach starts the command as a job with that name, and returns at once. If
+// the name is already taken, even by another command, it starts nothing and
+// returns the existing job. So Detach is safe to repeat, also after an error.
+// The start of a job is flushed to the disk before it runs, and its end before
+// that is reported.
 //
-// Where logind kills a user's processes at logout, only a job of root can outlive
-// the login, and Detach refuses any other.
+// If logind kills a user's processes at logout (KillUserProcesses), only root's
+// jobs would survive, and Detach refuses all others.
 //
 // A name has up to 100 letters, digits, dots, dashes and underscores, and does
 // not start with a dot. The job takes over Stdout, Stderr, Signals and Grace;
@@ -124,8 +126,8 @@ func (j *Job) Stop(ctx context.Context) error {
 	return j.do("stop", func(job shell.Job) error { return job.Stop(ctx) })
 }
 
-// Remove deletes the job's output and exit code, so that its name starts a
-// command again. It refuses a running job, and accepts a missing or damaged one.
+// Remove deletes the job's output and exit code, so that its name can be used
+// again. It refuses a running job, and accepts a missing or damaged one.
 func (j *Job) Remove(ctx context.Context) error {
 	return j.do("remove", func(job shell.Job) error { return job.Remove(ctx) })
 }

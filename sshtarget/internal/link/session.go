@@ -25,13 +25,15 @@ type Session struct {
 	released func() // if set, it follows Release
 }
 
-// open opens a channel. A session counts in pool until it has ended; for a tunnel,
-// pool is nil. A channel that opens after ctx has ended is closed.
+// open opens an SSH channel. A session is counted in pool until it has ended;
+// for a tunnel, pool is nil. If the channel opens only after ctx has ended, it
+// is closed again.
 func (l *Link) open(ctx context.Context, kind string, payload []byte, pool *sessionPool) (*Session, error) {
 	opened, failed := make(chan *Session), make(chan error, 1)
 	l.Go(func() {
-		// x/crypto never answers a request that is made while it shuts down. Those who
-		// queue would make one then, since that is when all sessions end.
+		// x/crypto never answers a request that is made while it shuts down, so
+		// check first. Callers that wait for a session would ask at just that
+		// moment, since all sessions end then.
 		if err := l.Err(); err != nil {
 			failed <- err
 			return
@@ -93,7 +95,8 @@ func (s *Session) serve(requests <-chan *ssh.Request) {
 	}
 }
 
-// Release closes the session without waiting on a link that may be silent.
+// Release closes the session in the background, since closing can block if the
+// network has stalled.
 func (s *Session) Release() {
 	s.Link.Go(func() {
 		s.EndLogin()

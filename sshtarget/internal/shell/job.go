@@ -20,8 +20,8 @@ var ErrJobLost = errors.New("it ended without an exit code: it was killed, or in
 // ErrOutputLost is sshtarget.ErrOutputLost.
 var ErrOutputLost = errors.New("it has succeeded, but part of its output could not be stored: make room on the machine's disk")
 
-// Job is a named command that runs without a session. See sshtarget.Job, whose
-// methods state the contracts of those here.
+// Job is a named command that runs in the background, without an SSH session.
+// See sshtarget.Job, which documents the methods.
 type Job struct {
 	Machine Machine
 	Name    string
@@ -84,7 +84,7 @@ func (j Job) Wait(ctx context.Context, offset *Offset) error {
 	}
 }
 
-// waiter is what one Wait remembers from link to link.
+// waiter is the state that one Wait keeps across reconnects.
 type waiter struct {
 	Job
 	offset     *Offset

@@ -22,8 +22,9 @@ const (
 	defaultGrace     = 500 * time.Millisecond
 	defaultWaitDelay = 2 * time.Second
 
-	// followerTurn is how long a follower keeps its session at least. A Wait may last
-	// for hours, and would otherwise keep out even the Stop that ends it.
+	// followerTurn is how long a script that follows a job's output keeps its
+	// session before it yields to a caller that waits for one. A Wait may last
+	// for hours, and would otherwise block even the Stop that ends it.
 	followerTurn = time.Second
 
 	// ConfirmWindow is how long a cancelled operation waits for the machine to
@@ -51,11 +52,12 @@ type process struct {
 	*script
 	machine Machine
 	cmd     Command
-	// signal passes on one of cmd.Signals. Its failure would mean that the process
-	// or the link is gone, which the run reports anyway.
+	// signal passes on one of cmd.Signals. It returns no error: a failure means
+	// that the process or the link is gone, which the run reports anyway.
 	signal func(ssh.Signal)
-	// follower marks a script that ends by itself when its session is closed, and can be
-	// run again. It gives its session up when others queue for one, and then gaveWay is set.
+	// follower marks a script that only follows a job's output. It ends when its
+	// session is closed, and can be run again. So it gives its session up when
+	// other callers wait for one, and gaveWay is then set.
 	follower bool
 	gaveWay  atomic.Bool
 
@@ -78,7 +80,8 @@ func (m Machine) newProcess(cmd Command) *process {
 	return p
 }
 
-// run makes the calls, of which the last stands for the command, and waits.
+// run starts a script that makes the calls, and waits for it. The last call is
+// the command itself.
 func (p *process) run(ctx context.Context, library remote.Library, calls ...remote.Call) error {
 	if err := checkEnv(p.cmd.Env); err != nil {
 		return err
@@ -106,7 +109,8 @@ func (p *process) run(ctx context.Context, library remote.Library, calls ...remo
 
 var envEntry = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
 
-// checkEnv names a bad entry by its index: without a name, all of it may be the secret.
+// checkEnv checks the form of each entry. An error gives only the index, since
+// an entry without a name may be nothing but the secret.
 func checkEnv(env []string) error {
 	for i, entry := range env {
 		if !envEntry.MatchString(entry) {
@@ -138,7 +142,8 @@ func (p *process) copyInput() {
 	}
 	if p.cmd.Stdin != nil {
 		if err := feed(p.Session, p.cmd.Stdin); err != nil {
-			// No EOF, which the command would take for the end of complete input.
+			// Do not send EOF: the command would think that it has got all of its
+			// input.
 			p.failed <- fmt.Errorf("read Stdin: %w", err)
 			return
 		}
@@ -167,7 +172,8 @@ func feed(s *link.Session, r io.Reader) error {
 	}
 }
 
-// supervise waits for the end of the command, or brings it about.
+// supervise waits for the command, and passes signals on meanwhile. It cancels
+// the command if ctx ends or one of the caller's streams fails.
 func (p *process) supervise(ctx context.Context) error {
 	finished := make(chan error, 1)
 	go func() {
@@ -270,9 +276,9 @@ func (p *process) drain() error {
 		if !silent() {
 			continue
 		}
-		// The link may be stalled, with more output on its way. Two round trips flush
-		// it: the server answers the first ping before it acts on our last window
-		// update, and the second one after.
+		// The output is silent, but the network may just be stalled. After two
+		// pings, anything that was on its way has arrived: the server answers the
+		// first before it acts on our last window update, and the second after.
 		for range 2 {
 			if err := p.Link.Ping(); err != nil {
 				return err
@@ -331,7 +337,7 @@ func (p *process) awaitLastOutput() {
 	}
 }
 
-// gracePeriod is what the Grace of a Cmd or Job stands for.
+// gracePeriod applies the default to the Grace of a Cmd or Job.
 func gracePeriod(grace time.Duration) time.Duration { return max(0, cmp.Or(grace, defaultGrace)) }
 
 // exitCode returns the exit code in err, or 0 if it holds none.

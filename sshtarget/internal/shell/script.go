@@ -65,8 +65,9 @@ func (s *script) send(source remote.Script) {
 	_, _ = io.WriteString(s, input) // if this fails, the exit status says why
 }
 
-// awaitStart skips the greeting on standard output, and returns the script's process.
-// Only a [*startError] means that the script has certainly not started.
+// awaitStart skips what the user's start-up files print on standard output, and
+// returns the script's process. Of its errors, only a [*startError] means that
+// the script has certainly not started.
 func (s *script) awaitStart() (remote.Process, error) {
 	text, err := remote.SkipToHello(s.stdout, s.token, &s.greeting)
 	s.InLogin.Store(false)
@@ -83,7 +84,8 @@ func (s *script) awaitStart() (remote.Process, error) {
 		return remote.Process{}, err
 	}
 	<-s.stderrDone
-	// The exit status can overtake the output, and a lost link looks like its end.
+	// The exit status can arrive before the output, and a lost link looks like
+	// the end of the output. So make sure that the link is still up.
 	if err := s.Link.Check(); err != nil {
 		return remote.Process{}, err
 	}
@@ -100,7 +102,7 @@ func (s *script) awaitStart() (remote.Process, error) {
 	return remote.Process{}, err
 }
 
-// startError is the end of a session before its script had started.
+// startError says that a session ended before its script had started.
 type startError struct {
 	said string
 	sudo bool
