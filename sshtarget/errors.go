@@ -70,7 +70,7 @@ func exportExit(err error) error {
 	case err == error(exit): //nolint:errorlint // the question is whether it is wrapped
 		return (*ExitError)(exit)
 	default:
-		return fmt.Errorf("%w%.0w", err, (*ExitError)(exit)) // the text has it already
+		return fmt.Errorf("%w%.0w", err, (*ExitError)(exit)) // %.0w wraps it without repeating its text
 	}
 }
 

@@ -110,11 +110,14 @@ func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 }
 
 // Wait copies the job's output from Offset on, and returns when the job has
-// ended: nil, an [*ExitError], [ErrJobLost] or [ErrOutputLost]. For a missing job the
-// error matches [fs.ErrNotExist], also if another caller removes it meanwhile. If the
-// link drops, Wait keeps logging in again, unless the host key has changed or the
-// error is marked with [flow.Permanent], and no byte is missed or repeated. The
-// end of ctx only ends the waiting; see [Job.Stop].
+// ended. The result is nil, an [*ExitError], [ErrJobLost] or [ErrOutputLost].
+// If the job is missing, or another caller removes it meanwhile, the error
+// matches [fs.ErrNotExist].
+//
+// If the connection drops, Wait keeps trying to log in again, and no byte is
+// missed or repeated. It gives up if the host key has changed or the error is
+// marked with [flow.Permanent]. When ctx ends, Wait returns and the job keeps
+// running; see [Job.Stop].
 func (j *Job) Wait(ctx context.Context) error {
 	return j.do("wait for", func(job shell.Job) error { return job.Wait(ctx, (*shell.Offset)(&j.Offset)) })
 }

@@ -165,7 +165,7 @@ func (j Job) Stop(ctx context.Context) error {
 // Remove deletes the job's files, unless it is running.
 func (j Job) Remove(ctx context.Context) error {
 	switch status, err := j.ask(ctx, remote.RemoveJob()); {
-	case errors.Is(err, remote.ErrJobDamaged): // they were, and are gone now
+	case errors.Is(err, remote.ErrJobDamaged): // its damaged files were deleted all the same
 		return nil
 	case status.State == remote.JobRunning:
 		return errors.New("it is running: call Wait or Stop first")

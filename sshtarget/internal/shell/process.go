@@ -137,7 +137,7 @@ func (p *process) copyOutput() {
 
 func (p *process) copyInput() {
 	<-p.sent
-	if p.follower { // it would take the end of its input for the end of the session
+	if p.follower { // it ends when its standard input is closed
 		return
 	}
 	if p.cmd.Stdin != nil {

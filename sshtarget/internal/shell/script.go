@@ -92,7 +92,7 @@ func (s *script) awaitStart() (remote.Process, error) {
 	switch said := link.LastWords(s.greeting.bytes()); {
 	case s.heardHello:
 		err = errors.New("it may have run, but its output did not arrive: do the login's start-up files redirect it?")
-	case exited && exit.Signal != "": // a sudo that logs output takes with it what it holds
+	case exited && exit.Signal != "": // a sudo that logs output loses what it has buffered
 		err = fmt.Errorf("it may have run, but no output arrived before the login %s", exit.Error())
 	case said == "":
 		err = errors.New("the login ended without a message, so it is unknown whether anything ran (has it a shell, and no forced command?)")
