@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/labels"
@@ -152,13 +153,16 @@ func (w *Worker) WaitMigrate(ctx context.Context) error {
 }
 
 // Destroy requests the deletion of the Worker, and so of its machines, if
-// [CheckNoCluster] passes. A migrated Worker needs no check, since its machines
+// [CheckNoCluster] passes. After [Worker.Migrate] it needs no check, since the machines
 // keep running. Remove the Bastion first: Azure cannot delete one without the Worker.
 func (w *Worker) Destroy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Cleanup)
 	defer cancel()
 	current := w.config.workerKey()
-	going, err := extension.DeleteIf(ctx, w.config.Client, current, func() bool { return extension.Migrated(current) })
+	going, err := extension.DeleteIf(ctx, w.config.Client, current, func() bool {
+		// An extension serves a request to migrate before it looks at a deletion.
+		return extension.Migrated(current) || current.Annotations[constants.GardenerOperation] == constants.GardenerOperationMigrate
+	})
 	if err == nil && !going {
 		// current has its UID by now, so a Worker that replaces it is left alone.
 		if err = w.checkNoCluster(ctx); err == nil {
