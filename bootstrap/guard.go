@@ -46,7 +46,13 @@ func CheckNoCluster(ctx context.Context, c Config) error {
 	if err != nil {
 		return notAsked(machine, err)
 	}
-	return errors.Join(c.withDefaults().ask(ctx, conn, machine), conn.Close(ctx))
+	if err := c.withDefaults().ask(ctx, conn, machine); err != nil {
+		return errors.Join(err, conn.Close(ctx))
+	}
+	if err := conn.Close(ctx); err != nil {
+		return fmt.Errorf("%w: %w", guard.ErrBastionLeft, err)
+	}
+	return nil
 }
 
 func (c Config) ask(ctx context.Context, conn *Connector, machine string) error {

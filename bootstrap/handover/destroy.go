@@ -177,6 +177,9 @@ func (t *teardown) refuseEarly(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := t.checkWithoutWorker(ctx); err != nil {
+		return err
+	}
 	for _, worker := range t.workers {
 		if t.options.OnlyMachines && extension.Migrating(worker) {
 			return fmt.Errorf("the machines of %s were handed over to the cluster that runs on them: delete them there or, if init has failed, with down --all", await.Name(worker))
@@ -189,4 +192,25 @@ func (t *teardown) refuseEarly(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkWithoutWorker refuses to take the network and the name from a cluster whose
+// migrated Worker somebody has removed. Its machines run on, and cannot be asked.
+func (t *teardown) checkWithoutWorker(ctx context.Context) error {
+	if t.options.Force || len(t.workers) > 0 || !slices.ContainsFunc(slices.Concat(t.records, t.infrastructures), extension.Migrating) {
+		return nil
+	}
+	record, err := t.readRecord(ctx)
+	if err != nil || record != nil && record.Data[guard.KeyTearDown] != "" {
+		return err
+	}
+	return fmt.Errorf("%w: the resources in %s were handed over to an init, and their Worker is gone", ErrClusterOwnsMachines, t.namespace)
+}
+
+func (t *teardown) readRecord(ctx context.Context) (record *corev1.ConfigMap, err error) {
+	err = await.Retry(ctx, func(ctx context.Context) (err error) {
+		record, err = guard.ReadRecord(ctx, t.client, t.namespace)
+		return err
+	})
+	return record, err
 }

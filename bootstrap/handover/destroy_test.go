@@ -7,13 +7,18 @@ import (
 	"sync/atomic"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
@@ -93,6 +98,66 @@ var _ = Describe("Destroy", suite.FakeClock, func() {
 		w.forbidWrites()
 		Expect(destroy()).To(MatchError(ContainSubstring("has no Worker")))
 		Expect(w.run()).Error().To(And(MatchError(bootstrap.ErrMachineGone), MatchError(ContainSubstring("finish the tear-down"))))
+	})
+
+	It("spares a running cluster whose Worker and Machine objects were removed by hand", func() {
+		w.finish()
+		Expect(w.worker().Destroy(w.ctx)).To(Succeed())
+		w.config.Bootstrap.Client = interceptor.NewClient(w.Client, interceptor.Funcs{
+			List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, o ...client.ListOption) error {
+				if _, hidden := list.(*machinev1alpha1.MachineList); hidden {
+					return nil
+				}
+				return c.List(ctx, list, o...)
+			},
+		})
+		// machine-controller-manager would take the machines for orphans.
+		expectScaledDown := func() {
+			GinkgoHelper()
+			Expect(stored[appsv1.Deployment](w, "machine-controller-manager").Spec.Replicas).To(HaveValue(BeZero()))
+		}
+		options.OnlyMachines = true
+		Expect(destroy()).To(Succeed())
+		expectScaledDown()
+
+		options.OnlyMachines = false
+		Expect(destroy()).To(MatchError(handover.ErrClusterOwnsMachines))
+		expectScaledDown()
+		Expect(stored[extensionsv1alpha1.DNSRecord](w, "root-external").DeletionTimestamp).To(BeNil())
+		options.Force = true
+		Expect(destroy()).To(Succeed())
+	})
+
+	It("needs no right to the record or to machine-controller-manager for a Worker that was never handed over", func() {
+		w.FailCheck("clock", "wrong")
+		Expect(w.run()).Error().To(MatchError(handover.ErrCheckFailed))
+		w.config.Bootstrap.Client = interceptor.NewClient(w.Client, interceptor.Funcs{
+			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, o ...client.GetOption) error {
+				if key.Name == "gardenboot-handover" || key.Name == "machine-controller-manager" {
+					return apierrors.NewForbidden(schema.GroupResource{}, key.Name, errors.New("no such rule"))
+				}
+				return c.Get(ctx, key, obj, o...)
+			},
+		})
+		options.OnlyMachines = true
+		Expect(destroy()).To(Succeed())
+		Expect(w.Machines()).To(BeEmpty())
+	})
+
+	It("deletes the machines if it cannot delete the Bastion that it has made to ask one", func() {
+		w.failInit()
+		Expect(bastion.Remove(w.ctx, w.Client, namespace, "root")).To(Succeed())
+		w.onWrite(func(obj client.Object) error {
+			if _, ok := obj.(*extensionsv1alpha1.Bastion); ok && obj.GetAnnotations()["confirmation.gardener.cloud/deletion"] != "" {
+				return errors.New("it is locked")
+			}
+			return nil
+		})
+		Expect(destroy()).To(MatchError(MatchRegexp(`(?s)it is locked.*These are left.*  Bastion `)))
+		Expect(w.Machines()).To(BeEmpty())
+		w.config.Bootstrap.Client = w.Client
+		Expect(destroy()).To(Succeed())
+		expectNothingLeft()
 	})
 
 	It("needs no migration to have happened", func() {

@@ -11,6 +11,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bastion"
@@ -53,7 +54,10 @@ func (t *teardown) bastionsGraph() *flow.Graph {
 func (t *teardown) machinesGraph(firstSucceeded bool) *flow.Graph {
 	g := flow.New("tear-down of the machines")
 	records := addEach(g, "Delete", t.delete, t.records, addEach(g, "Take back", t.takeBack, t.records)...)
-	running := g.Add(flow.Task{Name: "Scale up machine-controller-manager", Run: t.scaleUp, After: addEach(g, "Take back", t.takeBack, t.workers)})
+	running := g.Add(flow.Task{
+		Name: "Scale up machine-controller-manager", Run: t.scaleUp, After: addEach(g, "Take back", t.takeBack, t.workers),
+		Skip: len(t.workers) == 0, // it would delete any machine that is left as an orphan
+	})
 	workers := append(addEach(g, "Delete", t.delete, t.workers, running), running)
 	if firstSucceeded && !t.options.OnlyMachines {
 		infrastructures := addEach(g, "Delete", t.delete, t.infrastructures, workers...)
@@ -107,23 +111,25 @@ func secretRefOf(obj extension.Object) corev1.SecretReference {
 // passGuard also notes the tear-down in the record. From then on no run starts
 // init, and a rerun of the tear-down need not ask a machine that may be gone.
 func (t *teardown) passGuard(ctx context.Context) error {
-	var before *corev1.ConfigMap
-	if err := await.Retry(ctx, func(ctx context.Context) (err error) {
-		before, err = guard.ReadRecord(ctx, t.client, t.namespace)
-		return err
-	}); err != nil && !t.options.Force { // Force also gets past a damaged record
+	// Force also gets past a damaged record. The guard itself decides whether it
+	// can do without the right to read one.
+	before, err := t.readRecord(ctx)
+	if err != nil && !t.options.Force && !apierrors.IsForbidden(err) {
 		return err
 	}
+	var bastionLeft error
 	for _, worker := range t.workers {
 		c := bootstrap.Config{
 			Client: t.client, Worker: worker.(*extensionsv1alpha1.Worker), Prepare: t.login,
 			Force: t.options.Force, AllowManaged: t.options.AllowManaged,
 		}
-		if err := bootstrap.CheckNoCluster(ctx, c); err != nil {
+		if err := bootstrap.CheckNoCluster(ctx, c); errors.Is(err, guard.ErrBastionLeft) {
+			bastionLeft = err // that must not spare the machines
+		} else if err != nil {
 			return err
 		}
 	}
-	if before != nil {
+	if before != nil && len(t.workers) > 0 { // without a Worker, the guard has judged nothing
 		if err := t.changeRecord(ctx, func(data map[string]string) error {
 			if data[guard.KeyTearDown] == "" && !t.options.Force && !maps.Equal(data, before.Data) {
 				return fmt.Errorf("%w: another run has just started init on %s", ErrClusterOwnsMachines, data[guard.KeyMachine])
@@ -135,7 +141,7 @@ func (t *teardown) passGuard(ctx context.Context) error {
 		}
 	}
 	t.permitted = true
-	return nil
+	return bastionLeft
 }
 
 // login completes c for the guard, with the caller's way to the machine and the stored key.
@@ -167,7 +173,15 @@ func (t *teardown) takeBack(ctx context.Context, obj extension.Object) error {
 }
 
 func (t *teardown) scaleUp(ctx context.Context) error {
-	return client.IgnoreNotFound(t.scale(ctx, &appsv1.Deployment{ObjectMeta: t.meta(constants.DeploymentNameMachineControllerManager)}, 1))
+	ctx, cancel := t.bounded(ctx)
+	defer cancel()
+	key := &appsv1.Deployment{ObjectMeta: t.meta(constants.DeploymentNameMachineControllerManager)}
+	// A caller who never migrates needs no right to it, and has not scaled it down.
+	if err := t.get(ctx, key.DeepCopy()); apierrors.IsForbidden(err) {
+		flow.Status(ctx, "left out: there is no right to read "+await.Name(key))
+		return nil
+	}
+	return client.IgnoreNotFound(t.scale(ctx, key, 1))
 }
 
 func (t *teardown) deleteBastion(ctx context.Context, obj extension.Object) error {

@@ -21,6 +21,9 @@ import (
 // ErrRefused is the guard's refusal.
 var ErrRefused = errors.New("a cluster may be running on the machines")
 
+// ErrBastionLeft says that the guard was passed, and only its clean-up has failed.
+var ErrBastionLeft = errors.New("the machine runs no cluster, but the Bastion through which it was asked is left")
+
 // ErrDue interrupts an update that has to pass the guard first. That can take
 // minutes, too long for the time between reading an object and writing it.
 var ErrDue = errors.New("the update has not passed the guard")
