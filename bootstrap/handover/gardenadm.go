@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/bootstrap/internal/configdir"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
@@ -57,35 +55,6 @@ func (c Config) runsGardenadm() bool { return c.Init.RunsGardenadm || c.Init.nam
 // gardenadmTakesOver reports whether init goes on to manage the machines, with
 // a Worker that it derives from the Shoot.
 func (c Config) gardenadmTakesOver() bool { return c.runsGardenadm() && !c.SkipMigration }
-
-// shootIn returns the Cluster's Shoot, which is empty if it has none.
-func shootIn(cluster *extensionsv1alpha1.Cluster) (*gardencorev1beta1.Shoot, error) {
-	shoot := new(gardencorev1beta1.Shoot)
-	if err := convert(cluster.Spec.Shoot, shoot); err != nil {
-		return nil, fmt.Errorf("read the Shoot in %s: %w", await.Name(cluster), err)
-	}
-	return shoot, nil
-}
-
-// shoots returns the Shoot of the manifests, which is the one that init reads,
-// and then the Cluster's. The first is left out if the manifests have none.
-func (c Config) shoots(cluster *extensionsv1alpha1.Cluster) ([]*gardencorev1beta1.Shoot, error) {
-	inCluster, err := shootIn(cluster)
-	if err != nil {
-		return nil, err
-	}
-	var shoots []*gardencorev1beta1.Shoot
-	if c.Manifests != nil {
-		// Manifests for another init need not be objects that we know.
-		objects, _ := configdir.Read(c.Manifests)
-		for _, m := range objects {
-			if shoot, ok := m.Object.(*gardencorev1beta1.Shoot); ok {
-				shoots = append(shoots, shoot)
-			}
-		}
-	}
-	return append(shoots, inCluster), nil
-}
 
 // checkForGardenadm refuses a run in which gardenadm init would miss a manifest,
 // replace a machine or lock us out. It takes a Config with defaults.
@@ -203,18 +172,4 @@ func (c Config) whyReplaced(pool extensionsv1alpha1.WorkerPool, shoot, inCluster
 		return "has another machine image than in the Shoot, or one of several that the Shoot allows"
 	}
 	return want.whyReplaced(pool, !slices.Contains(c.Init.SkipChecks, checkAgentName))
-}
-
-// checkKinds finds, ahead of the check "manifests", that gardenadm would miss an object.
-func checkKinds(manifests fs.FS) error {
-	missing := []string{"Shoot", "Project", "CloudProfile"}
-	err := fs.WalkDir(manifests, ".", func(name string, _ fs.DirEntry, err error) error {
-		text, _ := fs.ReadFile(manifests, name) // a directory has none, and Sync reports what is unreadable
-		missing = slices.DeleteFunc(missing, func(kind string) bool { return regexp.MustCompile(kindPattern + kind + `\b`).Match(text) })
-		return err
-	})
-	if err != nil || len(missing) == 0 {
-		return err
-	}
-	return fmt.Errorf("gardenadm init needs a %s, which the manifests lack: add that, or name another init command", strings.Join(missing, " and a "))
 }

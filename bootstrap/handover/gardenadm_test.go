@@ -87,6 +87,12 @@ var _ = Describe("With gardenadm's init", suite.FakeClock, func() {
 			Expect(err).NotTo(HaveOccurred())
 			w.config.Manifests = fstest.MapFS{"shoot.yaml": {Data: bytes.ReplaceAll(text, []byte("1.34.3"), []byte("1.35.0"))}}
 		}, "did not compute from this Shoot"),
+		Entry("read another Shoot, with a field of a newer Gardener", func() {
+			text, err := fs.ReadFile(w.config.Manifests, "shoot.yaml")
+			Expect(err).NotTo(HaveOccurred())
+			edited := strings.NewReplacer("1.34.3", "1.35.0", "\nspec:\n", "\nspec:\n  ofANewerGardener: 1\n").Replace(string(text))
+			w.config.Manifests = fstest.MapFS{"shoot.yaml": {Data: []byte(edited)}}
+		}, "did not compute from this Shoot"),
 		Entry("move the machines", func() { pool.Zones = []string{"local-b"} }, "zones"),
 		Entry("scale the pool down", func() { pool.Minimum, pool.Maximum = 4, 4 }, "more machines than the Shoot allows"),
 		Entry("turn sshd off", func() {
@@ -109,6 +115,14 @@ var _ = Describe("With gardenadm's init", suite.FakeClock, func() {
 		Entry("in a script's variable", "/opt/bin/gardenadm", "bash", "-ec", "G=/opt/bin/gardenadm\n$G init;"),
 		Entry("under a release's name", "/tmp/gardenadm-linux-amd64", "/tmp/gardenadm-linux-amd64", "init"),
 	)
+
+	It("manifests in JSON that only refer to a CloudProfile lack one", func() {
+		w.config.Manifests = fstest.MapFS{
+			"project.json": {Data: []byte(`{"kind": "Project"}`)},
+			"shoot.json":   {Data: []byte(`{"kind": "Shoot", "spec": {"cloudProfile": {"kind": "CloudProfile", "name": "local"}}}`)},
+		}
+		Expect(w.config.Validate()).To(MatchError(ContainSubstring("needs a CloudProfile, which the manifests lack")))
+	})
 
 	It("a wrapper script counts only if the caller says so", func() {
 		w.config.Init.Command, pool.NodeAgentSecretName = []string{"/opt/found.sh", "init", "-d", handover.ManifestsDir}, nil

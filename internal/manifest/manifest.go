@@ -57,9 +57,9 @@ type Manifest struct {
 // left out and links are followed, so a mounted ConfigMap reads like a plain
 // directory. The error lists the faults as [Faults] does.
 func Read(dir fs.FS, scheme *runtime.Scheme) ([]Manifest, error) {
-	names, err := find(dir, ".", nil)
+	names, err := Files(dir)
 	if err != nil {
-		return nil, fmt.Errorf("read the directory of manifests: %w", err)
+		return nil, err
 	}
 	p := parser{scheme: scheme}
 	for _, name := range names {
@@ -70,6 +70,15 @@ func Read(dir fs.FS, scheme *runtime.Scheme) ([]Manifest, error) {
 		}
 	}
 	return p.result()
+}
+
+// Files returns the names of the files that [Read] reads.
+func Files(dir fs.FS) ([]string, error) {
+	names, err := find(dir, ".", nil)
+	if err != nil {
+		return nil, fmt.Errorf("read the directory of manifests: %w", err)
+	}
+	return names, nil
 }
 
 // find returns the manifest files at or below name. parents are the directories
