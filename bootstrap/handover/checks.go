@@ -43,6 +43,8 @@ type check struct {
 	leftOut      bool
 	// call is a function of checks.sh, and its arguments. It may be nil.
 	call []string
+	// widenPath lets call find programs outside sudo's secure_path.
+	widenPath bool
 	// then may be nil.
 	then    func(context.Context, *sshtarget.Conn) error
 	timeout time.Duration
@@ -73,7 +75,7 @@ func (s *Steps) checkLogin(ctx context.Context, conn *bootstrap.Connector) error
 	}
 	// On some images, cloud-init answers only root.
 	return s.runChecks(ctx, login.Sudo(), []check{
-		{name: "first-boot", remedy: "see what holds it up in /var/log/cloud-init-output.log", call: []string{"first_boot_ended"}},
+		{name: "first-boot", remedy: "see what holds it up in /var/log/cloud-init-output.log", call: []string{"first_boot_ended"}, widenPath: true},
 	})
 }
 
@@ -90,10 +92,9 @@ func (s *Steps) checkMachine(ctx context.Context, root *sshtarget.Conn) error {
 	}
 	checks := []check{
 		{name: "tunnel", remedy: "without it the new API server cannot be reached through the machine", then: checkTunnel},
-		{name: "init-program", remedy: "upload it with Init.Binary, or install it in Init.Before or the user data",
-			call: []string{"program_runs", init.Program(), strconv.FormatBool(init.namedGardenadm() != "")}},
+		programCheck(init),
 		{name: "containerd", leftOut: !gardenadm, remedy: "use an image that runs containerd, or start it in Init.Before or the user data",
-			call: []string{"containerd_serves_cri"}},
+			call: []string{"containerd_serves_cri"}, widenPath: true},
 		// Without the file, init names the node agent after the host, which need not be the Machine's name.
 		{name: "machine-name", leftOut: !gardenadm, remedy: "let the user data write <<MACHINE_NAME>> to that file",
 			call: []string{"has_machine_name", "/var/lib/gardener-node-agent/machine-name", root.Name()}},
@@ -109,6 +110,22 @@ func (s *Steps) checkMachine(ctx context.Context, root *sshtarget.Conn) error {
 		checks = append(checks, check{name: own.Name, then: own.Run, timeout: own.Timeout})
 	}
 	return s.runChecks(ctx, root, checks)
+}
+
+// programCheck looks for init's program on the PATH that init will have.
+func programCheck(init Init) check {
+	var path string
+	for _, pair := range init.Env {
+		if value, found := strings.CutPrefix(pair, "PATH="); found {
+			path = value
+		}
+	}
+	return check{
+		name: "init-program", remedy: "upload it with Init.Binary, install it in Init.Before or the user data, or name it by its absolute path",
+		call: []string{"program_runs", init.Program(), strconv.FormatBool(init.namedGardenadm() != ""), path},
+		// For a command line that sets its own PATH, the usual directories are the best guess.
+		widenPath: init.Program() != init.Command[0] && strings.Contains(strings.Join(init.Command, " "), "PATH="),
+	}
 }
 
 // runChecks runs all at once, and reports every failure.
@@ -141,7 +158,10 @@ func (c check) run(ctx context.Context, machine *sshtarget.Conn) error {
 	script := ":"
 	if c.call != nil {
 		// A checkout on Windows may have changed the line ends.
-		script = machinecheck.WidenPath + strings.ReplaceAll(checkFunctions, "\r\n", "\n") + `shift; "$@"`
+		script = strings.ReplaceAll(checkFunctions, "\r\n", "\n") + `shift; "$@"`
+	}
+	if c.widenPath {
+		script = machinecheck.WidenPath + script
 	}
 	err := machine.Command("sh", machinecheck.Args(c.name, script, c.call...)...).Run(ctx)
 	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && len(exit.Stderr) > 0 {

@@ -26,8 +26,10 @@ first_boot_ended() {
 	done
 }
 
-# program_runs PROGRAM IS_GARDENADM. Only gardenadm has a command that is known to be harmless.
+# program_runs PROGRAM IS_GARDENADM PATH. An empty PATH stands for root's. Only
+# gardenadm has a command that is known to be harmless.
 program_runs() {
+	PATH=${3:-$PATH}
 	found=$(command -v "$1") || fail "$1 is not installed"
 	case $found in
 	*/*) [ -f "$found" ] && [ -x "$found" ] && [ -s "$found" ] || fail "$found is empty, or is no executable file" ;;

@@ -148,6 +148,16 @@ var _ = Describe("The checks before init, on a real machine,", Label("real", "na
 		Expect(check(ctx)).To(failWith(`manifests: .*holds no CloudProfile`))
 	})
 
+	It("look for the init program only where its command will", func(ctx context.Context) {
+		spoil(ctx, `program /opt/bin/own-init 'exit 1'`)
+		config.Init.Command = []string{"own-init"}
+		Expect(check(ctx)).To(failWith("init-program: .*own-init is not installed"))
+		config.Init.Env = []string{"PATH=/usr/bin:/opt/bin"}
+		Expect(check(ctx)).To(Succeed())
+		config.Init.Command, config.Init.Env = []string{"sh", "-c", "PATH=$PATH:/opt/bin gardenadm init"}, nil
+		Expect(check(ctx)).To(Succeed())
+	})
+
 	It("leave an init of one's own its load balancer, but need its program to be executable", func(ctx context.Context) {
 		config.Init.Command = []string{"/opt/bin/own-init"}
 		listener, err := host.Listen("0.0.0.0:443")

@@ -42,7 +42,8 @@ var userName = regexp.MustCompile(`^[a-z_][a-z0-9_-]{0,31}$`)
 // DeployCompanions makes what the Worker needs beside it: the namespace, the SSH
 // key pair, the user data and [Config.Companions]. An object that exists gets the
 // given contents, and keeps labels and annotations that others have added. The
-// Cluster also keeps the fields that others have filled in, and gets Gardener's defaults.
+// Cluster gets Gardener's defaults. One that another writer has made also keeps
+// the fields that the given one leaves out.
 func (s *Steps) DeployCompanions(ctx context.Context) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()

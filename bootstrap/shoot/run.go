@@ -16,7 +16,7 @@ import (
 )
 
 // Run runs the tasks of [AddTo]. It may be killed at any point and run again.
-// After a failure it removes the Bastion and nothing else, as [handover.Run] does.
+// After a failure it removes at most the Bastion, as [handover.Run] does.
 func Run(ctx context.Context, c Config) (*handover.Result, error) {
 	g := flow.New("shoot")
 	result, _ := AddTo(g, c)
