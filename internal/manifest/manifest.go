@@ -1,6 +1,6 @@
-// Package manifest reads ordinary Kubernetes manifests into typed objects,
-// strictly: what would be dropped or overwritten in silence is an error. Errors
-// name the file and the document, and never quote a Secret's values.
+// Package manifest reads ordinary Kubernetes manifests into typed objects. It
+// is strict: a field that would be silently dropped or overwritten is an error.
+// Errors name the file and the document, and never quote a Secret's values.
 package manifest
 
 import (
@@ -18,8 +18,9 @@ import (
 	"github.com/gardenboot/gardenboot/internal/textfile"
 )
 
-// maxFileSize bounds the memory for parsing, which can be over 100 times the size of a
-// file with many short values. It leaves room for the 3 MiB that an API server takes.
+// maxFileSize limits the memory for parsing, which can be over 100 times the
+// size of a file with many short values. It leaves room for an object of 3 MiB,
+// the most that an API server accepts.
 const maxFileSize = 4 << 20
 
 // Source is where an object was written.
