@@ -10,27 +10,31 @@ import (
 
 var (
 	// A name announces a secret if it has one of these in it.
-	secretStems = []string{"pass", "pwd", "secret", "token", "credential", "creds", "key", "cookie", "signature", "psk", "from-literal"}
+	secretStems = []string{"pass", "pwd", "secret", "token", "credential", "creds", "key", "cookie", "signature", "psk", "from-literal", "auth_"}
 	// These count only at a name's end, since they also start harmless words.
-	secretEndings = []string{"auth", "authorization", "sig", "_pw", "bearer", "basic"}
+	secretEndings = []string{"auth", "authorization", "sig", "pw", "bearer", "basic", "jwt", "regcode", "sessionid", "session_id", "session-id"}
 	// harmlessWords have a stem in them by chance, or name what is public.
-	harmlessWords = regexp.MustCompile(`passed|passing|bypass|passthrough|key(?:gen|ring|stone|board|pair|scan)|(?:pub|public|topology)[_-]?key`)
+	harmlessWords = regexp.MustCompile(`passed|passing|bypass|passthrough|auth_url|key(?:gen|ring|stone|board|pair|scan)|(?:pub|public|topology)[_-]?key`)
 	// harmlessEnding ends a name that is about a secret, such as secretRef, or that of a source file in a log.
 	harmlessEnding = regexp.MustCompile(`(?i)(?:names?|namespace|refs?|file|path|dir|type|size|seconds|stdin|controller|\.go|\.py|\.sh|\.service)$`)
 	// credentialName is a name after which little else than the secret itself can stand.
 	credentialName = regexp.MustCompile(`(?:passw(?:or)?d|pass|passphrase|pwd|token|bearer|basic|(?:client|credential)[_-]?secret|(?:access|account|api|client|private|secret)[_-]?key(?:-data)?)$`)
 
-	flagP = regexp.MustCompile(`^-p`)
+	flagP    = regexp.MustCompile(`^-p`)
+	flagUser = regexp.MustCompile(`^(?:-[uU]|--user$)`) // takes the user and the password in one word
 	// passwordFlags are, by program or subcommand, the flags that take a password and do not say so.
 	passwordFlags = map[string]*regexp.Regexp{
 		"curl":  regexp.MustCompile(`^(?:-[uUb]|-[a-zA-Z]+u$|--(?:proxy-)?user$)`),
 		"mysql": flagP, "mysqladmin": flagP, "mysqldump": flagP, "mariadb": flagP,
 		"login": flagP, "sshpass": flagP, "useradd": flagP, "usermod": flagP,
-		"redis-cli":  regexp.MustCompile(`^-a`),
-		"ldapsearch": regexp.MustCompile(`^-w`),
-		"openssl":    regexp.MustCompile(`^-[kK]$`),
-		"ssh-keygen": regexp.MustCompile(`^-[NP]`),
-		"ipmitool":   regexp.MustCompile(`^-P`),
+		"ctr": flagUser, "etcdctl": flagUser, "smbclient": flagUser,
+		"pro":         regexp.MustCompile(`^attach$`), // Ubuntu's subscription
+		"SUSEConnect": regexp.MustCompile(`^-r$`),
+		"redis-cli":   regexp.MustCompile(`^-a`),
+		"ldapsearch":  regexp.MustCompile(`^-w`),
+		"openssl":     regexp.MustCompile(`^-[kK]$`),
+		"ssh-keygen":  regexp.MustCompile(`^-[NP]`),
+		"ipmitool":    regexp.MustCompile(`^-P`),
 	}
 )
 
@@ -87,7 +91,8 @@ func (s *nameSearch) word(start, end int) {
 	case announcesSecret(word), word == "code" && place.inQuery(): // OAuth's
 		place.credential = credentialName.MatchString(strings.ToLower(word))
 		s.add(place.value())
-	case len(word) >= 20 && tokenPrefix.MatchString(word):
+	}
+	if len(word) >= 20 && tokenPrefix.MatchString(word) {
 		s.add([]finding{{start: start, end: end, value: word, credential: true}})
 	}
 }

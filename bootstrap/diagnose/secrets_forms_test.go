@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 )
 
 func jsonString(text string) string {
@@ -127,6 +128,29 @@ Proxy-Authorization: Negotiate §
 curl -H 'X-Auth-Token: §'
 map[Authorization:[Token §]]
 Cookie: a=b; id=§
++ echo root:§⏎+ chpasswd
+chpasswd <<< root:§
+docker login -u me --password-stdin <<< "§"
+printf %s § | docker login --password-stdin
++ ctr images pull --user robot:§ registry.example/a:1
++ ctr -n k8s.io image pull -u robot:§ registry.example/a:1
++ etcdctl --user=root:§ get /
++ smbclient -U me%§ //host/share
++ SUSEConnect -r § -e me@example.invalid
++ SUSEConnect --regcode §
++ pro attach §
++ export https_proxy=me:§@proxy.example:3128
+https://host/a;jsessionid=§
+X-Session-Id: §
+pw=§
+jwt=§
+REGISTRY_AUTH_BASE64=§
+('password', '§')
+  - --password⏎  - §
+Jan 1 host init[7]: - name: DB_PASSWORD⏎Jan 1 host init[7]:   value: §
+A temporary password is generated for root@localhost: §
+Enter passphrase for key 'id': §
+Unseal Key 1: §
 `))
 
 	DescribeTable("hides what looks generated with less of a hint", func(form string) {
@@ -139,6 +163,11 @@ git clone https://§@example.invalid/repo
 https://§:x-oauth-basic@example.invalid
 GET /v1/token/§/renew
 cloning with ghp_§
+cloning with ghp_aKeY§
+AGE-SECRET-KEY-1§
+nats://§@broker:4222
+https://discord.com/api/webhooks/1234/§
+https://api.telegram.org/bot1234:§/getMe
 usermod root $6$salt$§
 key=§⏎and later § alone
 1.5Z stderr F -----BEGIN EC PRIVATE KEY-----⏎1.6Z stderr F §⏎1.7Z stderr F -----END EC PRIVATE KEY-----
@@ -170,6 +199,9 @@ pull https://registry:5000/pause@sha256:0a1b
 "secret": {⏎  "defaultMode": 420,⏎  "secretName": "ca"⏎}
 {"automountServiceAccountToken": false, "key": "node.kubernetes.io/not-ready", "keyName": "mine"}
 Enter the password:⏎Connection closed
+api error InvalidClientTokenId: The security token included in the request is invalid.
+OS_AUTH_URL=https://keystone.example/v3
++ echo https://example.invalid/done
 `))
 
 	DescribeTable("hides no more than the value where its end is plain", func(text, want string) {
@@ -185,6 +217,13 @@ Enter the password:⏎Connection closed
 	It("learns the passwords in a Secret's INI or YAML file", func() {
 		const ini, yaml = "[Global]\nusername = gardener\npassword = correcthorse\nsecret = opensesame\n", "auth:\n  passphrase: Swordfish\n"
 		Expect(diagnose.Filter("gardener tried correcthorse, opensesame and Swordfish", ini, yaml)).To(Equal("gardener tried [hidden], [hidden] and [hidden]"))
+	})
+
+	It("hides the secret of a host key's proof without being told it, as status must", func() {
+		secret := hostproof.Secret(strings.Repeat("5e", 32))
+		for _, text := range []string{"invalid user data: " + secret.Command(), "+ echo " + string(secret)} {
+			Expect(diagnose.Filter(text)).NotTo(ContainSubstring("5e5e"))
+		}
 	})
 
 	It("takes any text, wherever it was cut", func() {

@@ -33,15 +33,25 @@ var secretShapes = []*regexp.Regexp{
 	regexp.MustCompile(`\[(?:\d{1,3} ){32,}`),                    // bytes, as Go prints them
 	regexp.MustCompile(`certificate key[:=\s]+([0-9a-f]{64})\b`), // kubeadm's
 
-	regexp.MustCompile(`://[^/\s:@"]*:([^/\s@"]+)@`),    // a password in a URL
-	regexp.MustCompile(`://[^/\s:@"]*:([^\s"]+)@`),      // one with / or @ in it
-	regexp.MustCompile(`https?://([^/\s:@"]+)@`),        // a token in place of the user
-	regexp.MustCompile(`://([\w-]{20,}):[^/\s@"]*@`),    // the same beside a dummy password
-	regexp.MustCompile(`:([^\s"]+)@(?:tcp|unix)\(`),     // MySQL's form of a URL
-	regexp.MustCompile(`hooks\.slack\.com/([\w/]{8,})`), // a webhook, whose path is its password
+	regexp.MustCompile(`://[^/\s:@"]*:([^/\s@"]+)@`),                // a password in a URL
+	regexp.MustCompile(`://[^/\s:@"]*:([^\s"]+)@`),                  // one with / or @ in it
+	regexp.MustCompile(`(?:http|amqp|nat|redis)s?://([^/\s:@"]+)@`), // a token in place of the user
+	regexp.MustCompile(`://([\w-]{20,}):[^/\s@"]*@`),                // the same beside a dummy password
+	regexp.MustCompile(`:([^\s"]+)@(?:tcp|unix)\(`),                 // MySQL's form of a URL
+	regexp.MustCompile(`=[\w.-]+:([^/\s"][^\s"]*)@`),                // a URL without a scheme, as in https_proxy
+
+	// Addresses whose path is their password.
+	regexp.MustCompile(`hooks\.slack\.com/([\w/]{8,})`),
+	regexp.MustCompile(`/api/webhooks/([\w/-]{8,})`),
+	regexp.MustCompile(`api\.telegram\.org/([\w:-]{8,})`),
 
 	regexp.MustCompile(`IDENTIFIED BY '([^'\n]+)'`),
 	regexp.MustCompile(`echo +(?:-n +)?([^|\n]+?) *\|[^|\n]*(?:passw|login|sudo -S)`),
+	regexp.MustCompile(`printf +\S+ +([^|\n]+?) *\|[^|\n]*(?:passw|login|sudo -S)`),
+	regexp.MustCompile(`<<< *\\*["']?([^\s"'\\<]+)`),
+	// With "set -x", a shell prints each command of a pipe on a line of its own.
+	regexp.MustCompile(`echo '?[\w.-]+:([^/\s"'\\][^\s"'\\]*)`), // for chpasswd
+	regexp.MustCompile(`echo ([0-9a-f]{64})\b`),                 // the secret with which a machine proves its host key
 	regexp.MustCompile(`"value":\s*"((?:[^"\\]|\\.)+)",\s*"name":\s*"[^"]*(?i:pass|pwd|secret|token|credential|key)`),
 }
 
@@ -62,7 +72,7 @@ func findShaped(text string) (found []finding) {
 
 var (
 	// tokenPrefix starts the tokens of GitHub, GitLab, Slack, Vault, Google, AWS and others.
-	tokenPrefix = regexp.MustCompile(`^(?:gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hv[sb]\.|ya29\.|AIza|A[KS]IA|sk-|[sr]k_live_)`)
+	tokenPrefix = regexp.MustCompile(`^(?:gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hv[sb]\.|ya29\.|AIza|AGE-SECRET-KEY-|A[KS]IA|sk-|[sr]k_live_)`)
 	plainWord   = regexp.MustCompile(`^[A-Za-z][a-z]*[.,:;)]?$`)
 	longRun     = regexp.MustCompile(`[A-Za-z0-9]{8,}`)
 )

@@ -12,11 +12,13 @@ const anyQuote = `(?:\\*["'])`
 var (
 	assignment = regexp.MustCompile(`^` + anyQuote + `?\]?[ \t]*(:=|=>|==?|:)[ \t]*`)
 	urlEncoded = regexp.MustCompile(`^(?:%22)?%3[AaDd]`)
-	valueField = regexp.MustCompile(`^` + anyQuote + `?[,\s]+` + anyQuote + `?\w*[vV]alue` + anyQuote + `?[ \t]*[:=][ \t]*`)
-	nextArg    = regexp.MustCompile(`^(?:` + anyQuote + `(?:,\s*| +)|[ \t]*\\\n\s*|[ \t]+|=)`)
+	valueField = regexp.MustCompile(`^` + anyQuote + `?(?:[,\s]+|\n.* )` + anyQuote + `?\w*[vV]alue` + anyQuote + `?[ \t]*[:=][ \t]*`)
+	nextArg    = regexp.MustCompile(`^(?:` + anyQuote + `(?:,\s*| +)|[ \t]*\\\n\s*|\n *- +|[ \t]+|=)`)
 	tableCell  = regexp.MustCompile(`^ *\| +`)
-	tagEnd     = regexp.MustCompile(`^(?: [^<>\n]*)?>`)
-	nextWord   = regexp.MustCompile(`^(?:[ \t]+(?:is:? +)?|/)(` + anyQuote + `?)([^\s"'\\]+)`)
+	// whose is the middle of "password for admin: " and of "Unseal Key 1: ".
+	whose    = regexp.MustCompile(`^(?: \d+|(?: is \w+)? for [^:\n]{1,60}): +`)
+	tagEnd   = regexp.MustCompile(`^(?: [^<>\n]*)?>`)
+	nextWord = regexp.MustCompile(`^(?:[ \t]+(?:is:? +)?|/)(` + anyQuote + `?)([^\s"'\\]+)`)
 )
 
 // What starts or ends a value.
@@ -36,7 +38,7 @@ var (
 	harmlessValue = regexp.MustCompile(`^` + anyQuote + `?(?:(?:true|false|null|<nil>|\[\]|\{\})` + anyQuote + `?(?:,? *$|, *"|\}| [\w-]+=)|` +
 		`/(?:etc|home|opt|root|run|srv|tmp|usr|var)\b|SHA256:|[a-z0-9.-]+\.(?:io|cloud)/)`)
 	// errorCause is what follows the colon in "failed to read the token: permission denied".
-	errorCause = regexp.MustCompile(`(?i)^(?:(?:permission|access) denied|no such|not found|cannot|could not|unable to|failed to|timed out|the server|` +
+	errorCause = regexp.MustCompile(`(?i)^(?:(?:permission|access) denied|no such|not found|cannot|could not|unable to|failed to|timed out|the (?:server|request|security token)|` +
 		`context (?:canceled|deadline)|connection (?:refused|reset)|dial tcp|rpc error|i/o timeout|(?:unauthorized|forbidden|EOF)(?:$|:)|` +
 		`(?:invalid|unexpected|unknown|missing|error|kubectl|ssh-keygen) |(?:x509|tls|ssh|oauth2): |(?:open|read|stat|write) /|(?:get|post|put|secrets?) \\*")`)
 	// Together, these three match "failed listing secrets: etcdserver: leader changed".
@@ -84,8 +86,10 @@ func (p namePlace) value() []finding {
 		return p.element(after(tagEnd))
 	case tableCell.MatchString(rest) && strings.HasSuffix(p.before, "| "):
 		return p.valueAt(after(tableCell), nil)
-	case strings.HasPrefix(p.name, "-"):
+	case strings.HasPrefix(p.name, "-"), p.credential && strings.HasPrefix(rest, "', '"): // the latter is Python's pair
 		return p.afterFlag()
+	case whose.MatchString(rest) && (p.name == "Key" || strings.HasPrefix(strings.ToLower(p.name), "pass")):
+		return p.afterColon(after(whose))
 	default:
 		return p.inSentence()
 	}
