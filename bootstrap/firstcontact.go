@@ -72,20 +72,18 @@ func (r *proofRules) admit(ctx context.Context, m Machine, conn *sshtarget.Conn,
 			_ = conn.Close() // never fails
 		}
 	}()
-	due, err := r.due(ctx, m)
+	verified, err := r.verify(ctx, m, conn, key)
 	if err != nil {
-		return nil, fmt.Errorf("find out whether it must prove its host key: %w", err)
+		return nil, err
 	}
-	if due == nil {
+	if !verified {
 		unverified = key
-	} else if err := due.secret.Verify(ctx, conn, key); err != nil {
-		return nil, fmt.Errorf("%w (%s, with %s): %w;\nonly if you have taken the proof out of its user data, run: %s", ErrHostNotVerified, conn.Addr(), describeKey(key), err, due.waiver)
 	}
 	if err := held.release(ctx, r.config.identity(m)); err != nil {
 		return nil, err
 	}
 	admitted = true
-	logr.FromContextOrDiscard(ctx).Info("Stored a new host key", "machine", m.Name, "hostKey", describeKey(key), "verified", due != nil)
+	logr.FromContextOrDiscard(ctx).Info("Stored a new host key", "machine", m.Name, "hostKey", describeKey(key), "verified", verified)
 	return unverified, nil
 }
 

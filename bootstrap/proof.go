@@ -8,12 +8,14 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // AddHostKeyProof prepares user data so that its machines can prove their host
@@ -27,8 +29,8 @@ import (
 // command. StringData is moved to Data. User data without the placeholder is
 // [ErrInvalidConfig].
 //
-// Machines that exist already, and replacements of the same MachineClass, are not
-// asked for a proof.
+// Machines that were made without the secret, and replacements of the same
+// MachineClass, are not asked for a proof.
 func AddHostKeyProof(ctx context.Context, c client.Client, userData *corev1.Secret) error {
 	if c == nil || userData == nil || userData.Namespace == "" || userData.Name == "" {
 		return fmt.Errorf("%w: AddHostKeyProof needs a client, and a Secret with a namespace and a name", ErrInvalidConfig)
@@ -76,15 +78,36 @@ func newProofRules(c Config) *proofRules {
 	return &proofRules{config: c, ownKeys: c.SSH.HostKeys != nil, reading: make(chan struct{}, 1)}
 }
 
+// verify checks key, which conn's server shows and the run's HostKeys do not know.
+// It returns false and no error if there is nothing to check it against.
+func (r *proofRules) verify(ctx context.Context, m Machine, conn *sshtarget.Conn, key ssh.PublicKey) (verified bool, _ error) {
+	if m.SelfManaged || r.config.Worker == nil || r.config.Client == nil {
+		return false, nil
+	}
+	if err := r.readOnce(ctx); err != nil {
+		return false, fmt.Errorf("find out whether it must prove its host key: %w", err)
+	}
+	// This run may have a known_hosts file of its own, while an earlier one has stored
+	// the machine's key in the cluster. The secret must not count against that key.
+	inCluster, id := &keyStore{namespace: r.store.Namespace, stored: r.store.Data}, r.config.identity(m)
+	if known, err := inCluster.known(id); known != nil || err != nil {
+		return true, inCluster.Check(ctx, id, "", key)
+	}
+	due, err := r.due(ctx, m)
+	if err != nil {
+		return false, fmt.Errorf("find out whether it must prove its host key: %w", err)
+	} else if due == nil {
+		return false, nil
+	}
+	if err := due.secret.Verify(ctx, conn, key); err != nil {
+		return false, fmt.Errorf("%w (%s, with %s): %w;\nonly if you have taken the proof out of its user data, run: %s", ErrHostNotVerified, conn.Addr(), describeKey(key), err, due.waiver)
+	}
+	return true, nil
+}
+
 // due returns the proof that m owes, or nil. It goes by the user data that the
 // deployed Worker names, since gardenadm init gives the Worker other user data.
 func (r *proofRules) due(ctx context.Context, m Machine) (*dueProof, error) {
-	if m.SelfManaged || r.config.Worker == nil || r.config.Client == nil {
-		return nil, nil
-	}
-	if err := r.readOnce(ctx); err != nil {
-		return nil, err
-	}
 	for _, pool := range r.pools {
 		if m.Pool != "" && m.Pool != pool.Name {
 			continue
@@ -117,17 +140,16 @@ func (r *proofRules) readOnce(ctx context.Context) error {
 	}
 	err := await.Retry(ctx, func(ctx context.Context) (err error) {
 		r.store, err = hostproof.Read(ctx, r.config.Client, r.config.Worker.Namespace)
-		if r.ownKeys && apierrors.IsForbidden(err) {
-			return nil // a caller who keeps the host keys elsewhere needs no right to this Secret
-		}
-		if err != nil || !r.store.HasDemands() {
-			return err
-		}
-		worker := r.config.workerKey()
-		err = await.Get(ctx, r.config.Client, worker)
-		r.pools = worker.Spec.Pools
 		return err
 	})
+	switch {
+	case r.ownKeys && apierrors.IsForbidden(err):
+		err = nil // a caller who keeps the host keys elsewhere needs no right to this Secret
+	case err == nil && r.store.HasDemands():
+		worker := r.config.workerKey()
+		err = await.Retry(ctx, func(ctx context.Context) error { return await.Get(ctx, r.config.Client, worker) })
+		r.pools = worker.Spec.Pools
+	}
 	r.read = err == nil
 	return err
 }

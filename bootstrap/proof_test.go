@@ -3,9 +3,11 @@ package bootstrap_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
@@ -132,6 +134,46 @@ var _ = Describe("The first connection", suite.FakeClock, func() {
 		Expect(run()).To(Succeed())
 		env.Machines()[0].ChangeHostKey() // it still has the secret, as has whoever read the metadata
 		Expect(run()).To(MatchError(sshtarget.ErrHostKeyMismatch))
+	})
+
+	It("does not let it do so when a later run has an empty known_hosts file", func() {
+		addProof()
+		Expect(run()).To(Succeed())
+		env.Machines()[0].ChangeHostKey()
+		file := filepath.Join(GinkgoT().TempDir(), "known_hosts")
+		config.SSH.HostKeys = sshtarget.KnownHostsFile(file)
+		Expect(run()).To(MatchError(sshtarget.ErrHostKeyMismatch))
+		Expect(file).NotTo(BeAnExistingFile())
+	})
+
+	It("is still demanded after the user data has moved to another Secret", func() {
+		addProof()
+		deploy()
+		moved := &corev1.Secret{ObjectMeta: named("moved"), Data: withPlaceholder().Data}
+		Expect(bootstrap.AddHostKeyProof(ctx, env.Client, moved)).To(Succeed())
+		Expect(env.Client.Create(ctx, moved)).To(Succeed())
+		config.Worker.Spec.Pools[0].UserDataSecretRef.Name, config.Update = moved.Name, true
+		useStranger()
+		Expect(run()).To(MatchError(bootstrap.ErrHostNotVerified))
+		config.SSH.Via = env.Config.SSH.Via
+		Expect(run()).To(Succeed())
+	})
+
+	It("is still demanded if a restarted API server denies the Secret for a moment", func() {
+		addProof()
+		useStranger()
+		config.SSH.HostKeys = sshtarget.KnownHostsFile(filepath.Join(GinkgoT().TempDir(), "known_hosts"))
+		failures := []error{&net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}, apierrors.NewForbidden(schema.GroupResource{}, "", nil)}
+		config.Client = interceptor.NewClient(env.Client, interceptor.Funcs{
+			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, _ ...client.GetOption) (err error) {
+				if key.Name != "gardenboot-host-keys" || len(failures) == 0 {
+					return c.Get(ctx, key, obj)
+				}
+				err, failures = failures[0], failures[1:]
+				return err
+			},
+		})
+		Expect(run()).To(MatchError(bootstrap.ErrHostNotVerified))
 	})
 
 	It("asks a known machine nothing", func() {

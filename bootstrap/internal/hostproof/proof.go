@@ -34,6 +34,7 @@ const (
 
 // script prints one hash for each host key of OpenSSH and Dropbear. It reads the
 // keys when it is asked, since cloud-init may have replaced them after the boot.
+// The private key comes first, as it does for sshd: a .pub file may be an older key's.
 const script = `PATH="$PATH:/usr/sbin:/sbin"
 if ! [ -s ` + File + ` ]; then
 	echo "it has no secret from the user data" >&2
@@ -42,7 +43,7 @@ fi
 secret=$(cat ` + File + `)
 {
 	for file in /etc/ssh/ssh_host_*_key $(sshd -T | sed -n 's/^hostkey //p'); do
-		cat "$file.pub" || ssh-keygen -y -f "$file"
+		ssh-keygen -y -P '' -f "$file" || cat "$file.pub"
 		echo
 	done
 	for file in /etc/dropbear/*_host_key; do

@@ -49,6 +49,7 @@ var _ = DescribeTable("A real host proves its own key, once the user data has ru
 },
 	Entry("with OpenSSH", sandbox.HostOptions{}, ""),
 	Entry("after a key whose file lacks the last newline", sandbox.HostOptions{}, "cd /etc/ssh; : >ssh_host_a_key; printf 'type key comment' >ssh_host_a_key.pub"),
+	Entry("whose .pub file is left from an earlier key", sandbox.HostOptions{}, `for f in /etc/ssh/ssh_host_*_key; do echo 'type key' >"$f.pub"; done`),
 	Entry("with Dropbear", Label("root"), sandbox.HostOptions{Dropbear: true}, ""),
 	Entry("with BusyBox", Label("root"), sandbox.HostOptions{Userland: sandbox.BusyBox}, ""),
 )

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -155,10 +156,14 @@ func Require(ctx context.Context, c client.Client, namespace, name string, keys 
 		if err != nil {
 			return err
 		}
+		lacking, err := store.classesWithoutSecret(ctx, c, inUse)
+		if err != nil {
+			return err
+		}
 		entries := map[string][]byte{}
 		maps.Copy(entries, store.Data)
 		for _, key := range keys {
-			except := inUse
+			except := lacking
 			if earlier, err := store.Demand(name, key); err != nil {
 				return err
 			} else if earlier != nil {
@@ -171,6 +176,28 @@ func Require(ctx context.Context, c client.Client, namespace, name string, keys 
 		}
 		return store.Write(ctx, c, entries)
 	})
+}
+
+// classesWithoutSecret returns those of inUse whose machines may lack the secret.
+// That is all of them, unless every pool's user data has the secret already and
+// only moves to another Secret.
+func (s Store) classesWithoutSecret(ctx context.Context, c client.Reader, inUse sets.Set[string]) (sets.Set[string], error) {
+	if inUse.Len() == 0 {
+		return inUse, nil
+	}
+	var workers extensionsv1alpha1.WorkerList
+	if err := await.List(ctx, c, &workers, client.InNamespace(s.Namespace)); err != nil || len(workers.Items) != 1 {
+		return inUse, err
+	}
+	excepted := sets.New[string]()
+	for _, pool := range workers.Items[0].Spec.Pools {
+		demand, err := s.Demand(pool.UserDataSecretRef.Name, pool.UserDataSecretRef.Key)
+		if demand == nil {
+			return inUse, err
+		}
+		excepted.Insert(demand.ExceptClasses...)
+	}
+	return inUse.Intersection(excepted), nil
 }
 
 func classesInUse(ctx context.Context, c client.Reader, namespace string) (sets.Set[string], error) {
