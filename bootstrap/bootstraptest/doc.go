@@ -7,7 +7,7 @@
 // in memory and programs that the test scripts:
 //
 //	env := bootstraptest.New(t, bootstraptest.Options{Machines: 3})
-//	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+//	env.Handle("setup apply", bootstraptest.Reply("done\n"))
 //	err := install(ctx, env.Config)
 //	// Look at env.Commands() and env.Machines()[0].Files().
 //

@@ -25,24 +25,24 @@ func install(ctx context.Context, c bootstrap.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := host.Sudo().WriteFile(ctx, "/etc/shoot.yaml", strings.NewReader("kind: Shoot"), 0o600); err != nil {
+	if err := host.Sudo().WriteFile(ctx, "/etc/setup.yaml", strings.NewReader("role: server"), 0o600); err != nil {
 		return err
 	}
-	return host.Sudo().Command("gardenadm", "init", "-d", "/etc").Run(ctx)
+	return host.Sudo().Command("setup", "apply", "/etc/setup.yaml").Run(ctx)
 }
 
 func TestInstall(t *testing.T) {
 	env := bootstraptest.New(t, bootstraptest.Options{Provider: bootstraptest.AWS, Machines: 3})
-	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+	env.Handle("setup apply", bootstraptest.Reply("done\n"))
 
 	if err := install(t.Context(), env.Config); err != nil {
 		t.Fatal(err)
 	}
 	if ran := env.Commands(); len(ran) != 1 || !ran[0].Sudo {
-		t.Errorf("ran %v, want one init as root", ran)
+		t.Errorf("ran %v, want one setup as root", ran)
 	}
-	if f := env.Machines()[0].Files()["/etc/shoot.yaml"]; f.Content != "kind: Shoot" {
-		t.Errorf("the manifest arrived as %+v", f)
+	if f := env.Machines()[0].Files()["/etc/setup.yaml"]; f.Content != "role: server" {
+		t.Errorf("the file arrived as %+v", f)
 	}
 }
 
@@ -51,15 +51,15 @@ func Example() {
 	defer t.end()
 
 	env := bootstraptest.New(t, bootstraptest.Options{Provider: bootstraptest.AWS, Machines: 3})
-	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+	env.Handle("setup apply", bootstraptest.Reply("done\n"))
 
 	fmt.Println(install(context.Background(), env.Config))
 	fmt.Println(env.Commands())
-	fmt.Printf("%+v\n", env.Machines()[0].Files()["/etc/shoot.yaml"])
+	fmt.Printf("%+v\n", env.Machines()[0].Files()["/etc/setup.yaml"])
 	// Output:
 	// <nil>
-	// [gardenadm init -d /etc]
-	// {Content:kind: Shoot Mode:-rw------- Owner:root Group:root}
+	// [setup apply /etc/setup.yaml]
+	// {Content:role: server Mode:-rw------- Owner:root Group:root}
 }
 
 func ExampleEnv_Fail() {
@@ -67,7 +67,7 @@ func ExampleEnv_Fail() {
 	defer t.end()
 
 	env := bootstraptest.New(t, bootstraptest.Options{})
-	env.Handle("gardenadm init", bootstraptest.Reply("done\n"))
+	env.Handle("setup apply", bootstraptest.Reply("done\n"))
 
 	env.Config.Timeouts.Worker = 200 * time.Millisecond // a quota error alone ends the wait after 30 s
 	heal := env.Fail(bootstraptest.Machines, "no cores left", gardencorev1beta1.ErrorInfraQuotaExceeded)
