@@ -127,13 +127,13 @@ func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode
 	} else if isDir {
 		to += "/" + filepath.Base(from)
 	}
-	upload, err := permissionsOf(ctx, conn, to)
+	upload, exists, err := permissionsOf(ctx, conn, to)
 	if err != nil {
 		return err
 	}
 	if o.PreserveMode {
 		upload.Mode = mode.Perm()
-	} else if upload.Mode == 0 {
+	} else if !exists {
 		upload.Mode = 0o600 | mode&0o100
 	}
 	upload.Owner, upload.Group, upload.Progress = cmp.Or(o.Owner, upload.Owner), cmp.Or(o.Group, upload.Group), o.Progress
@@ -142,23 +142,27 @@ func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode
 		return err
 	}
 	defer file.Close()
-	return conn.Upload(ctx, to, file, upload)
+	if err := conn.Upload(ctx, to, file, upload); err != nil || upload.Mode != 0 {
+		return err
+	}
+	// Some systems give /etc/shadow the mode 0000, which Upload takes for its default.
+	return conn.Command("chmod", "0", remote.Path(to)).Run(ctx)
 }
 
 // permissionsOf returns the mode, owner and group of the file at name, or of the one
-// that it links to. They are empty if there is none.
-func permissionsOf(ctx context.Context, conn *sshtarget.Conn, name string) (o sshtarget.UploadOptions, err error) {
+// that it links to.
+func permissionsOf(ctx context.Context, conn *sshtarget.Conn, name string) (o sshtarget.UploadOptions, exists bool, err error) {
 	const script = `[ ! -f "$1" ] || exec stat -L -c '%f %u %g' "$1"`
 	output, err := conn.Command("sh", "-c", script, "sh", remote.Path(name)).Output(ctx)
 	if err != nil || len(output) == 0 {
-		return o, err
+		return o, false, err
 	}
 	var mode uint32
 	if _, err := fmt.Sscanf(string(output), "%x %s %s", &mode, &o.Owner, &o.Group); err != nil {
-		return o, fmt.Errorf("read the permissions of %s: stat printed %.100q", name, output)
+		return o, false, fmt.Errorf("read the permissions of %s: stat printed %.100q", name, output)
 	}
 	o.Mode = remote.FileMode(mode)
-	return o, nil
+	return o, true, nil
 }
 
 func download(ctx context.Context, conn *sshtarget.Conn, from, to string, bar *bar) error {

@@ -75,6 +75,15 @@ var _ = Describe("cp over what exists", Label("real", "namespaces"), Ordered, Co
 			"changed 600 11:15  same 600 11:15  large 600 13:15  new 600 0:15  sub 775 13:14  sub/setgid 600 13:15"),
 	)
 
+	DescribeTable("keeps the mode 0000, which /etc/shadow has on some systems", func(from string) {
+		asRoot("chmod 0 tree/changed")
+		Expect(run("cp", "--sudo", source+from, ":tree")).To(succeed())
+		Expect(asRoot(list + "changed; cat changed")).To(Equal("changed 0 11:12\ncontent\n"))
+	},
+		Entry("of a single file", "/changed"),
+		Entry("in a directory", ""),
+	)
+
 	It("does not take another user's file over", func() {
 		asRoot("chmod 777 tree")
 		Expect(run("cp", source+"/changed", ":tree")).To(failWith(1, "--sudo"))
