@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -160,12 +159,7 @@ func (t *tool) mentionKeptBastion(ctx context.Context, c bootstrap.Config) {
 	if !slices.ContainsFunc(bastions, func(b bastion.Info) bool { return b.Kept }) {
 		return
 	}
-	notice := "The Bastion stays for the next command. To remove it: gardenboot down -n " + c.Worker.Namespace
-	if t.logFormat == "json" {
-		slog.New(slog.NewJSONHandler(t.stderr, nil)).Info(notice)
-	} else {
-		fmt.Fprintln(t.stderr, notice)
-	}
+	t.notify("The Bastion stays for the next command. To remove it: gardenboot down -n " + c.Worker.Namespace)
 }
 
 // loginArguments returns those of up's flags that any command needs to reach the same

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/printable"
 )
 
 // keyboard returns standard input if it is a terminal.
@@ -73,10 +75,8 @@ func (t *tool) withStatusLine(ctx context.Context, what string, run func(context
 }
 
 // statusLine draws the status of the returned context until erase is called.
+// A warning gets a line that stays, also if there is no terminal.
 func (t *tool) statusLine(ctx context.Context, what string) (_ context.Context, erase func()) {
-	if !t.redraws() {
-		return ctx, func() {}
-	}
 	var (
 		mu            sync.Mutex
 		drawn, erased bool
@@ -84,7 +84,11 @@ func (t *tool) statusLine(ctx context.Context, what string) (_ context.Context, 
 	ctx = flow.WithStatus(ctx, func(status string) {
 		mu.Lock()
 		defer mu.Unlock()
-		if erased {
+		if match := warningStatus.FindStringSubmatch(status); match != nil {
+			t.notify(printable.Line(match[1]))
+			return
+		}
+		if erased || !t.redraws() {
 			return
 		}
 		columns, _, _ := term.GetSize(int(t.stderr.(*os.File).Fd())) // 0 if unknown
@@ -105,6 +109,18 @@ func (t *tool) statusLine(ctx context.Context, what string) (_ context.Context, 
 			fmt.Fprint(t.stderr, "\r\x1b[K")
 		}
 		erased = true
+	}
+}
+
+// warningStatus matches a status that is a warning. A flow puts its task's name first.
+var warningStatus = regexp.MustCompile(`^(?:[^:]+: )?(warning: .*)`)
+
+// notify writes a line that stays, in the format of the log.
+func (t *tool) notify(line string) {
+	if t.logFormat == "json" {
+		slog.New(slog.NewJSONHandler(t.stderr, nil)).Info(line)
+	} else {
+		fmt.Fprintln(t.aboveProgress(), line)
 	}
 }
 
