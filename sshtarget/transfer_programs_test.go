@@ -32,7 +32,8 @@ var _ = Describe("An upload of a length around a block size", Label("real", "nam
 		return []func([]byte) error{
 			func(data []byte) error { return conn.WriteFile(ctx, "d/f", plain(bytes.NewReader(data)), 0o644) },
 			func(data []byte) error {
-				tree := fstest.MapFS{"f": {Data: data}, "new/\u3041  \u3088 ": {Data: data[:len(data)/2]}}
+				oddName := "new/\u3041  \u3088 "
+				tree := fstest.MapFS{"f": {Data: data}, oddName: {Data: data[:len(data)/2]}}
 				_, err := conn.Sync(ctx, tree, "d", sshtarget.SyncOptions{Mode: 0o644})
 				return err
 			},

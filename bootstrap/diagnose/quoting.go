@@ -39,7 +39,7 @@ func nextQuote(text string, i int, quote string) int {
 // followsString reports whether rest can follow a closing quote. If a value goes
 // on after a quote, as in 'a'b, that quote was a part of it.
 func followsString(rest string) bool {
-	return rest == "" || strings.Contains(" \t\n,;:)]}>/&|", rest[:1])
+	return rest == "" || strings.IndexByte(" \t\n,;:)]}>/&|", rest[0]) >= 0
 }
 
 // stringEnd returns the index of the closing quote if a double-quoted string

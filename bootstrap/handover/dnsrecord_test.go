@@ -35,6 +35,7 @@ var _ = Describe("The DNSRecord", suite.FakeClock, func() {
 	deploy := func(have addresses) error {
 		GinkgoHelper()
 		machine := w.AddStatic("m")
+		machine.Pool = "control-plane"
 		machine.Via, machine.Addresses = redirect{machine.Via, net.JoinHostPort(machine.Addresses[0].Address, "22")}, nil
 		for addressType, address := range have {
 			machine.Addresses = append(machine.Addresses, corev1.NodeAddress{Type: addressType, Address: address})

@@ -50,7 +50,7 @@ func (w *world) footprint() string {
 	worker, infrastructure := &extensionsv1alpha1.Worker{}, &extensionsv1alpha1.Infrastructure{}
 	key := client.ObjectKey{Namespace: namespace, Name: "root"}
 	err := errors.Join(w.Client.Get(w.ctx, key, worker), w.Client.Get(w.ctx, key, infrastructure))
-	return fmt.Sprint(err, worker.Generation, worker.DeletionTimestamp, infrastructure.Spec.SSHPublicKey, len(w.Machines()))
+	return fmt.Sprint(err, worker.Generation, worker.DeletionTimestamp, string(infrastructure.Spec.SSHPublicKey), len(w.Machines()))
 }
 
 var _ = Describe("The guard", suite.FakeClock, func() {

@@ -3,7 +3,9 @@ package suite
 import (
 	"context"
 	"fmt"
+	"runtime/pprof"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -70,6 +72,8 @@ func endBubble(ginkgo.SpecReport) {
 	close(bubble.nodes)
 	bubble.nodes = nil
 	if cause := <-bubble.ended; cause != nil {
-		ginkgo.Fail(fmt.Sprint(cause))
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+		ginkgo.Fail(fmt.Sprintf("%v\n%s", cause, &stacks))
 	}
 }
