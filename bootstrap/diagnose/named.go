@@ -70,7 +70,7 @@ func findNamed(text string) []finding {
 			i = end
 		} else if text[i] == '\n' {
 			s.lineStart = i + 1
-			if i == 0 || !strings.Contains(`\,[`, text[i-1:i]) { // else the command goes on
+			if i == 0 || strings.IndexByte(`\,[`, text[i-1]) < 0 { // else the command goes on
 				s.flags = nil
 			}
 		}
