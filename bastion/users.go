@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -133,34 +134,38 @@ func (b *Bastion) askUsers(ctx context.Context, obj *extensionsv1alpha1.Bastion)
 }
 
 // keepAnswering watches the Bastion and answers the runs that ask whether this
-// one is alive, until ctx ends or stop is called. It goes on even if a read
-// does not list this run, since that read may come from a stale cache.
-func (b *Bastion) keepAnswering(ctx context.Context) (stop func()) {
+// one is alive, until ctx ends, stop is called, or the Bastion is deleted. Until
+// seen is set, a read that finds no Bastion may come from a stale cache, and
+// does not count as a deletion.
+func (b *Bastion) keepAnswering(ctx context.Context, seen *atomic.Bool) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var answering sync.WaitGroup
 	answering.Go(func() {
 		_ = await.Until(ctx, b.client, extension.WaitFor(b.client, resourceAt(b.key), 0), func(ctx context.Context) (await.State, error) {
-			b.answer(ctx)
-			return await.State{}, nil
+			existed := seen.Load()
+			missing := b.answer(ctx)
+			return await.State{Done: existed && missing}, nil
 		})
 	})
 	return func() { cancel(); answering.Wait() }
 }
 
-// answer sets this run back to active if another has asked. A request that fails
-// is left to the next call.
-func (b *Bastion) answer(ctx context.Context) {
+// answer sets this run back to active if another has asked, and reports whether
+// the Bastion is missing. A request that fails is left to the next call.
+func (b *Bastion) answer(ctx context.Context) (missing bool) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	before := resourceAt(b.key)
-	if _, err := await.Find(ctx, b.client, before); err != nil {
-		return
+	found, err := await.Find(ctx, b.client, before)
+	if err != nil {
+		return false
 	}
 	if state := usersOf(before)[b.holder]; state != "" && state != userActive {
 		obj := before.DeepCopy()
 		setUser(obj, b.holder, userActive)
 		_ = await.Patch(ctx, b.client, obj, before)
 	}
+	return !found
 }
 
 // release removes this run from the users of a Bastion that stays, and records

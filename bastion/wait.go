@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -61,9 +62,11 @@ func (b *Bastion) Wait(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(session, cancel)()
 
-	stopAnswering := b.keepAnswering(session)
+	var seen atomic.Bool
+	stopAnswering := b.keepAnswering(session, &seen)
 	fresh, err := b.connect(ctx, d)
 	if err == nil {
+		seen.Store(true)
 		fresh.stopAnswering = stopAnswering
 	} else {
 		stopAnswering()
