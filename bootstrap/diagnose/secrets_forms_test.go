@@ -151,6 +151,10 @@ Jan 1 host init[7]: - name: DB_PASSWORD⏎Jan 1 host init[7]:   value: §
 A temporary password is generated for root@localhost: §
 Enter passphrase for key 'id': §
 Unseal Key 1: §
+Set the following 'random' passwords⏎⏎root:§⏎debian:§
++ curl -x me:§@proxy.example:3128 https://host/
++ htpasswd -bc /etc/nginx/users me §
++ vault login §
 `))
 
 	DescribeTable("hides what looks generated with less of a hint", func(form string) {

@@ -45,6 +45,11 @@ var secretShapes = []*regexp.Regexp{
 	regexp.MustCompile(`/api/webhooks/([\w/-]{8,})`),
 	regexp.MustCompile(`api\.telegram\.org/([\w:-]{8,})`),
 
+	// cloud-init lists the passwords that it has generated, with one user on each line.
+	regexp.MustCompile(`'random' passwords(?:\s|\\+n)+([\w.-]+:[^\s"\\]+(?:(?:\n|\\+n)[\w.-]+:[^\s"\\]+)*)`),
+	regexp.MustCompile(`(?:-x|--proxy) +[\w.-]+:([^/\s"][^\s"]*)@`),
+	regexp.MustCompile(`htpasswd -[a-zA-Z]*b[^\n"]*? ([^\s"\\]+)(?:[\n"\\]|$)`),
+	regexp.MustCompile(`vault login +([^-\s"\\][^\s"\\]*)`),
 	regexp.MustCompile(`IDENTIFIED BY '([^'\n]+)'`),
 	regexp.MustCompile(`echo +(?:-n +)?([^|\n]+?) *\|[^|\n]*(?:passw|login|sudo -S)`),
 	regexp.MustCompile(`printf +\S+ +([^|\n]+?) *\|[^|\n]*(?:passw|login|sudo -S)`),
