@@ -96,19 +96,17 @@ func (a *attempts) begin(ctx context.Context, m Machine) *attempt {
 }
 
 func (c Config) waitLogin(ctx context.Context, m Machine, proofs *proofRules) (_ *sshtarget.Conn, unverified ssh.PublicKey, _ error) {
-	target, err := c.target(m)
+	route, err := c.routeTo(m)
 	if err != nil {
 		return nil, nil, err
 	}
 	login := c.SSH
+	login.Via, login.Jumps = route.via, route.jumps
 	login.User, login.Port = cmp.Or(m.User, login.User), cmp.Or(m.Port, login.Port)
 	if m.HostKey != nil {
 		login.HostKeys = sshtarget.Pinned(m.HostKey)
 	}
-	if m.Via != nil {
-		login.Via, login.Jumps = m.Via, nil
-	}
-	return proofs.verifiedLogin(ctx, m, target, login)
+	return proofs.verifiedLogin(ctx, m, route.target, login)
 }
 
 // warnOfUnverified shows each host key that was accepted without a proof, once.

@@ -11,7 +11,6 @@ import (
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
@@ -71,7 +70,7 @@ func gatherMachines(ctx context.Context, c Config, find func(context.Context, Co
 func waitManaged(ctx context.Context, c Config) ([]Machine, error) {
 	var (
 		found poolState
-		last  machineFailure // outlives the Machine that reported it
+		last  machineFailure // kept after the failed Machine is deleted
 	)
 	err := await.Until(ctx, c.Client, c.machineWait(), func(ctx context.Context) (_ await.State, err error) {
 		worker := c.workerKey()
@@ -109,10 +108,15 @@ func (c Config) machineWait() await.Wait {
 
 // poolState sums up the Machines of the chosen pools.
 type poolState struct {
-	machines        []Machine // the usable ones
+	states          []MachineState // by name; includes Machines whose pool is unknown
+	machines        []Machine      // the usable ones
 	wanted, missing int
 	failure         machineFailure
 	hint            string
+}
+
+func (s poolState) unusable() []MachineState {
+	return slices.DeleteFunc(slices.Clone(s.states), func(m MachineState) bool { return m.Usable })
 }
 
 // machineFailure is what a Machine reports to have gone wrong; zero if nothing did.
@@ -144,7 +148,8 @@ func readWorkerAndPools(ctx context.Context, c Config, worker *extensionsv1alpha
 }
 
 func readPools(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker) (poolState, error) {
-	// Machines first: a deployment is older than its Machines, so none is missed.
+	// The Machines are read first. A MachineDeployment is made before its Machines,
+	// so the second list then has the deployment of every Machine in the first.
 	var (
 		machines    machinev1alpha1.MachineList
 		deployments machinev1alpha1.MachineDeploymentList
@@ -158,35 +163,37 @@ func readPools(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker)
 
 	var (
 		result poolState
-		pools  = chosenPools(worker, c.Pools)
 		usable = map[string]int{}
 	)
 	for i := range machines.Items {
 		object := &machines.Items[i]
 		name := poolOf(object, worker, deployments.Items)
-		index := slices.IndexFunc(pools, func(pool extensionsv1alpha1.WorkerPool) bool { return pool.Name == name })
+		if name != "" && len(c.Pools) > 0 && !slices.Contains(c.Pools, name) {
+			continue
+		}
+		state := stateOf(object, worker, name)
+		result.states = append(result.states, state)
 		if name == "" {
 			result.hint = fmt.Sprintf("the pool of Machine %s is unknown: neither it nor its MachineDeployment has the label %s", object.Name, constants.LabelWorkerPool)
 		}
-		if index < 0 {
+		if !slices.Contains(poolNames(worker), name) {
 			continue
 		}
 		if last := object.Status.LastOperation; last.State == machinev1alpha1.MachineStateFailed && object.DeletionTimestamp == nil {
 			result.failure = machineFailure{machine: object.Name, description: last.Description}
 		}
-		phase := object.Status.CurrentStatus.Phase
 		switch {
-		case retired(object), phase == machinev1alpha1.MachineCrashLoopBackOff:
-		case slices.ContainsFunc(object.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address != "" }):
-			result.machines = append(result.machines, describeMachine(object, worker, pools[index]))
+		case state.Usable:
+			result.machines = append(result.machines, state.Machine)
 			usable[name]++
-		case phase == "":
+		case broken(object):
+		case object.Status.CurrentStatus.Phase == "":
 			result.hint = cmp.Or(result.hint, "a Machine has no status: is machine-controller-manager running, with its provider?")
 		default:
 			result.hint = "a Machine was created without addresses: machine-controller-manager reports them only if it is recent and runs with --target-kubeconfig=none"
 		}
 	}
-	for _, pool := range pools {
+	for _, pool := range chosenPools(worker, c.Pools) {
 		result.wanted += int(pool.Minimum)
 		result.missing += max(0, int(pool.Minimum)-usable[pool.Name])
 	}
@@ -194,17 +201,4 @@ func readPools(ctx context.Context, c Config, worker *extensionsv1alpha1.Worker)
 		result.hint = "Machines are missing: are the extension and machine-controller-manager running?"
 	}
 	return result, nil
-}
-
-// retired reports whether a Machine will never serve again.
-func retired(m *machinev1alpha1.Machine) bool {
-	phase := m.Status.CurrentStatus.Phase
-	return m.DeletionTimestamp != nil || phase == machinev1alpha1.MachineFailed || phase == machinev1alpha1.MachineTerminating
-}
-
-func describeMachine(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, pool extensionsv1alpha1.WorkerPool) Machine {
-	return Machine{
-		Name: m.Name, UID: m.UID, Created: m.CreationTimestamp.Time, ProviderID: m.Spec.ProviderID, Addresses: m.Status.Addresses,
-		Pool: pool.Name, Region: w.Spec.Region, Zone: zoneOf(m, w, pool), InstanceType: pool.MachineType,
-	}
 }

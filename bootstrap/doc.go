@@ -8,7 +8,8 @@
 //
 // [Attach] does the same for a Worker that exists, [AttachOne] for one of its
 // machines, and [AddTo] puts the steps into a graph of your own. [NewWorker],
-// [WaitMachines] and [Connect] are the single steps.
+// [WaitMachines] and [Connect] are the single steps. [Each] runs your code on
+// the machines that answer, and reports the others.
 //
 // The cluster is the only state: killed at any point, a rerun continues and
 // makes nothing twice. A failure removes the Bastion and never the Worker.

@@ -124,7 +124,7 @@ func (c Config) refresh(ctx context.Context, machines []Machine) error {
 	for i, m := range machines {
 		if object := objects[m.Name]; object != nil && !m.SelfManaged {
 			m.Addresses = object.Status.Addresses
-			if _, err := c.target(m); err == nil {
+			if _, err := c.routeTo(m); err == nil {
 				machines[i] = m
 			}
 		}

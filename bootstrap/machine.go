@@ -2,8 +2,6 @@ package bootstrap
 
 import (
 	"cmp"
-	"fmt"
-	"net"
 	"slices"
 	"time"
 
@@ -66,22 +64,22 @@ func cloneMachines(machines []Machine) []Machine {
 	return machines
 }
 
-// sortMachines puts the Worker's machines first, so that adding a self-managed
+func sortMachines(machines []Machine) { slices.SortFunc(machines, compareMachines) }
+
+// compareMachines puts the Worker's machines first, so that adding a self-managed
 // one does not change which machine comes first.
-func sortMachines(machines []Machine) {
-	slices.SortFunc(machines, func(a, b Machine) int {
-		switch {
-		case a.SelfManaged && !b.SelfManaged:
-			return 1
-		case b.SelfManaged && !a.SelfManaged:
-			return -1
-		}
-		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
-	})
+func compareMachines(a, b Machine) int {
+	switch {
+	case a.SelfManaged && !b.SelfManaged:
+		return 1
+	case b.SelfManaged && !a.SelfManaged:
+		return -1
+	}
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 }
 
-// identity is the name that m's host key is remembered under. With the UID in
-// it, a new machine with an old name or address is no mismatch.
+// identity is the name that m's host key is remembered under. It includes the
+// UID, so that a new machine with an old name or address may have a new key.
 func (c Config) identity(m Machine) string {
 	name := m.Name
 	if !m.SelfManaged && c.Worker != nil {
@@ -91,25 +89,4 @@ func (c Config) identity(m Machine) string {
 		name += "." + string(m.UID)
 	}
 	return name
-}
-
-// target returns the addresses of m that can be reached.
-func (c Config) target(m Machine) (sshtarget.Target, error) {
-	target, err := sshtarget.FromAddresses(c.identity(m), m.Addresses, sshtarget.ViaBastion)
-	internal := c.Internal || c.Bastion != nil || c.SSH.Via != nil && !c.ViaOutside || len(c.SSH.Jumps) > 0
-	if m.Via != nil {
-		// From here, an internal address may be that of another machine.
-		_, direct := m.Via.(*net.Dialer)
-		internal = c.Internal || !direct
-	}
-	if err == nil && !internal {
-		target, err = sshtarget.FromAddresses(c.identity(m), m.Addresses, sshtarget.Direct)
-		if err != nil && m.Via != nil {
-			err = fmt.Errorf("machine %s is dialled directly, and has no ExternalIP or ExternalDNS: list the address that can be reached from here as one", m.Name)
-		} else if err != nil {
-			err = fmt.Errorf("%w (%w)", err, ErrNeedsBastion)
-		}
-	}
-	target.Label = m.Name
-	return target, err
 }

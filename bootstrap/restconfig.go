@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/url"
 	"slices"
@@ -19,6 +20,26 @@ import (
 // adminTokenFile is where Gardener keeps the token of admin.conf on a control
 // plane machine, once the cluster is connected to a garden.
 const adminTokenFile = "/etc/kubernetes/admin-token"
+
+const adminKubeconfig = "/etc/kubernetes/admin.conf"
+
+// AdminRESTConfig is [Connector.RESTConfig] with the machine's own
+// /etc/kubernetes/admin.conf, which it reads with sudo. Before init has written
+// that file, the error matches fs.ErrNotExist.
+func (c *Connector) AdminRESTConfig(ctx context.Context, machine string) (*rest.Config, error) {
+	conn, err := c.Connect(ctx, machine)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	kubeconfig, err := conn.Sudo().ReadFile(ctx, adminKubeconfig)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w (has init run on that machine?)", err)
+	} else if err != nil {
+		return nil, err
+	}
+	return c.RESTConfig(ctx, machine, kubeconfig)
+}
 
 // RESTConfig returns a client configuration for the API server that runs on the
 // machine. Its connections go through SSH to the machine's loopback, or else to

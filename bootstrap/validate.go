@@ -154,7 +154,7 @@ func (v *validator) machines(c Config, list string, machines []Machine) {
 		v.name(field+".Name", m.Name, validation.IsDNS1123Subdomain)
 		v.Require(m.Name == "" || !seen[m.Name], "%s.Name: %q is used twice", field, m.Name)
 		seen[m.Name] = true
-		_, err := c.target(m)
+		_, err := c.routeTo(m)
 		v.Require(err == nil, "%s.Addresses: %v", field, err)
 		v.causes = errors.Join(v.causes, err)
 		v.Require(isPort(m.Port), "%s.Port: %d is no port", field, m.Port)

@@ -56,6 +56,17 @@ var _ = Describe("A Machine", func() {
 		}
 	})
 
+	It("is reached with its own admin.conf, once it has one", func(ctx SpecContext) {
+		Expect(conn.AdminRESTConfig(ctx, machine.Name)).Error().To(MatchError(fs.ErrNotExist))
+		kubeconfig := machine.ServeAPI(6443, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
+		machine.WriteFile("/etc/kubernetes/admin.conf", kubeconfig, 0o600)
+		config, err := conn.AdminRESTConfig(ctx, machine.Name)
+		Expect(err).NotTo(HaveOccurred())
+		api, err := rest.HTTPClientFor(config)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(api.Get(config.Host)).To(HaveHTTPStatus(http.StatusTeapot))
+	})
+
 	It("is reached with admin.conf as gardenadm connect leaves it", func(ctx SpecContext) {
 		file, err := clientcmd.Load(machine.ServeAPI(443, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })))
 		Expect(err).NotTo(HaveOccurred())

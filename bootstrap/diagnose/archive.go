@@ -35,10 +35,10 @@ const (
 
 // Options say what [Archive] looks at.
 type Options struct {
-	// Bootstrap says how to reach the cluster and the machines, as for [Each].
-	// Its Worker is not needed: the one in the namespace is taken. Without
-	// SSH.Signers, the key of [handover.SSHKey] is. An error of its Prepare only
-	// costs the logins. Without a Client, only Static is looked at.
+	// Bootstrap says how to reach the cluster and the machines, as for
+	// [bootstrap.Each]. Its Worker is not needed: [handover.Find] takes the one in the
+	// namespace, and adds the stored key. If its Prepare fails, the archive lacks only
+	// what is on the machines. Without a Client, only Static is looked at.
 	Bootstrap bootstrap.Config
 	// Namespace is the Worker's. Empty: that of Bootstrap.Worker.
 	Namespace string

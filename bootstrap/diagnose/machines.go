@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	"golang.org/x/crypto/ssh"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
@@ -54,55 +51,50 @@ func machineCommands() map[string][]string {
 }
 
 func (c *collector) gatherMachines(ctx context.Context) {
+	const what = "the machines' logs"
 	config := c.Bootstrap
-	config.Worker = nil
+	var deployed handover.Deployed
 	switch {
 	case c.status != nil && c.status.Worker != "":
-		config.Worker = &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.status.Worker}}
+		if deployed, c.loginErr = handover.Find(ctx, config.Client, c.Namespace); c.loginErr != nil {
+			c.miss(what, c.loginErr)
+			return
+		}
 	case len(config.Static) == 0:
-		c.miss("the machines' logs", errors.New("no Worker was found"))
+		c.miss(what, errors.New("no Worker was found"))
 		return
 	default:
 		config.Bastion, config.Pools = nil, nil
 	}
-	config.Prepare = c.prepareLogin
-	c.loginErr = Each(ctx, config, 0, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
+	config.Worker = deployed.Worker
+	config.Prepare = func(ctx context.Context, config *bootstrap.Config) error {
+		if prepare := c.Bootstrap.Prepare; prepare != nil {
+			if err := prepare(ctx, config); err != nil {
+				return err
+			}
+		}
+		if err := deployed.Complete(config); err != nil {
+			return fmt.Errorf("%w: pass a key that the machines accept", err)
+		}
+		return nil
+	}
+	c.loginErr = bootstrap.Each(ctx, config, 0, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
 		flow.Status(ctx, "reading the logs of "+m.Name)
 		return c.gatherMachine(ctx, m.Name, conn.Sudo())
 	})
-	for _, err := range split(c.loginErr) {
-		c.miss("the machines' logs", err)
+	for _, err := range byMachine(c.loginErr) {
+		c.miss(what, err)
 	}
 }
 
-// split undoes errors.Join.
-func split(err error) (errs []error) {
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok || !strings.Contains(err.Error(), "\n") {
-		return []error{err}
+// byMachine takes apart the errors that [bootstrap.Each] has joined. An error
+// from before the logins names no machine, and stays whole.
+func byMachine(err error) []error {
+	_, namesMachine := errors.AsType[*bootstrap.MachineError](err)
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && namesMachine {
+		return joined.Unwrap()
 	}
-	for _, err := range joined.Unwrap() {
-		errs = append(errs, split(err)...)
-	}
-	return errs
-}
-
-func (c *collector) prepareLogin(ctx context.Context, config *bootstrap.Config) error {
-	if prepare := c.Bootstrap.Prepare; prepare != nil {
-		if err := prepare(ctx, config); err != nil {
-			return err
-		}
-	}
-	if len(config.SSH.Signers) > 0 || config.Worker == nil {
-		return nil
-	}
-	key, err := handover.SSHKey(ctx, config.Client, c.Namespace)
-	if err != nil {
-		return err
-	}
-	signer, err := sshtarget.ParseKey(key, nil)
-	config.SSH.Signers = []ssh.Signer{signer}
-	return err
+	return []error{err}
 }
 
 // gatherMachine fails if no command runs as root there, and lists any lesser failure.

@@ -1,16 +1,13 @@
 package diagnose
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -79,7 +76,7 @@ type Resource struct {
 	Hint string `json:"hint,omitempty"`
 }
 
-// Machine is the state of a Machine object.
+// Machine is the part of a [bootstrap.MachineState] that a status shows.
 type Machine struct {
 	// Name, Pool, Zone, ProviderID and Addresses are as in [bootstrap.Machine].
 	Name       string               `json:"name"`
@@ -185,71 +182,20 @@ func (s *Status) readController(ctx context.Context, c client.Client) error {
 }
 
 func (s *Status) readMachines(ctx context.Context, c client.Client, pools []string) error {
-	var usable []bootstrap.Machine
-	if s.Worker != "" {
-		worker := &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Worker}}
-		var err error
-		usable, err = bootstrap.ListMachines(ctx, bootstrap.Config{Client: c, Worker: worker, Pools: pools})
-		if err != nil {
-			return err
-		}
-	}
-	objects, err := listMachines(ctx, c, s.Namespace, pools)
-	if err != nil {
-		return err
-	}
-	for _, m := range usable {
-		described := Machine{Name: m.Name, Pool: m.Pool, Zone: m.Zone, ProviderID: m.ProviderID, Addresses: m.Addresses}
-		if i := slices.IndexFunc(objects, func(o Machine) bool { return o.Name == m.Name }); i >= 0 {
-			described.Phase, described.LastError = objects[i].Phase, objects[i].LastError
-		}
-		s.Machines = append(s.Machines, described)
-	}
-	s.UnusableMachines = without(objects, usable)
-	return nil
-}
-
-// listMachines describes every Machine that is not known to be outside pools.
-func listMachines(ctx context.Context, c client.Client, namespace string, pools []string) ([]Machine, error) {
-	var (
-		objects     machinev1alpha1.MachineList
-		deployments machinev1alpha1.MachineDeploymentList
-	)
-	for _, list := range []client.ObjectList{&objects, &deployments} {
-		if err := await.List(ctx, c, list, client.InNamespace(namespace)); err != nil {
-			return nil, err
-		}
-	}
-	poolOf := map[string]string{}
-	for _, deployment := range deployments.Items {
-		poolOf[deployment.Name] = deployment.Labels[constants.LabelWorkerPool]
-	}
-	machines := []Machine{}
-	for _, object := range objects.Items {
-		nodeLabels := object.Spec.NodeTemplateSpec.Labels
+	states, err := bootstrap.ListMachineStates(ctx, c, s.Namespace, pools...)
+	for _, state := range states {
 		m := Machine{
-			Name: object.Name, Pool: cmp.Or(poolOf[object.Labels["name"]], object.Labels[constants.LabelWorkerPool], nodeLabels[constants.LabelWorkerPool]),
-			Zone: nodeLabels[corev1.LabelTopologyZone], ProviderID: object.Spec.ProviderID,
-			Addresses: append([]corev1.NodeAddress{}, object.Status.Addresses...), Phase: cmp.Or(string(object.Status.CurrentStatus.Phase), "no status yet"),
+			Name: state.Name, Pool: state.Pool, Zone: state.Zone, ProviderID: state.ProviderID,
+			Addresses: append([]corev1.NodeAddress{}, state.Addresses...), // never null in JSON
+			Phase:     state.Phase, LastError: state.LastError,
 		}
-		if object.DeletionTimestamp != nil {
-			m.Phase = string(machinev1alpha1.MachineTerminating)
-		}
-		// A deletion that is stuck keeps the state Processing, and says why in its description.
-		if last := object.Status.LastOperation; last.State == machinev1alpha1.MachineStateFailed || last.Type == machinev1alpha1.MachineOperationDelete {
-			m.LastError = last.Description
-		}
-		if len(pools) == 0 || m.Pool == "" || slices.Contains(pools, m.Pool) {
-			machines = append(machines, m)
+		if state.Usable {
+			s.Machines = append(s.Machines, m)
+		} else {
+			s.UnusableMachines = append(s.UnusableMachines, m)
 		}
 	}
-	return machines, nil
-}
-
-func without(all []Machine, usable []bootstrap.Machine) []Machine {
-	return slices.DeleteFunc(all, func(m Machine) bool {
-		return slices.ContainsFunc(usable, func(u bootstrap.Machine) bool { return u.Name == m.Name })
-	})
+	return err
 }
 
 func (s *Status) readInit(ctx context.Context, c client.Client) error {
@@ -282,7 +228,7 @@ func (s *Status) clean(known *secrets) {
 	}
 	for _, list := range [][]Machine{s.Machines, s.UnusableMachines} {
 		for i, m := range list {
-			texts = append(texts, &list[i].Phase, &list[i].LastError, &list[i].ProviderID, &list[i].Zone)
+			texts = append(texts, &list[i].Phase, &list[i].LastError, &list[i].ProviderID, &list[i].Zone, &list[i].Pool)
 			for j := range m.Addresses {
 				texts = append(texts, &m.Addresses[j].Address)
 			}

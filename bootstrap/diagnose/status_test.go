@@ -2,23 +2,16 @@ package diagnose_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
-	"time"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gardenboot/gardenboot/bastion"
-	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
-	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
@@ -84,60 +77,5 @@ var _ = Describe("The status", suite.FakeClock, func() {
 	It("lists what it may not read, and fails only without the Workers", func(ctx context.Context) {
 		Expect(diagnose.ReadStatus(ctx, w.denying("DNSRecord"), w.namespace)).To(HaveField("Unread", ConsistOf(ContainSubstring("right to list the kind DNSRecord"))))
 		Expect(diagnose.ReadStatus(ctx, w.denying("Worker"), w.namespace)).Error().To(HaveOccurred())
-	})
-})
-
-var _ = Describe("Each", suite.FakeClock, func() {
-	var (
-		w      *world
-		mu     sync.Mutex
-		served []string
-		a, b   string
-	)
-	BeforeEach(func(ctx context.Context) {
-		w, served = newWorld(ctx), nil
-		w.create(ctx, w.Config.Worker.DeepCopy())
-		a, b = w.Machines()[0].Name, w.Machines()[1].Name
-	})
-	note := func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
-		mu.Lock()
-		served = append(served, m.Name)
-		mu.Unlock()
-		return conn.Command("true").Run(ctx)
-	}
-
-	It("serves those that answer, names the rest, and removes its Bastion", func(ctx context.Context) {
-		w.Machines()[0].Down()
-		began := time.Now()
-		err := diagnose.Each(ctx, w.Config, 0, note)
-		named, _ := errors.AsType[*bootstrap.MachineError](err)
-		Expect(named).To(HaveField("Machine", a))
-		Expect(served).To(ConsistOf(b))
-		Expect(time.Since(began)).To(BeNumerically("<", time.Minute))
-		Expect(bastion.List(ctx, w.Client, "")).To(BeEmpty())
-	})
-
-	It("names a terminating Machine", func(ctx context.Context) {
-		w.terminate(ctx, a)
-		Expect(diagnose.Each(ctx, w.Config, 0, note)).To(MatchError(MatchRegexp(`machine ` + a + `: .*Terminating`)))
-		Expect(served).To(ConsistOf(b))
-	})
-
-	It("keeps to the order and the limit", func(ctx context.Context) {
-		began := time.Now()
-		Expect(diagnose.Each(ctx, w.Config, 1, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
-			time.Sleep(time.Minute)
-			return note(ctx, m, conn)
-		})).To(Succeed())
-		Expect(served).To(Equal([]string{a, b}))
-		Expect(time.Since(began)).To(BeNumerically(">=", 2*time.Minute))
-	})
-
-	It("serves a machine with a way of its own when there is no Bastion", func(ctx context.Context) {
-		w.Fail(bootstraptest.Bastions, "no quota", gardencorev1beta1.ErrorInfraQuotaExceeded)
-		w.Config.Static = []bootstrap.Machine{w.AddStatic("metal")}
-		w.Config.Static[0].Via = w.Config.SSH.Via
-		Expect(diagnose.Each(ctx, w.Config, 0, note)).To(MatchError(And(ContainSubstring("no quota"), ContainSubstring(a), ContainSubstring(b))))
-		Expect(served).To(ConsistOf("metal"))
 	})
 })

@@ -156,13 +156,7 @@ func (t *teardown) login(ctx context.Context, c *bootstrap.Config) error {
 		c.Bastion = new(*c.Bastion)
 		c.Bastion.Keep, c.Bastion.KeepOnFailure = false, false
 	}
-	signer, err := storedSigner(ctx, t.client, t.namespace)
-	if err == nil {
-		c.SSH.Signers = slices.Insert(slices.Clone(c.SSH.Signers), min(1, len(c.SSH.Signers)), signer)
-	} else if len(c.SSH.Signers) == 0 {
-		return err
-	}
-	return nil
+	return withStoredKey(ctx, t.client, c.Worker).Complete(c)
 }
 
 func (t *teardown) takeBack(ctx context.Context, obj extension.Object) error {

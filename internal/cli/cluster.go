@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"time"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -130,35 +129,27 @@ func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
 	}
 }
 
-var errNoWorker = errors.New("no Worker")
-
 func noWorker(namespace string) error {
-	return fmt.Errorf("namespace %q has %w: choose another with --namespace or --config-dir, or run up", namespace, errNoWorker)
+	return fmt.Errorf("namespace %q has no Worker: choose another with --namespace or --config-dir, or run up", namespace)
 }
 
-func findWorker(ctx context.Context, c client.Reader, namespace string) (*extensionsv1alpha1.Worker, error) {
-	var workers extensionsv1alpha1.WorkerList
-	if err := c.List(ctx, &workers, client.InNamespace(namespace)); err != nil {
-		return nil, fmt.Errorf("look for the Worker in namespace %q: %w", namespace, err)
+// findDeployed is handover.Find with advice on the flags.
+func findDeployed(ctx context.Context, c client.Client, namespace string) (handover.Deployed, error) {
+	deployed, err := handover.Find(ctx, c, namespace)
+	if errors.Is(err, handover.ErrNotFound) {
+		err = noWorker(namespace)
 	}
-	switch len(workers.Items) {
-	case 0:
-		return nil, noWorker(namespace)
-	case 1:
-		return &workers.Items[0], nil
-	default:
-		return nil, fmt.Errorf("namespace %q has %d Workers, which delete each other's machines: remove all but one", namespace, len(workers.Items))
-	}
+	return deployed, err
 }
 
-// deployed returns the Config for the Worker as it is in the cluster.
-func (t *tool) deployed(ctx context.Context) (bootstrap.Config, error) {
+// deployed returns what is in the namespace that the flags name, and a Config for its Worker.
+func (t *tool) deployed(ctx context.Context) (handover.Deployed, bootstrap.Config, error) {
 	c, namespace, err := t.locate(ctx)
 	if err != nil {
-		return bootstrap.Config{}, err
+		return handover.Deployed{}, bootstrap.Config{}, err
 	}
-	worker, err := findWorker(ctx, c, namespace)
-	return bootstrap.Config{Client: c, Worker: worker}, err
+	deployed, err := findDeployed(ctx, c, namespace)
+	return deployed, bootstrap.Config{Client: c, Worker: deployed.Worker}, err
 }
 
 // namespaceCommand is the work of a command that needs only the bootstrap cluster.

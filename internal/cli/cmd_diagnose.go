@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/internal/atomicfile"
 )
@@ -57,11 +56,9 @@ func (t *tool) diagnose(ctx context.Context, file string, timeout time.Duration)
 	if err := t.chooseMachines(&o.Bootstrap); err != nil {
 		return err
 	}
-	// Without a key or our public address, there is still the cluster to look at.
-	o.Bootstrap.Prepare = func(ctx context.Context, c *bootstrap.Config) error {
-		_, err := t.completeLogin(ctx, c)
-		return err
-	}
+	// The flags are applied late. If a key or our public address cannot be got, the
+	// archive then still has the cluster's part.
+	o.Bootstrap.Prepare = t.applyLogin
 	result := struct {
 		File string `json:"file"`
 		diagnose.Report

@@ -68,11 +68,11 @@ them the flags with which up reached it. The credentials in --config-dir replace
 func (t *tool) destroy(ctx context.Context, c client.Client, namespace string, options handover.DestroyOptions, confirmation string) error {
 	what, want := "the namespace", namespace
 	if options.OnlyMachines {
-		worker, err := findWorker(ctx, c, namespace)
+		deployed, err := findDeployed(ctx, c, namespace)
 		if err != nil {
 			return err
 		}
-		what, want = "the Worker's name", worker.Name
+		what, want = "the Worker's name", deployed.Worker.Name
 	}
 	if t.cluster.configDir != "" {
 		dir, err := t.loadDirectory(ctx)

@@ -37,7 +37,7 @@ cluster's files is refused.`,
 }
 
 func (t *tool) export(ctx context.Context, s *session, dir string) error {
-	first, err := findMachine(ctx, s.config, s.Machines(), "")
+	first, err := s.deployed.FirstMachine(ctx, s.Machines())
 	if errors.Is(err, bootstrap.ErrUnknownMachine) { // init's machine is gone, or in another pool
 		first = s.Machines()[0]
 	} else if err != nil {

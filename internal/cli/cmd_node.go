@@ -30,7 +30,7 @@ func (t *tool) nodeInitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		machines, err := bootstrap.WaitMachines(ctx, known)
+		machines, err := bootstrap.WaitMachines(ctx, known.config)
 		if err != nil {
 			return err
 		}
@@ -89,8 +89,10 @@ func (t *tool) approve(ctx context.Context, f *targetFlags, o csr.Options, watch
 	if err != nil {
 		return err
 	}
-	known.Pools = nil // another pool's machine may claim the same name or IP
-	o.Machines = func(ctx context.Context) ([]bootstrap.Machine, error) { return bootstrap.ListMachines(ctx, known) }
+	known.config.Pools = nil // another pool's machine may claim the same name or IP
+	o.Machines = func(ctx context.Context) ([]bootstrap.Machine, error) {
+		return bootstrap.ListMachines(ctx, known.config)
+	}
 	return t.inTarget(ctx, f, len(o.NodeNetworks) > 0, func(cluster target) error {
 		o.Connector = cluster.logins
 		if !watch {

@@ -57,8 +57,8 @@ func (t *tool) printSSHConfig(ctx context.Context, s *session, dirFlag string) e
 		return err
 	}
 	keys := t.login.keys
-	if s.key != nil {
-		keys = append([]string{dir.addKey("machine-key", s.key)}, keys...)
+	if s.deployed.Key != nil {
+		keys = append([]string{dir.addKey("machine-key", s.deployed.Key)}, keys...)
 	}
 	var (
 		hosts []sshHost

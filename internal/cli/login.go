@@ -60,16 +60,17 @@ func (t *tool) chooseMachines(c *bootstrap.Config) (err error) {
 	return err
 }
 
-// knownMachines returns the Config for machines that exist, without a login.
-func (t *tool) knownMachines(ctx context.Context) (c bootstrap.Config, err error) {
+// knownMachines returns a session for the machines that exist. Its Config can list
+// them, but has no keys and no route yet.
+func (t *tool) knownMachines(ctx context.Context) (s *session, err error) {
+	s = new(session)
 	if t.needsCluster() {
-		c, err = t.deployed(ctx)
+		s.deployed, s.config, err = t.deployed(ctx)
 		if err != nil {
-			return c, err
+			return nil, err
 		}
 	}
-	err = t.chooseMachines(&c)
-	return c, err
+	return s, t.chooseMachines(&s.config)
 }
 
 // applyLogin fills in c from the flags. It leaves out the key if none is named.

@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -21,22 +19,24 @@ import (
 // session holds the logins of one command.
 type session struct {
 	*bootstrap.Connector
-	config bootstrap.Config
-	key    []byte // the private key in the bootstrap cluster, if any
+	config   bootstrap.Config
+	deployed handover.Deployed // zero if there are only self-managed machines
 }
 
 // onAll logs in to every machine, calls use and disconnects. It shares a Bastion
 // that is there, and removes it if it is the last user and nobody has kept it.
 func (t *tool) onAll(ctx context.Context, use func(*session) error) error {
-	return t.inSession(ctx, bootstrap.Attach, use)
+	return t.inSession(ctx, func(ctx context.Context, s *session) (*bootstrap.Connector, error) {
+		return bootstrap.Attach(ctx, s.config)
+	}, use)
 }
 
 // onOne is onAll for a MACHINE argument. It works while other machines are down.
 // The connection acts as root if --sudo is set.
 func (t *tool) onOne(ctx context.Context, machine string, use func(*session, *sshtarget.Conn) error) error {
-	attach := func(ctx context.Context, c bootstrap.Config) (*bootstrap.Connector, error) {
-		return bootstrap.AttachOne(ctx, c, func(ctx context.Context, machines []bootstrap.Machine) (bootstrap.Machine, error) {
-			return findMachine(ctx, c, machines, machine)
+	attach := func(ctx context.Context, s *session) (*bootstrap.Connector, error) {
+		return bootstrap.AttachOne(ctx, s.config, func(ctx context.Context, machines []bootstrap.Machine) (bootstrap.Machine, error) {
+			return s.findMachine(ctx, machines, machine)
 		})
 	}
 	return t.inSession(ctx, attach, func(s *session) error {
@@ -96,7 +96,7 @@ func (t *tool) onChosen(ctx context.Context, f manyFlags, machine string, use fu
 	}
 	ctx, erase := t.statusLine(ctx, "Logging in")
 	defer erase()
-	return diagnose.Each(ctx, s.config, limit, func(ctx context.Context, _ bootstrap.Machine, conn *sshtarget.Conn) error {
+	return bootstrap.Each(ctx, s.config, limit, func(ctx context.Context, _ bootstrap.Machine, conn *sshtarget.Conn) error {
 		erase()
 		return bounded(ctx, t.asUser(conn))
 	})
@@ -110,13 +110,13 @@ func (t *tool) asUser(conn *sshtarget.Conn) *sshtarget.Conn {
 	return conn
 }
 
-func (t *tool) inSession(ctx context.Context, attach func(context.Context, bootstrap.Config) (*bootstrap.Connector, error), use func(*session) error) error {
+func (t *tool) inSession(ctx context.Context, attach func(context.Context, *session) (*bootstrap.Connector, error), use func(*session) error) error {
 	s, err := t.newSession(ctx)
 	if err != nil {
 		return err
 	}
 	err = t.withStatusLine(ctx, "Logging in", func(ctx context.Context) (err error) {
-		s.Connector, err = attach(ctx, s.config)
+		s.Connector, err = attach(ctx, s)
 		return err
 	})
 	if err != nil {
@@ -132,52 +132,31 @@ func (t *tool) inSession(ctx context.Context, attach func(context.Context, boots
 
 // newSession returns a session for the machines that exist, not yet logged in.
 func (t *tool) newSession(ctx context.Context) (*session, error) {
-	config, err := t.knownMachines(ctx)
+	s, err := t.knownMachines(ctx)
 	if err != nil {
 		return nil, err
 	}
-	key, err := t.completeLogin(ctx, &config)
-	return &session{config: config, key: key}, err
-}
-
-// completeLogin applies the flags, and returns the key that up has stored, if any.
-// That is offered beside those of the flags, since a self-managed machine seldom accepts it.
-func (t *tool) completeLogin(ctx context.Context, c *bootstrap.Config) (key []byte, err error) {
-	c.Timeouts.Login = t.loginTimeout
-	if err := t.applyLogin(ctx, c); err != nil {
+	s.config.Timeouts.Login = t.loginTimeout
+	if err := t.applyLogin(ctx, &s.config); err != nil {
 		return nil, err
 	}
-	err = errors.New("self-managed machines have no key in a cluster")
-	if c.Worker != nil {
-		key, err = handover.SSHKey(ctx, c.Client, c.Worker.Namespace)
-	}
-	var signer ssh.Signer
-	if err == nil {
-		signer, err = sshtarget.ParseKey(key, nil)
-	}
-	if err != nil && len(c.SSH.Signers) > 0 {
-		return nil, nil // the keys of the flags may be all that the machines know
-	} else if err != nil {
+	if err := s.deployed.Complete(&s.config); err != nil {
 		return nil, fmt.Errorf("%w: name a key with --ssh-key or --ssh-agent", err)
 	}
-	c.SSH.Signers = append([]ssh.Signer{signer}, c.SSH.Signers...)
-	return key, nil
+	return s, nil
 }
 
-// findMachine resolves a MACHINE argument, which may be empty.
-func findMachine(ctx context.Context, c bootstrap.Config, machines []bootstrap.Machine, arg string) (bootstrap.Machine, error) {
+// findMachine resolves a MACHINE argument: a name, a number from status, or nothing.
+func (s *session) findMachine(ctx context.Context, machines []bootstrap.Machine, arg string) (bootstrap.Machine, error) {
 	if len(machines) == 0 {
 		return bootstrap.Machine{}, errors.New("no machine has an address yet: see gardenboot status")
 	}
-	if arg == "" && c.Worker != nil {
-		record, err := handover.ReadRecord(ctx, c.Client, c.Worker.Namespace)
-		if err != nil && !errors.Is(err, handover.ErrNotFound) {
-			return machines[0], err
-		}
-		arg = record.Machine
-	}
 	if arg == "" {
-		return machines[0], nil
+		m, err := s.deployed.FirstMachine(ctx, machines)
+		if errors.Is(err, bootstrap.ErrUnknownMachine) {
+			err = withChoices(err, machines)
+		}
+		return m, err
 	}
 	if i := slices.IndexFunc(machines, func(m bootstrap.Machine) bool { return m.Name == arg }); i >= 0 {
 		return machines[i], nil
@@ -185,11 +164,16 @@ func findMachine(ctx context.Context, c bootstrap.Config, machines []bootstrap.M
 	if i, err := strconv.Atoi(arg); err == nil && i >= 0 && i < len(machines) {
 		return machines[i], nil
 	}
+	return bootstrap.Machine{}, withChoices(fmt.Errorf("%w: %q", bootstrap.ErrUnknownMachine, arg), machines)
+}
+
+// withChoices adds to err the machines that the user can name.
+func withChoices(err error, machines []bootstrap.Machine) error {
 	var known strings.Builder
 	for i, m := range machines {
 		fmt.Fprintf(&known, "\n  %d  %s", i, m.Name)
 	}
-	return bootstrap.Machine{}, fmt.Errorf("%w: %q; name one of these, or its number:%s", bootstrap.ErrUnknownMachine, arg, &known)
+	return fmt.Errorf("%w; name one of these, or its number:%s", err, &known)
 }
 
 // completeMachine offers the Worker's machines for the first argument.
@@ -198,7 +182,7 @@ func (t *tool) completeMachine(cmd *cobra.Command, args []string, _ string) ([]c
 	defer cancel()
 	var names []cobra.Completion
 	if len(args) == 0 {
-		if c, err := t.deployed(ctx); err == nil {
+		if _, c, err := t.deployed(ctx); err == nil {
 			machines, _ := bootstrap.ListMachines(ctx, c) // a completion has no place for an error
 			for _, m := range machines {
 				names = append(names, m.Name)

@@ -14,6 +14,8 @@ import (
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
+const adminKubeconfig = "/etc/kubernetes/admin.conf"
+
 // asTool makes the test binary the command itself.
 const asTool = "GARDENBOOT_TEST_AS_TOOL"
 

@@ -18,15 +18,13 @@ type targetFlags struct{ kubeconfig, machine string }
 func (t *tool) addTargetFlags(cmd *cobra.Command) *targetFlags {
 	f := &targetFlags{}
 	cmd.Args = cobra.NoArgs
-	cmd.Flags().StringVar(&f.kubeconfig, "target-kubeconfig", "", "kubeconfig of the new cluster (default: a tunnel, with the machine's "+adminKubeconfig+")")
+	cmd.Flags().StringVar(&f.kubeconfig, "target-kubeconfig", "", "kubeconfig of the new cluster (default: a tunnel, with the machine's /etc/kubernetes/admin.conf)")
 	cmd.Flags().StringVar(&f.machine, "api-server-machine", "", "the MACHINE to tunnel to")
 	cmd.MarkFlagsMutuallyExclusive("target-kubeconfig", "api-server-machine")
 	t.addLoginFlags(cmd)
 	t.addOutputFlag(cmd)
 	return f
 }
-
-const adminKubeconfig = "/etc/kubernetes/admin.conf"
 
 // target is the new cluster.
 type target struct {
@@ -72,17 +70,9 @@ func (t *tool) inTarget(ctx context.Context, f *targetFlags, loginToAll bool, us
 // apiServer returns a config for the API server on a MACHINE, through a tunnel
 // and with the kubeconfig that is on that machine.
 func (s *session) apiServer(ctx context.Context, machine string) (*rest.Config, error) {
-	m, err := findMachine(ctx, s.config, s.Machines(), machine)
+	m, err := s.findMachine(ctx, s.Machines(), machine)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := s.Connect(ctx, m.Name)
-	if err != nil {
-		return nil, err
-	}
-	kubeconfig, err := conn.Sudo().ReadFile(ctx, adminKubeconfig)
-	if err != nil {
-		return nil, fmt.Errorf("%w (has init run on that machine?)", err)
-	}
-	return s.RESTConfig(ctx, m.Name, kubeconfig)
+	return s.AdminRESTConfig(ctx, m.Name)
 }

@@ -51,17 +51,8 @@ import (
 // This function is shown in docs/gardenlet.md.
 
 func addGardenlet(g *flow.Graph, config gardenlet.Config, conn *bootstrap.Connector, clusterIsUp flow.ID) flow.ID {
-	config.Prepare = func(ctx context.Context, config *gardenlet.Config) error {
-		first := conn.Machines()[0].Name
-		host, err := conn.Connect(ctx, first)
-		if err != nil {
-			return err
-		}
-		kubeconfig, err := host.Sudo().ReadFile(ctx, "/etc/kubernetes/admin.conf")
-		if err != nil {
-			return err
-		}
-		config.Target, err = conn.RESTConfig(ctx, first, kubeconfig)
+	config.Prepare = func(ctx context.Context, config *gardenlet.Config) (err error) {
+		config.Target, err = conn.AdminRESTConfig(ctx, conn.Machines()[0].Name)
 		return err
 	}
 	return gardenlet.AddTo(g, config, clusterIsUp)
