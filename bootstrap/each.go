@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -81,21 +81,14 @@ func Each(ctx context.Context, c Config, limit int, fn func(context.Context, Mac
 }
 
 // preparedForEach calls Prepare, fills in the defaults and makes the checks of [Attach].
-func (c Config) preparedForEach(ctx context.Context) (_ Config, err error) {
-	c = c.clone()
-	if prepare := c.Prepare; prepare != nil {
-		if err := prepare(ctx, &c); err != nil {
-			return c, fmt.Errorf("prepare the Config: %w", err)
-		}
-	}
-	if c.Worker != nil {
-		if c.Worker, err = c.existingWorker(ctx); err != nil {
-			return c, err
-		}
-	}
-	c.Timeouts.Login = cmp.Or(c.Timeouts.Login, eachLoginTimeout)
-	c = c.withDefaults()
-	return c, c.preflight(ctx, true, c.checkCluster)
+func (c Config) preparedForEach(ctx context.Context) (Config, error) {
+	phases := (&run{config: &c, attach: true}).ownPhases()
+	phases.Check(phase.Prepare, func(context.Context) error {
+		c.Timeouts.Login = cmp.Or(c.Timeouts.Login, eachLoginTimeout)
+		return nil
+	})
+	err := phases.Preflight(ctx)
+	return c, err
 }
 
 // serve logs in to m alone, calls fn and hangs up. The caller adds m's name to the error.

@@ -43,7 +43,7 @@ func (c Config) Validate() error {
 }
 
 // validate checks a Config for Run, or for Attach, which deploys no Worker.
-func (c Config) validate(attach bool) error {
+func (c Config) validate(attach, needsKey bool) error {
 	var v validator
 	if c.Worker != nil || c.Bastion != nil || len(c.Static) == 0 {
 		kinds := []runtime.Object{&corev1.Secret{}}
@@ -59,7 +59,9 @@ func (c Config) validate(attach bool) error {
 		v.client(c, kinds...)
 	}
 	v.settings(c)
-	v.signers(c)
+	if needsKey {
+		v.signers(c)
+	}
 	if !attach {
 		v.cloudPools(c.Worker)
 	}

@@ -70,7 +70,7 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if generatesUserData(s.config.Bootstrap.Worker) {
+	if usesUserData(s.config.Bootstrap.Worker, userDataName) {
 		userData = append(userData, s.loginUserData(signers))
 	}
 	for _, secret := range userData {

@@ -181,10 +181,8 @@ func (c Config) clone() Config {
 	return c
 }
 
-// withDefaults returns a copy of a valid Config in which no zero value stands
-// for a default.
-func (c Config) withDefaults() Config {
-	c = c.clone()
+// setDefaults replaces each zero value of a valid Config by the default that it stands for.
+func (c *Config) setDefaults() {
 	c.Bootstrap.Prepare = nil
 	c.Bootstrap.SSH.User = cmp.Or(c.Bootstrap.SSH.User, "gardener")
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
@@ -202,6 +200,12 @@ func (c Config) withDefaults() Config {
 	for _, ref := range c.credentials() {
 		ref.Namespace = cmp.Or(ref.Namespace, worker.Namespace)
 	}
+}
+
+// useGeneratedUserData points each pool without user data at the Secret that
+// [Steps.DeployCompanions] generates.
+func (c *Config) useGeneratedUserData() {
+	worker := c.Bootstrap.Worker
 	for i := range worker.Spec.Pools {
 		if pool := &worker.Spec.Pools[i]; pool.UserDataSecretRef.Name == "" {
 			pool.UserDataSecretRef.Name, pool.UserDataSecretRef.Key = userDataName, userDataKey
@@ -209,7 +213,6 @@ func (c Config) withDefaults() Config {
 			pool.NodeAgentSecretName = cmp.Or(pool.NodeAgentSecretName, new(userDataName))
 		}
 	}
-	return c
 }
 
 // resources returns the Infrastructure and the DNSRecord, as far as they are set.

@@ -79,7 +79,7 @@ func Destroy(ctx context.Context, c client.Client, namespace string, o DestroyOp
 	if c == nil || namespace == "" || o.Confirm == nil {
 		return fmt.Errorf("%w: Destroy needs a client, a namespace and DestroyOptions.Confirm", ErrInvalidConfig)
 	}
-	t := &teardown{Steps: &Steps{client: c, namespace: namespace, config: Config{Timeout: cmp.Or(o.Timeout, 10*time.Minute)}}, options: o}
+	t := &teardown{Steps: &Steps{client: c, namespace: namespace, config: &Config{Timeout: cmp.Or(o.Timeout, 10*time.Minute)}}, options: o}
 	if err := t.survey(ctx); err != nil || len(t.names()) == 0 {
 		return err
 	}

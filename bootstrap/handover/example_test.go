@@ -59,7 +59,6 @@ func ExampleAddTo() {
 	// Check the bootstrap cluster
 	// Deploy the Worker's companions
 	// Deploy Infrastructure
-	// Preflight
 	// Deploy Worker
 	// Wait for Worker
 	// Wait for machines

@@ -93,7 +93,8 @@ func (s *Steps) checkDeployed(ctx context.Context) error {
 	}
 	// The deployed pools may be the wanted ones with what a webhook has added.
 	wanted := worker.DeepCopy()
-	wanted.Spec.Pools = s.config.Bootstrap.Worker.Spec.Pools
+	wanted.Spec.Pools = s.config.Bootstrap.Worker.DeepCopy().Spec.Pools
+	s.assumeUnchanged(wanted, worker)
 	if equality.Semantic.DeepEqual(extension.Admitted(ctx, s.client, worker, wanted).Spec.Pools, worker.Spec.Pools) {
 		return s.config.checkShoot(cluster, wanted, advice)
 	}

@@ -30,12 +30,21 @@ func (e *initError) Error() string {
 
 func (e *initError) Unwrap() error { return errors.Join(ErrInitFailed, e.cause) }
 
-// Init uploads [Init.Binary], runs [Init.Before], starts the command on the chosen
-// machine and follows it to its end. If an earlier run has started it, Init only
-// follows it, and if that has seen it succeed, Init does nothing.
+// Init starts the command on the chosen machine and follows it to its end. If an
+// earlier run has started it, Init only follows it, and if that has seen it
+// succeed, Init does nothing. Before a start, Init uploads [Init.Binary] and runs
+// [Init.Before], unless [Steps.PrepareMachine] has done so.
 func (s *Steps) Init(ctx context.Context, conn *bootstrap.Connector) error {
-	if err := s.allBeforeInit(ctx, conn, s.config.installTasks()); err != nil {
+	prepared, err := s.prepared(ctx)
+	if err != nil {
 		return err
+	}
+	if !prepared {
+		for _, task := range s.config.installTasks() {
+			if err := s.beforeInit(ctx, conn, task); err != nil {
+				return fmt.Errorf("%s: %w", task.Name, err)
+			}
+		}
 	}
 	return s.runInit(ctx, conn)
 }
@@ -44,7 +53,8 @@ func (s *Steps) Init(ctx context.Context, conn *bootstrap.Connector) error {
 type attempt struct {
 	root   *sshtarget.Conn
 	record Record
-	// number counts the starts of init that the machine knows, and job is the last.
+	// Each start of init is a job on the machine. number is how many there are,
+	// and job is the state of the last.
 	number int
 	job    sshtarget.JobStatus
 }
@@ -135,8 +145,8 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 	return errors.Join(failure, s.recordInit(ctx, InitFailed))
 }
 
-// start returns the attempt's job, which Detach starts only if the machine does
-// not have it. So a run that was stalled follows the retry that another has made.
+// start returns the attempt's job. Detach starts a job only if the machine has none
+// of that name, so if another run was faster, we follow its init and start no second.
 func (s *Steps) start(ctx context.Context, a attempt) (*sshtarget.Job, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()

@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -27,22 +27,34 @@ const (
 
 // PrepareMachine does what can be done on the chosen machine before the
 // migration: it mirrors [Config.Manifests], uploads [Init.Binary], runs
-// [Init.Before], and makes the checks of [Init.SkipChecks]. Once init has started it
-// does nothing, except before a retry.
+// [Init.Before], and makes the checks of [Init.SkipChecks]. It notes its success
+// in the cluster, so that SyncManifests and Init do not repeat the work. Once init
+// has started it does nothing, except before a retry.
 func (s *Steps) PrepareMachine(ctx context.Context, conn *bootstrap.Connector) error {
-	if err := s.checkLogin(ctx, conn); err != nil {
-		return err
+	var phases phase.Run
+	s.bindPreparation(&phases, conn)
+	for _, task := range phases.Tasks() {
+		if err := task.Run(ctx); err != nil {
+			return fmt.Errorf("%s: %w", task.Name, err)
+		}
 	}
-	return s.allBeforeInit(ctx, conn, slices.Concat(
-		[]Task{{Name: "Sync manifests", Run: s.syncManifests}}, s.config.installTasks(), []Task{{Name: "Check the machine", Run: s.checkMachine}}))
+	return s.beforeInit(ctx, conn, Task{Run: func(ctx context.Context, _ *sshtarget.Conn) error { return s.recordPrepared(ctx) }})
 }
 
-// SyncManifests mirrors [Config.Manifests] to the chosen machine and, unless
-// migration is skipped, adds [Steps.ShootState] as shootstate.yaml. Once init has
-// started it changes nothing, except before a retry.
+// SyncManifests mirrors [Config.Manifests] to the chosen machine, unless
+// [Steps.PrepareMachine] has just mirrored the same ones. Unless migration is
+// skipped, it adds [Steps.ShootState] as shootstate.yaml. Once init has started it
+// changes nothing, except before a retry.
 func (s *Steps) SyncManifests(ctx context.Context, conn *bootstrap.Connector) error {
 	return s.beforeInit(ctx, conn, Task{Run: func(ctx context.Context, root *sshtarget.Conn) error {
-		if err := s.syncManifests(ctx, root); err != nil || s.config.SkipMigration {
+		prepared, err := s.prepared(ctx)
+		if err == nil && prepared {
+			// Mirroring again would delete the manifests that Init.Before has added.
+			err = s.checkDeployed(ctx)
+		} else if err == nil {
+			err = s.syncManifests(ctx, root)
+		}
+		if err != nil || s.config.SkipMigration {
 			return err
 		}
 		return s.writeShootState(ctx, root)
@@ -91,15 +103,6 @@ func (c Config) installTasks() []Task {
 		return root.WriteFile(ctx, c.Init.Program(), file, 0o755)
 	}}
 	return append([]Task{upload}, c.Init.Before...)
-}
-
-func (s *Steps) allBeforeInit(ctx context.Context, conn *bootstrap.Connector, tasks []Task) error {
-	for _, task := range tasks {
-		if err := s.beforeInit(ctx, conn, task); err != nil {
-			return fmt.Errorf("%s: %w", task.Name, err)
-		}
-	}
-	return nil
 }
 
 // beforeInit runs task unless init is running or has run, and is not to be retried.

@@ -112,7 +112,7 @@ func (s *Steps) choose(ctx context.Context, machines []bootstrap.Machine) (boots
 	return machines[i], record, nil
 }
 
-// chosen is choose among conn's machines.
+// chosen returns the one of conn's machines that init runs on.
 func (s *Steps) chosen(ctx context.Context, conn *bootstrap.Connector) (bootstrap.Machine, Record, error) {
 	if conn == nil || len(conn.Machines()) == 0 {
 		return bootstrap.Machine{}, Record{}, bootstrap.ErrNotReady
@@ -149,7 +149,7 @@ func (s *Steps) recordInit(ctx context.Context, state InitState) error {
 var errAlreadySucceeded = errors.New("init has already succeeded")
 
 // recordStarting notes that init may be running from now on. If we are killed
-// before recordInit, that is all that keeps a tear-down from under it.
+// before recordInit, only this note stops a tear-down from deleting its machine.
 func (s *Steps) recordStarting(ctx context.Context) error {
 	if err := s.markWorker(ctx); err != nil {
 		return err
@@ -162,13 +162,15 @@ func (s *Steps) recordStarting(ctx context.Context) error {
 			return errTearingDown
 		}
 		data[guard.KeyStarting] = "true"
+		delete(data, guard.KeyPrepared)
 		return nil
 	})
 }
 
 var errTearingDown = errors.New("a tear-down of these machines has begun: finish it (Destroy, or down --all), and then start afresh")
 
-// markWorker tells the guard of an init that no migration shows.
+// markWorker is for a Worker that is not migrated, and so shows no sign of init.
+// The annotation protects its machines even if the record is deleted.
 func (s *Steps) markWorker(ctx context.Context) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()

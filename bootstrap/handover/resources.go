@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,11 +47,9 @@ func (s *Steps) DeployInfrastructure(ctx context.Context) error {
 	if err := s.deploy(ctx, current, wanted, setSpec); !errors.Is(err, guard.ErrDue) {
 		return err
 	}
+	// The guard reads the deployed Worker, and needs a key only if it has to ask a machine.
 	machines := s.config.Bootstrap
-	machines.Prepare = func(ctx context.Context, complete *bootstrap.Config) (err error) {
-		*complete, err = s.BootstrapConfig(ctx)
-		return err
-	}
+	machines.Worker, machines.Prepare = await.Blank(machines.Worker), s.addLogin
 	if err := bootstrap.CheckNoCluster(ctx, machines); err != nil {
 		return err
 	}
@@ -66,16 +65,15 @@ func (s *Steps) mayChange(obj extension.Object, differing []string, refusal erro
 		await.Name(obj), refusal, strings.Join(differing, ", "))
 }
 
-// checkChanges finds the refusals of later steps, before the companions are written.
+// checkChanges refuses an Infrastructure or a Worker that differs from the deployed
+// one and may not be changed. Deploying them would too, but only after other writes.
 func (s *Steps) checkChanges(ctx context.Context) error {
 	check := func(wanted extension.Object, refusal error) error {
 		current := await.Blank(wanted)
-		if found, err := await.Find(ctx, s.client, current); !found {
+		if found, err := s.find(ctx, current); !found {
 			return err
 		}
-		if worker, ok := wanted.(*extensionsv1alpha1.Worker); ok && worker.Spec.InfrastructureProviderStatus == nil {
-			worker.Spec.InfrastructureProviderStatus = current.(*extensionsv1alpha1.Worker).Spec.InfrastructureProviderStatus
-		}
+		s.assumeUnchanged(wanted, current)
 		wanted = extension.Admitted(ctx, s.client, current, wanted)
 		if err := extension.CheckUpdate(current, wanted); err != nil && s.config.Bootstrap.Update {
 			return err
@@ -92,14 +90,38 @@ func (s *Steps) checkChanges(ctx context.Context) error {
 		return err
 	}
 	if wanted := s.config.Infrastructure; wanted != nil {
-		if err := check(wanted, ErrInfrastructureDiffers); err != nil {
+		if err := check(wanted.DeepCopy(), ErrInfrastructureDiffers); err != nil {
 			return err
 		}
 	}
 	return check(s.config.Bootstrap.Worker.DeepCopy(), bootstrap.ErrWorkerDiffers)
 }
 
-// deploy reads into current, and calls setSpec if it is to be written.
+// assumeUnchanged copies from deployed to wanted the fields that a later phase
+// fills in, so that a comparison leaves them out. They are compared when the
+// object is deployed.
+func (s *Steps) assumeUnchanged(wanted, deployed extension.Object) {
+	switch wanted := wanted.(type) {
+	case *extensionsv1alpha1.Infrastructure:
+		if s.fromShoot {
+			wanted.Spec.SSHPublicKey = deployed.(*extensionsv1alpha1.Infrastructure).Spec.SSHPublicKey
+		}
+	case *extensionsv1alpha1.Worker:
+		want, have := &wanted.Spec, deployed.(*extensionsv1alpha1.Worker).Spec
+		want.InfrastructureProviderStatus = cmp.Or(want.InfrastructureProviderStatus, have.InfrastructureProviderStatus)
+		if s.fromShoot {
+			want.SSHPublicKey = have.SSHPublicKey
+		}
+		for i := range want.Pools {
+			if ref := &want.Pools[i].UserDataSecretRef; ref.Name == "" && len(have.Pools) > 0 {
+				*ref = have.Pools[0].UserDataSecretRef
+			}
+		}
+	}
+}
+
+// deploy brings an extension resource up to date and waits for it. It reads the
+// object into current, and calls setSpec before it writes that.
 func (s *Steps) deploy(ctx context.Context, current, wanted extension.Object, setSpec func(differing []string) error) error {
 	request, cancel := s.bounded(ctx)
 	defer cancel()

@@ -2,12 +2,11 @@ package handover
 
 import (
 	"context"
-	"fmt"
 	"math"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // Result is what a handover leaves.
@@ -28,7 +27,7 @@ type Result struct {
 func Run(ctx context.Context, c Config) (*Result, error) {
 	g := flow.New("handover")
 	result, _ := AddTo(g, c)
-	// The one Undo is bounded by Bootstrap.Timeouts.Cleanup, so the flow sets no limit.
+	// Removing the Bastion is the only slow Undo, and Bootstrap.Timeouts.Cleanup bounds that.
 	if _, err := g.Run(ctx, flow.Options{Observer: c.Bootstrap.Observer, UndoTimeout: math.MaxInt64}); err != nil {
 		return nil, err
 	}
@@ -37,70 +36,12 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 
 // AddTo adds the [Steps], and those of [bootstrap.AddTo], to g behind after. The
 // Result is complete in tasks that come after the returned ID; closing its
-// Connector is always safe once g has run. A graph holds one handover.
+// Connector is always safe once g has run.
 //
 // AddTo asks no cluster, so g's Plan needs no Client. A wrong Config fails the
 // first task.
 func AddTo(g *flow.Graph, c Config, after ...flow.ID) (*Result, flow.ID) {
-	c = c.clone()
-	result := new(Result)
-	var s *Steps // set by the first task
-	add := func(name string, skip bool, run func(context.Context) error, after ...flow.ID) flow.ID {
-		return g.Add(flow.Task{Name: name, Skip: skip, Run: run, After: after})
-	}
-
-	last := add("Check the bootstrap cluster", false, func(ctx context.Context) (err error) {
-		if s, err = prepared(ctx, c); err != nil {
-			return err
-		}
-		return s.Preflight(ctx)
-	}, after...)
-	last = add("Deploy the Worker's companions", false, func(ctx context.Context) error { return s.DeployCompanions(ctx) }, last)
-	last = add("Deploy Infrastructure", c.Infrastructure == nil, func(ctx context.Context) error { return s.DeployInfrastructure(ctx) }, last)
-
-	machines := c.Bootstrap
-	machines.Prepare = func(ctx context.Context, complete *bootstrap.Config) (err error) {
-		*complete, err = s.BootstrapConfig(ctx)
-		return err
-	}
-	conn, last := bootstrap.AddTo(g, machines, last)
-	result.Connector = conn
-
-	chosen := add("Choose the first machine", false, func(ctx context.Context) (err error) {
-		result.Machine, err = s.ChooseMachine(ctx, conn.Machines())
-		return err
-	}, last)
-	onMachine := func(name string, skip bool, run func(*Steps, context.Context, *sshtarget.Conn) error, after ...flow.ID) flow.ID {
-		task := Task{Run: func(ctx context.Context, root *sshtarget.Conn) error { return run(s, ctx, root) }}
-		return add(name, skip, func(ctx context.Context) error { return s.beforeInit(ctx, conn, task) }, after...)
-	}
-	usable := add("Check the login", false, func(ctx context.Context) error { return s.checkLogin(ctx, conn) }, chosen)
-	ready := []flow.ID{
-		add("Deploy DNSRecord", c.DNSRecord == nil, func(ctx context.Context) error { return s.DeployDNSRecord(ctx, conn) }, usable),
-		onMachine("Sync manifests", c.Manifests == nil, (*Steps).syncManifests, usable),
-	}
-	for _, task := range c.installTasks() {
-		ready = []flow.ID{add(task.Name, false, func(ctx context.Context) error { return s.beforeInit(ctx, conn, task) }, ready...)}
-	}
-	last = onMachine("Check the machine", false, (*Steps).checkMachine, ready...)
-
-	// The bootstrap cluster gives the machines up only when all else has worked.
-	last = add("Scale down machine-controller-manager", c.SkipMigration, func(ctx context.Context) error { return s.ScaleDown(ctx) }, last)
-	last = add("Migrate extension resources", c.SkipMigration, func(ctx context.Context) error { return s.Migrate(ctx) }, last)
-	last = onMachine("Write ShootState", c.SkipMigration, (*Steps).writeShootState, last)
-	last = add("Run init", false, func(ctx context.Context) error { return s.runInit(ctx, conn) }, last)
-	return result, add("Fetch kubeconfig", false, func(ctx context.Context) (err error) {
-		result.Kubeconfig, err = s.FetchKubeconfig(ctx, conn)
-		return err
-	}, last)
-}
-
-func prepared(ctx context.Context, c Config) (*Steps, error) {
-	c = c.clone()
-	if prepare := c.Bootstrap.Prepare; prepare != nil {
-		if err := prepare(ctx, &c.Bootstrap); err != nil {
-			return nil, fmt.Errorf("prepare the Config: %w", err)
-		}
-	}
-	return NewSteps(c)
+	var phases phase.Run
+	result := Bind(&phases, &c)
+	return result, phases.AddTo(g, after...)
 }

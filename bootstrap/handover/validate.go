@@ -34,10 +34,12 @@ func misplaced(obj client.Object, namespace string) string {
 // Validate finds what [Steps.Preflight] would refuse without asking a cluster. It
 // needs no Client, and does not call Prepare.
 func (c Config) Validate() error {
-	if faults := c.clone().faults(); len(faults) > 0 {
+	c = c.clone()
+	if faults := c.faults(); len(faults) > 0 {
 		return faults.Err(ErrInvalidConfig)
 	}
-	c = c.withDefaults()
+	c.setDefaults()
+	c.useGeneratedUserData()
 	cluster := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: c.Bootstrap.Worker.Namespace}}
 	if i := slices.IndexFunc(c.Companions, sameAs(cluster)); i >= 0 {
 		cluster = c.Companions[i].(*extensionsv1alpha1.Cluster)
@@ -54,8 +56,8 @@ func (c Config) checkPoolsForInit(cluster *extensionsv1alpha1.Cluster) error {
 	return err
 }
 
-// faults lists the wrong fields. It takes a clone, in which a nil pointer among
-// the Companions is nil.
+// faults lists the wrong fields. Call it on a clone: cloning turns a nil pointer
+// among the Companions into a nil interface, which is safe to look at.
 func (c Config) faults() (list problems.List) {
 	worker := c.Bootstrap.Worker
 	named := worker != nil && worker.Name != "" && worker.Namespace != ""

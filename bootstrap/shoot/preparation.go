@@ -3,6 +3,7 @@ package shoot
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,21 +15,22 @@ import (
 	"github.com/gardener/gardener/pkg/extensions"
 	secretsmanager "github.com/gardener/gardener/pkg/utils/secrets/manager"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// preparation is what the tasks ahead of the handover share. Each field is set
-// by one task, and read only by those that come after it.
+// preparation is what this package's tasks share. Each field is set by one task,
+// and read only by those that come after it.
 type preparation struct {
 	*source
-	config handover.Config
+	config     *handover.Config // the run's own, which the handover works on too
+	restConfig *rest.Config
 
 	clients kubernetes.Interface
 	client  client.WithWatch
@@ -36,123 +38,86 @@ type preparation struct {
 
 	secrets   secretsmanager.Interface
 	publicKey []byte
-	userData  corev1.SecretKeySelector
 }
 
-// connect makes the clients, and refuses what the handover would. It writes nothing.
-func (p *preparation) connect(ctx context.Context, cluster *rest.Config) (err error) {
-	if cluster == nil {
+// connect makes the client that the preflight needs.
+func (p *preparation) connect(context.Context) (err error) {
+	if p.restConfig == nil {
 		return fmt.Errorf("%w: RESTConfig: is required", handover.ErrInvalidConfig)
 	}
-	cluster = rest.CopyConfig(cluster)
-	cluster.QPS = -1 // the components make hundreds of requests, and the server has limits of its own
-	if p.client, err = client.NewWithWatch(cluster, client.Options{Scheme: kubernetes.SeedScheme}); err != nil {
+	if p.client, err = client.NewWithWatch(p.unthrottled(), client.Options{Scheme: kubernetes.SeedScheme}); err != nil {
 		return err
 	}
-	machines := &p.config.Bootstrap
-	if machines.Client == nil {
-		machines.Client = p.client
+	if p.config.Bootstrap.Client == nil {
+		p.config.Bootstrap.Client = p.client
 	}
-	if machines.Prepare != nil {
-		if err := machines.Prepare(ctx, machines); err != nil {
-			return fmt.Errorf("prepare the Config: %w", err)
-		}
-	}
-	if err := p.config.Validate(); err != nil {
-		return err
-	}
-	steps, err := handover.NewSteps(p.asDeployed(ctx))
-	if err != nil {
-		return err
-	}
-	// Gardener's kinds are missing from a cluster that is still empty.
-	if err := steps.Preflight(ctx); errors.Is(err, bootstrap.ErrManagedCluster) || err != nil && !await.KindMissing(err) {
-		return err
-	}
+	return nil
+}
+
+// connectGardener makes the clients that Gardener's components need.
+func (p *preparation) connectGardener(ctx context.Context) (err error) {
 	if p.garden, err = p.source.garden(ctx); err != nil {
 		return err
 	}
 	// Gardener asks for the server's version without a context.
+	cluster := p.unthrottled()
 	cluster.Timeout = cmp.Or(cluster.Timeout, 30*time.Second)
 	p.clients, err = kubernetes.NewWithConfig(kubernetes.WithRESTConfig(cluster),
 		kubernetes.WithClientOptions(client.Options{Scheme: kubernetes.SeedScheme}), kubernetes.WithDisabledCachedClient())
 	return err
 }
 
-// asDeployed returns the Config with the key and user data that an earlier run
-// has filled in, so that the preflight finds only real differences. The preflight
-// also reports why an object cannot be read.
-func (p *preparation) asDeployed(ctx context.Context) handover.Config {
-	earlier, c := *p, p.config
-	c.Infrastructure = c.Infrastructure.DeepCopy()
-	infrastructure := &extensionsv1alpha1.Infrastructure{ObjectMeta: p.meta(c.Infrastructure.Name)}
-	if found, _ := await.Find(ctx, p.client, infrastructure); found {
-		earlier.publicKey, c.Infrastructure.Spec.SSHPublicKey = infrastructure.Spec.SSHPublicKey, infrastructure.Spec.SSHPublicKey
-	}
-	worker := &extensionsv1alpha1.Worker{ObjectMeta: p.meta(c.Bootstrap.Worker.Name)}
-	if found, _ := await.Find(ctx, p.client, worker); found && len(worker.Spec.Pools) > 0 {
-		earlier.userData = worker.Spec.Pools[0].UserDataSecretRef
-		c.Bootstrap = earlier.completed()
-	}
-	return c
+// unthrottled returns the RESTConfig without its rate limit. The components make
+// hundreds of requests, and the server has limits of its own.
+func (p *preparation) unthrottled() *rest.Config {
+	cluster := rest.CopyConfig(p.restConfig)
+	cluster.QPS = -1
+	return cluster
 }
 
 func (p *preparation) deployNamespace(ctx context.Context) error {
 	return client.IgnoreAlreadyExists(p.client.Create(ctx, p.namespaceObject()))
 }
 
-// steps returns the handover's steps for what precedes the Worker.
-func (p *preparation) steps() (*handover.Steps, error) {
-	c := p.config
-	c.Infrastructure, c.Bootstrap.Worker = c.Infrastructure.DeepCopy(), c.Bootstrap.Worker.DeepCopy()
-	c.Infrastructure.Spec.SSHPublicKey = p.publicKey
-	c.Bootstrap.Worker.Spec.Pools = nil // or the handover would generate user data for them
-	return handover.NewSteps(c)
+// prepareInfrastructure gives the Infrastructure the SSH key, and waits until it can be deployed.
+func (p *preparation) prepareInfrastructure(ctx context.Context) error {
+	p.config.Infrastructure.Spec.SSHPublicKey = p.publicKey
+	return p.waitForOldNamespaces(ctx)
 }
 
-func (p *preparation) deployCompanions(ctx context.Context) error {
-	steps, err := p.steps()
-	if err != nil {
+// publishNetworks writes the networks that the cloud has given into the Cluster's
+// Shoot, where the extensions read them.
+func (p *preparation) publishNetworks(ctx context.Context) error {
+	infrastructure := await.Blank(p.config.Infrastructure)
+	if err := await.Get(ctx, p.client, infrastructure); err != nil {
 		return err
 	}
-	return steps.DeployCompanions(ctx)
+	status := infrastructure.Status
+	networks := &gardencorev1beta1.NetworkingStatus{Nodes: listOf(status.NodesCIDR), EgressCIDRs: status.EgressCIDRs}
+	if given := status.Networking; given != nil {
+		networks.Pods, networks.Services = given.Pods, given.Services
+		if len(given.Nodes) > 0 {
+			networks.Nodes = given.Nodes
+		}
+	}
+
+	// Start from the deployed Shoot, since the caller may have edited the Cluster that Load made.
+	cluster, shoot := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: p.namespace()}}, new(gardencorev1beta1.Shoot)
+	if err := await.Get(ctx, p.client, cluster); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(cluster.Spec.Shoot.Raw, shoot); err != nil {
+		return fmt.Errorf("read the Shoot in %s: %w", await.Name(cluster), err)
+	}
+	if p.Shoot.Spec.Networking.Nodes == nil && len(networks.Nodes) > 0 {
+		shoot.Spec.Networking.Nodes = &networks.Nodes[0]
+	}
+	shoot.Status.Networking = networks
+	return extensions.SyncClusterResourceToSeed(ctx, p.client, p.namespace(), shoot, nil, nil)
 }
 
-// deployInfrastructure also tells the extensions which networks the cloud has given.
-func (p *preparation) deployInfrastructure(ctx context.Context) error {
-	steps, err := p.steps()
-	if err != nil {
-		return err
-	}
-	if err := p.waitForOldNamespaces(ctx); err != nil {
-		return err
-	}
-	if err := steps.DeployInfrastructure(ctx); err != nil {
-		return err
-	}
-	return await.Retry(ctx, func(ctx context.Context) error {
-		infrastructure := &extensionsv1alpha1.Infrastructure{ObjectMeta: p.meta(p.config.Infrastructure.Name)}
-		if err := await.Get(ctx, p.client, infrastructure); err != nil {
-			return err
-		}
-		status, shoot := infrastructure.Status, p.Shoot.DeepCopy()
-		networks := &gardencorev1beta1.NetworkingStatus{Nodes: listOf(status.NodesCIDR), EgressCIDRs: status.EgressCIDRs}
-		if given := status.Networking; given != nil {
-			networks.Pods, networks.Services = given.Pods, given.Services
-			if len(given.Nodes) > 0 {
-				networks.Nodes = given.Nodes
-			}
-		}
-		if shoot.Spec.Networking.Nodes == nil && len(networks.Nodes) > 0 {
-			shoot.Spec.Networking.Nodes = &networks.Nodes[0]
-		}
-		shoot.Status.Networking = networks
-		return extensions.SyncClusterResourceToSeed(ctx, p.client, p.namespace(), shoot, nil, nil)
-	})
-}
-
-// waitForOldNamespaces lets the end of a tear-down pass. provider-local does not
-// wait for its machines' namespace to go, and would take the dying one for its own.
+// waitForOldNamespaces matters right after a tear-down. provider-local does not wait
+// until its machines' namespace is deleted, and would use it again while it terminates.
 func (p *preparation) waitForOldNamespaces(ctx context.Context) error {
 	wait := await.Wait{Object: "the namespaces of an earlier Infrastructure", Watch: []await.Source{{List: &corev1.NamespaceList{}}}}
 	return await.Until(ctx, p.client, wait, func(ctx context.Context) (await.State, error) {
@@ -169,7 +134,8 @@ func (p *preparation) waitForOldNamespaces(ctx context.Context) error {
 	})
 }
 
-// deployOperatingSystemConfig has the image's extension render the user data.
+// deployOperatingSystemConfig has the image's extension render the user data. It
+// adds that and the SSH key to the Worker in the run's Config.
 func (p *preparation) deployOperatingSystemConfig(ctx context.Context) error {
 	secret, err := hostproof.EnsureSecret(ctx, p.client, p.namespace())
 	if err != nil {
@@ -186,21 +152,16 @@ func (p *preparation) deployOperatingSystemConfig(ctx context.Context) error {
 	if config.Status.CloudConfig == nil {
 		return errors.New(await.Name(config) + " is reconciled, but its extension has rendered no user data")
 	}
-	p.userData.Name, p.userData.Key = config.Status.CloudConfig.SecretRef.Name, extensionsv1alpha1.OperatingSystemConfigSecretDataKey
-	return hostproof.Require(ctx, p.client, p.namespace(), p.userData.Name, p.userData.Key)
-}
-
-// completed returns the machines' Config with the SSH key and the user data.
-func (p *preparation) completed() bootstrap.Config {
-	c := p.config.Bootstrap
-	c.Worker = c.Worker.DeepCopy()
-	c.Worker.Spec.SSHPublicKey = p.publicKey
-	for i := range c.Worker.Spec.Pools {
-		if ref := &c.Worker.Spec.Pools[i].UserDataSecretRef; ref.Name == "" {
-			*ref = p.userData
+	userData := corev1.SecretKeySelector{Key: extensionsv1alpha1.OperatingSystemConfigSecretDataKey}
+	userData.Name = config.Status.CloudConfig.SecretRef.Name
+	worker := &p.config.Bootstrap.Worker.Spec
+	worker.SSHPublicKey = p.publicKey
+	for i := range worker.Pools {
+		if ref := &worker.Pools[i].UserDataSecretRef; ref.Name == "" {
+			*ref = userData
 		}
 	}
-	return c
+	return hostproof.Require(ctx, p.client, p.namespace(), userData.Name, userData.Key)
 }
 
 // waitUntilHealthy reads into obj until check passes. kind is an empty list of obj's kind.

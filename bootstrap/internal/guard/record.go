@@ -19,11 +19,13 @@ const (
 	RecordFormat stamp.Format = "1"
 )
 
-// The keys of the record. The last two are optional.
+// The keys of the record. All but the first three are optional.
 const (
 	KeyMachine = "machine"
 	KeyUID     = "uid"
 	KeyInit    = "init"
+	// KeyPrepared is there from Steps.PrepareMachine until init starts. It holds a digest of what was prepared.
+	KeyPrepared = "prepared"
 	// KeyStarting is there while a run is about to start init.
 	KeyStarting = "starting"
 	// KeyTearDown is there once a tear-down has passed the guard. No init starts after that.

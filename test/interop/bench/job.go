@@ -90,7 +90,7 @@ func (j *job) prepare(ctx context.Context) error {
 	preparing, stop := context.WithCancel(ctx)
 	defer stop()
 	config.Handover.Bootstrap.Observer = func(e flow.Event) {
-		if e.Task == "Check the bootstrap cluster" {
+		if e.Task == "Deploy Worker" {
 			stop()
 		}
 	}

@@ -84,7 +84,7 @@ var _ = Describe("A Shoot's directory, on provider-local", Ordered, inLab, func(
 		untilHandover := config
 		untilHandover.Handover.Bootstrap.Observer = func(e flow.Event) {
 			config.Handover.Bootstrap.Observer(e)
-			if e.Task == "Check the bootstrap cluster" {
+			if e.Task == "Deploy Worker" {
 				stop()
 			}
 		}
