@@ -61,7 +61,9 @@ var _ = Describe("After an init that has failed on provider-local, the full tool
 	})
 
 	It("tears everything down, though killed at each task", patience, func(ctx context.Context) {
-		killed := killAtEachTask(func() *exec.Cmd { return command(ctx, "down", "--all", "--confirm", namespace, "--bastion-ingress-cidr", l.Ingress, "--log-format", "json") }, func(string) {})
+		killed := killAtEachTask(func() *exec.Cmd {
+			return command(ctx, "down", "--all", "--confirm", namespace, "--bastion-ingress-cidr", l.Ingress, "--log-format", "json")
+		}, func(string) {})
 		Expect(killed).To(ContainElements("Take back Worker demo", "Delete Worker demo", "Delete Infrastructure demo", "Delete keys and records"))
 
 		for _, list := range []client.ObjectList{
