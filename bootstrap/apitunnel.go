@@ -44,8 +44,8 @@ func (t *apiTunnel) dial(ctx context.Context, _, addr string) (net.Conn, error) 
 	if ip, err := netip.ParseAddr(t.server.Hostname()); err == nil && ip.IsLoopback() {
 		loopback = []string{ip.String()}
 	}
-	// sshd may forbid some addresses and permit another, on which the API server
-	// does not listen yet. The error is permanent only if every address's is.
+	// sshd may refuse to forward to one address and allow another, on which the API server does not listen yet. So
+	// we report a permanent error only if every address has failed permanently.
 	var failure error
 	note := func(err error) {
 		if failure == nil || flow.IsPermanent(failure) && !flow.IsPermanent(err) {

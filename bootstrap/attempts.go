@@ -15,9 +15,8 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// attempts are the logins to a set of machines, which changes when a Machine is
-// replaced or gets another address. Only one goroutine may call the methods, and
-// it must call close.
+// attempts logs in to a set of machines in the background. The set changes when a Machine is replaced or gets
+// another address. Only one goroutine may call the methods, and it must call close.
 type attempts struct {
 	config     Config
 	proofs     *proofRules
@@ -34,7 +33,7 @@ type attempt struct {
 	done      chan struct{} // closed when conn or err is set
 	conn      *sshtarget.Conn
 	err       error
-	// unverified is a new host key that was accepted without a proof, until the user is told.
+	// unverified is a new host key that was accepted without a proof. It is cleared once the user has been warned.
 	unverified ssh.PublicKey
 }
 
@@ -44,8 +43,8 @@ func newAttempts(c Config) *attempts {
 	return a
 }
 
-// follow leaves one attempt for each of machines, at its present addresses, and
-// no other. The attempts outlive ctx.
+// follow starts a login to each machine that is new or has other addresses than before, and ends the logins that
+// are no longer wanted. The logins go on after ctx has ended.
 func (a *attempts) follow(ctx context.Context, machines []Machine) error {
 	if a.config.needsKeyStore(machines) {
 		store := newKeyStore(a.config.Client, a.config.Worker.Namespace)
@@ -69,8 +68,8 @@ func (a *attempts) follow(ctx context.Context, machines []Machine) error {
 	return nil
 }
 
-// forgetStale drops the attempts that have failed or have lost their link, as a
-// machine does that reboots, so that follow begins them again.
+// forgetStale drops the logins that have failed or have lost their SSH connection, as after a reboot. The next
+// call of follow starts them again.
 func (a *attempts) forgetStale() {
 	for id, try := range a.byIdentity {
 		if try.ended() && (try.conn == nil || !try.conn.Connected()) {

@@ -16,9 +16,8 @@ import (
 const eachLimit = 32
 
 // Connector holds one login to each machine, and the Bastion that they go
-// through. It is safe for concurrent use. A link that drops is redialled by the
-// next operation. Until the task from [AddTo] has succeeded it has no machines
-// and gives [ErrNotReady], as the zero value does.
+// through. It is safe for concurrent use. If an SSH connection drops, the next operation reconnects. Until the
+// task from [AddTo] has succeeded, a Connector has no machines and gives [ErrNotReady], as the zero value does.
 type Connector struct {
 	mu       sync.Mutex
 	logins   logins
@@ -43,8 +42,8 @@ func (c *Connector) Machines() []Machine {
 	return cloneMachines(c.logins.machines)
 }
 
-// Connect returns a handle on the login to the named machine. Closing it ends
-// its own operations and leaves the shared link up; it need not be closed.
+// Connect returns a Conn that shares the SSH connection to the named machine. Closing the Conn ends only the
+// operations that were started on it; it need not be closed.
 //
 // A Machine that is gone, has failed or was replaced gives [ErrMachineGone].
 // Connect asks the bootstrap cluster for that one Machine, and takes it to be
@@ -129,7 +128,7 @@ func (c *Connector) KeepBastionOnFailure() {
 	}
 }
 
-// hangUp closes the links to the machines, and calls leave for each Bastion.
+// hangUp closes the SSH connections to the machines, and calls leave for each Bastion.
 func (c *Connector) hangUp(leave func(b *bastion.Bastion, failed bool) error) (err error) {
 	c.mu.Lock()
 	c.hungUp = true
@@ -152,8 +151,8 @@ func (c *Connector) reset() {
 	c.logins, c.hungUp, c.failed = logins{}, false, false
 }
 
-// addBastion keeps the handles of earlier runs too, since one of them has to
-// delete the Bastion if b fails before it has taken that over.
+// addBastion adds b, and keeps the Bastions of earlier runs of the graph. If b fails before it has taken the
+// Bastion object over, an earlier one still has to delete it.
 func (c *Connector) addBastion(b *bastion.Bastion) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

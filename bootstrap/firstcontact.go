@@ -26,10 +26,10 @@ const (
 	maxProofPause   = 5 * time.Second
 )
 
-// verifiedLogin waits for a login to m. If m's host key is new and m owes a
-// proof, it hangs up and logs in again until it gets one: sshd may be up before
-// the user data has run, and may show a key that cloud-init is about to replace.
-// unverified is a new host key that was accepted without a proof.
+// verifiedLogin waits for a login to m. If m's host key is new and m has to prove it (see [AddHostKeyProof]), it
+// logs in again and again until the proof succeeds. That is because sshd may be up before the user data has run,
+// and may show a key that cloud-init is about to replace. unverified is a new host key that was accepted without a
+// proof.
 func (r *proofRules) verifiedLogin(ctx context.Context, m Machine, target sshtarget.Target, login sshtarget.Config) (_ *sshtarget.Conn, unverified ssh.PublicKey, _ error) {
 	store := login.HostKeys
 	var refusal error // of the last server that gave no proof
@@ -47,7 +47,7 @@ func (r *proofRules) verifiedLogin(ctx context.Context, m Machine, target sshtar
 		if !errors.Is(err, ErrHostNotVerified) {
 			return nil, nil, err
 		}
-		if ctx.Err() == nil || refusal == nil { // else it would replace the real cause
+		if ctx.Err() == nil || refusal == nil { // a cancellation must not hide the earlier refusal
 			refusal = err
 		}
 		reason, _, _ := strings.Cut(err.Error(), ";\n")
@@ -59,8 +59,8 @@ func (r *proofRules) verifiedLogin(ctx context.Context, m Machine, target sshtar
 	}
 }
 
-// admit stores conn's host key if it is new, after the proof if one is due, or
-// else closes conn. It returns the key if it has stored it without a proof.
+// admit stores conn's host key if it is new, after checking the machine's proof if one is required. If either
+// fails, it closes conn. It returns the key if it has stored it without a proof.
 func (r *proofRules) admit(ctx context.Context, m Machine, conn *sshtarget.Conn, held *heldKey) (unverified ssh.PublicKey, _ error) {
 	key := held.newKey()
 	if key == nil {
@@ -87,8 +87,8 @@ func (r *proofRules) admit(ctx context.Context, m Machine, conn *sshtarget.Conn,
 	return unverified, nil
 }
 
-// heldKey is the sshtarget.HostKeys of one connection. It keeps a new host key
-// from the store until release is called, and lets no redial show another meanwhile.
+// heldKey wraps the host key store for one connection. It holds a new host key back until release is called, so
+// that the key can be verified before it is stored. Until then, a reconnect must show the same key.
 type heldKey struct {
 	sshtarget.HostKeys
 
@@ -137,10 +137,11 @@ func (h *heldKey) release(ctx context.Context, target string) error {
 	}
 }
 
-// vouchesFor reports whether store knew key, which has passed its Check, and did
-// not merely accept it as the first key of a new target.
+// vouchesFor reports whether store already knew key. Passing the store's Check does not show that, because Check
+// also accepts the first key of an unknown host.
 func vouchesFor(ctx context.Context, store sshtarget.HostKeys, target string, key ssh.PublicKey) bool {
-	// A file may list an authority for the target, and still accept a key that this has not signed.
+	// A known_hosts file may list a certificate authority for the host, and still accept a key that the authority
+	// has not signed. So we ask again, with strict checking.
 	if files, ok := store.(sshtarget.KnownHosts); ok {
 		files.Strict = true
 		return files.Check(ctx, target, "", key) == nil

@@ -44,8 +44,8 @@ func Connect(ctx context.Context, c Config, m []Machine) (*Connector, error) {
 	return connector, nil
 }
 
-// logIn makes the Connector ready. With replace, it waits for the
-// replacement of a Machine that goes meanwhile.
+// logIn logs in to machines, which makes the Connector ready. If a Machine is deleted or fails meanwhile and
+// replace is set, it waits for the replacement and logs in to that.
 func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine, replace bool) error {
 	a := newAttempts(config)
 	defer a.close()
@@ -71,7 +71,7 @@ func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine
 }
 
 // wait returns a login to each of machines, by name, and updates their addresses.
-// A Machine that goes ends it, as does the first failure that a retry cannot fix.
+// It fails at once if a Machine is gone, or on an error that a retry cannot fix.
 func (a *attempts) wait(ctx context.Context, machines []Machine) (map[string]*sshtarget.Conn, error) {
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, a.config.Timeouts.Login)
@@ -116,9 +116,9 @@ func (a *attempts) wait(ctx context.Context, machines []Machine) (map[string]*ss
 	}
 }
 
-// refresh gives each machine the addresses of its Machine, and fails if one is
-// gone. It ignores a set that has none which we can reach, as a Machine has
-// between losing one address and getting the next.
+// refresh updates each machine's addresses from its Machine object, and fails if one is gone. A Machine can
+// briefly have no address that we can reach, between losing one and getting the next. We then keep the old
+// addresses.
 func (c Config) refresh(ctx context.Context, machines []Machine) error {
 	objects := c.readMachines(ctx, machines)
 	for i, m := range machines {

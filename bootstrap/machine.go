@@ -31,11 +31,10 @@ type Machine struct {
 	// Addresses are its addresses, in no order of preference.
 	Addresses []corev1.NodeAddress
 
-	// SelfManaged says that no Machine object stands behind it. It is set for
-	// every entry of [Config.Static].
+	// SelfManaged says that the machine has no Machine object. It is set for every entry of [Config.Static].
 	SelfManaged bool
 
-	// User is the login. Empty: that of [Config.SSH].
+	// User is the SSH user name. Empty: that of [Config.SSH].
 	User string
 	// Port is the SSH port. Zero: that of [Config.SSH].
 	Port int
