@@ -25,9 +25,9 @@ type object = map[string]any
 // mergeCluster gives current, which may not exist yet, the Shoot and CloudProfile
 // of wanted, with Gardener's defaults, which extensions rely on.
 //
-// In a Cluster that we have made they are replaced, so that what the user removes
-// goes. In another writer's, what only current has stays: it may come from
-// Gardener's admission, which we cannot repeat.
+// If we created the Cluster, both are replaced, so that a field that the user removes disappears. If somebody else
+// did, fields that only current has are kept: they may come from Gardener's admission plugins, which we cannot
+// run.
 func mergeCluster(current, wanted *extensionsv1alpha1.Cluster) error {
 	if current.ResourceVersion == "" {
 		owncluster.Mark(&current.ObjectMeta)
@@ -62,7 +62,8 @@ func filledInLater(shoot object) object {
 	return object{"spec": spec, "status": shoot["status"]}
 }
 
-// mergeDefaulted sets current to wanted, laid over what keep selects of current and over the defaults.
+// mergeDefaulted merges three layers into current. From the strongest to the weakest, they are wanted, the part of
+// current that keep returns, and Gardener's defaults.
 func mergeDefaulted[T any](current *runtime.RawExtension, wanted runtime.RawExtension, keep func(object) object, setDefaults func(*T)) error {
 	var have, want, defaults object
 	if err := convert(current, &have); err != nil {
@@ -95,7 +96,7 @@ func convert(from, to any) error {
 	return json.Unmarshal(data, to)
 }
 
-// overlay returns the JSON value below, with what above states put over it.
+// overlay merges two JSON values. Where both set a field, above wins.
 func overlay(below, above any) any {
 	switch above := above.(type) {
 	case nil:

@@ -64,7 +64,8 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 		return nil, err
 	}
 	kubeconfig, kubeconfigErr := currentKubeconfig(ctx, c.Client, c.Worker.Namespace, conn)
-	// The inventory comes first: if we are killed, it tells the rerun whose the other files are.
+	// The inventory is written first. If we are killed, the next export sees from it that the other files belong
+	// to the same machines.
 	files := []exportedFile{{inventoryFile, machines}, {"known_hosts", knownHosts}, {sshKeyFile, key}, {kubeconfigName, kubeconfig}}
 	if err := makePrivateDir(dir); err != nil {
 		return nil, err
@@ -88,8 +89,8 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 	return names, nil
 }
 
-// checkReplaceable refuses to overwrite a file that may be the only copy of another
-// cluster's, and to leave such a file among ours.
+// checkReplaceable fails if dir holds a file from the export of another cluster, or another SSH key. That may be
+// the only copy, so we neither overwrite it nor mix it with our files.
 func checkReplaceable(dir string, files []exportedFile, sameCluster bool) error {
 	for _, file := range files {
 		path := filepath.Join(dir, file.name)
@@ -157,14 +158,15 @@ func describeLogins(ctx context.Context, c bootstrap.Config, conn *bootstrap.Con
 	if err != nil {
 		return nil, nil, err
 	}
-	// Now the bootstrap cluster is still there to ask; when the file is needed, it is not.
+	// Check now that the file can be read back. By the time it is needed, the bootstrap cluster is gone.
 	if _, err := inventory.Parse(machines); err != nil {
 		return nil, nil, fmt.Errorf("what the Machines report does not make an inventory: %w", err)
 	}
 	return machines, knownHosts, nil
 }
 
-// makePrivateDir does not change the mode of a directory that is in use, such as a home.
+// makePrivateDir makes sure that only the owner can enter dir. If dir is open to others and not empty, as a home
+// directory may be, it fails rather than change the mode.
 func makePrivateDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

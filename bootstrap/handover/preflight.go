@@ -19,7 +19,7 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// preflightTimeout bounds a guard that asks the cluster or DNS.
+// preflightTimeout bounds a check that asks the cluster or DNS.
 const preflightTimeout = phase.CheckTimeout
 
 // Preflight finds what would make a later step fail, and writes nothing: what

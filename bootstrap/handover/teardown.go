@@ -22,9 +22,8 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// run has two flows, because the machines must wait for the attempt to delete
-// the Bastions, but go whether or not that succeeds. Azure cannot delete a
-// Bastion without the Worker.
+// run deletes the Bastions first, because Azure cannot delete a Bastion without the Worker. The machines must then
+// be deleted even if that has failed, so they are in a second graph.
 func (t *teardown) run(ctx context.Context) error {
 	options := flow.Options{Observer: t.options.Observer, KeepGoing: true}
 	_, first := t.bastionsGraph().Run(ctx, options)
@@ -43,20 +42,21 @@ func (t *teardown) bastionsGraph() *flow.Graph {
 		start = append(start, g.Add(flow.Task{Name: "Update the credentials", Run: t.updateCredentials}))
 	}
 	permitted := g.Add(flow.Task{Name: "Check who owns the machines", Run: t.passGuard, After: start})
-	// On AWS, a Bastion's deletion keeps failing until the Infrastructure is taken back.
+	// On AWS, deleting a Bastion keeps failing while the Infrastructure is migrated. "Take back" has the extension
+	// manage it again.
 	addEach(g, "Take back", t.takeBack, t.infrastructures, permitted)
 	addEach(g, "Delete", t.deleteBastion, t.bastions, permitted)
 	return g
 }
 
-// machinesGraph leaves the Infrastructure and our keys unless firstSucceeded,
-// since a Bastion that is left lives in the one and needs the others.
+// machinesGraph deletes the DNSRecords and the Worker. It deletes the Infrastructure and our keys only if the
+// first graph has succeeded, because a Bastion that is left needs both.
 func (t *teardown) machinesGraph(firstSucceeded bool) *flow.Graph {
 	g := flow.New("tear-down of the machines")
 	records := addEach(g, "Delete", t.delete, t.records, addEach(g, "Take back", t.takeBack, t.records)...)
 	running := g.Add(flow.Task{
 		Name: "Scale up machine-controller-manager", Run: t.scaleUp, After: addEach(g, "Take back", t.takeBack, t.workers),
-		Skip: len(t.workers) == 0, // it would delete any machine that is left as an orphan
+		Skip: len(t.workers) == 0, // without a Worker, it would delete any remaining VM as an orphan
 	})
 	workers := append(addEach(g, "Delete", t.delete, t.workers, running), running)
 	if firstSucceeded && !t.options.OnlyMachines {
@@ -108,11 +108,11 @@ func secretRefOf(obj extension.Object) corev1.SecretReference {
 	return corev1.SecretReference{}
 }
 
-// passGuard also notes the tear-down in the record. From then on no run starts
-// init, and a rerun of the tear-down need not ask a machine that may be gone.
+// passGuard calls [bootstrap.CheckNoCluster], and then notes the tear-down in the record. From then on no run
+// starts init, and a rerun of the tear-down need not ask a machine that may be gone.
 func (t *teardown) passGuard(ctx context.Context) error {
-	// Force also gets past a damaged record. The guard itself decides whether it
-	// can do without the right to read one.
+	// With Force, a damaged record is ignored. If we may not read the record, CheckNoCluster decides whether that
+	// matters.
 	before, err := t.readRecord(ctx)
 	if err != nil && !t.options.Force && !apierrors.IsForbidden(err) {
 		return err
@@ -124,7 +124,7 @@ func (t *teardown) passGuard(ctx context.Context) error {
 			Force: t.options.Force, AllowManaged: t.options.AllowManaged,
 		}
 		if err := bootstrap.CheckNoCluster(ctx, c); errors.Is(err, guard.ErrBastionLeft) {
-			bastionLeft = err // that must not spare the machines
+			bastionLeft = err // the machines are deleted all the same
 		} else if err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func (t *teardown) passGuard(ctx context.Context) error {
 	return bastionLeft
 }
 
-// login completes c for the guard, with the caller's way to the machine and the stored key.
+// login adds to c what CheckNoCluster needs to log in: the caller's route to the machine, and the stored key.
 func (t *teardown) login(ctx context.Context, c *bootstrap.Config) error {
 	if t.options.Login == nil {
 		return errors.New("DestroyOptions.Login is not set")
