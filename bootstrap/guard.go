@@ -20,9 +20,10 @@ var ErrClusterOwnsMachines = guard.ErrRefused
 // handover's Destroy call it before they delete or replace machines. It returns nil if [Config.Force] is set, or
 // if no handover has given the machines to an init.
 //
-// If init has succeeded, the error is [ErrClusterOwnsMachines]. If it has failed or its outcome is unknown,
-// CheckNoCluster calls Prepare and logs in to init's machine as [AttachOne] does. It returns the same error if
-// init still runs there, if it has left a cluster behind, or if the machine does not answer.
+// If init has succeeded, or a run is just starting it, the error is [ErrClusterOwnsMachines]. If it has failed or
+// was last seen running, CheckNoCluster calls Prepare and logs in to init's machine as [AttachOne] does. It
+// returns the same error if init still runs there, if it has left a cluster behind, or if the machine does not
+// answer.
 func CheckNoCluster(ctx context.Context, c Config) error {
 	var v validator
 	v.client(c, &extensionsv1alpha1.Worker{})
