@@ -92,7 +92,8 @@ func Load(ctx context.Context, dir fs.FS) (Config, error) {
 	}
 	derived.Manifests = manifests
 	for _, obj := range derived.Companions {
-		// Our Shoot has been through admission, so nothing of an earlier one needs to stay.
+		// This Shoot has been through admission and is complete, so it may replace the one in an existing Cluster
+		// instead of being merged into it.
 		if cluster, ok := obj.(*extensionsv1alpha1.Cluster); ok {
 			owncluster.Mark(&cluster.ObjectMeta)
 		}
@@ -132,10 +133,10 @@ func (s *source) admit(ctx context.Context) error {
 	status := &s.Shoot.Status
 	status.TechnicalID = gardenerutils.ComputeTechnicalID(s.Project.Name, s.Shoot)
 	status.Gardener = gardencorev1beta1.Gardener{Name: "gardenadm", Version: GardenerVersion}
-	// Not random, so that a rerun finds nothing changed. init makes its own.
+	// The UID is derived from the technical ID, so that a rerun finds nothing changed. init makes its own.
 	status.UID = types.UID(uuid.NewSHA1(uuid.NameSpaceOID, []byte(status.TechnicalID)).String())
 	return nil
 }
 
-// namespace is the Shoot's in the bootstrap cluster.
+// namespace returns the Shoot's namespace in the bootstrap cluster.
 func (s *source) namespace() string { return s.Shoot.Status.TechnicalID }
