@@ -18,19 +18,20 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// ErrRefused is the guard's refusal.
+// ErrRefused says that the machines must not be deleted or replaced.
 var ErrRefused = errors.New("a cluster may be running on the machines")
 
-// ErrBastionLeft says that the guard was passed, and only its clean-up has failed.
+// ErrBastionLeft says that the machines may be deleted, but the Bastion through which we asked could not be
+// removed.
 var ErrBastionLeft = errors.New("the machine runs no cluster, but the Bastion through which it was asked is left")
 
-// ErrDue interrupts an update that has to pass the guard first. That can take
-// minutes, too long for the time between reading an object and writing it.
+// ErrDue tells the caller of an update to run bootstrap.CheckNoCluster, and then to try again. That check can take
+// minutes, which is too long to make it between reading an object and writing it.
 var ErrDue = errors.New("the update has not passed the guard")
 
-// Judge reads the Worker of that name and the record, and writes nothing. It
-// returns [ErrRefused], or the name of the machine that has to be asked, or
-// neither if no init can have run.
+// Judge reads the Worker that key names and the handover's record, and writes nothing. If they show that a cluster
+// may be running, it returns [ErrRefused]. If only the machine can tell, it returns that machine's name for [Ask].
+// Otherwise it returns neither, and the machines may be deleted.
 func Judge(ctx context.Context, c client.Reader, key *extensionsv1alpha1.Worker) (ask string, err error) {
 	var (
 		worker *extensionsv1alpha1.Worker
@@ -41,8 +42,8 @@ func Judge(ctx context.Context, c client.Reader, key *extensionsv1alpha1.Worker)
 		if err := await.Get(ctx, c, worker); err != nil {
 			return err
 		}
-		// A caller who makes no handover needs no right to the record. The Worker
-		// itself shows whether somebody else has made one.
+		// A caller who does not use the handover need not be allowed to read the record. The Worker itself shows
+		// whether somebody else has run a handover.
 		if record, err = ReadRecord(ctx, c, key.Namespace); apierrors.IsForbidden(err) && !handedOver(worker) {
 			return nil
 		}
@@ -63,7 +64,7 @@ func Judge(ctx context.Context, c client.Reader, key *extensionsv1alpha1.Worker)
 	case init == Succeeded:
 		return "", fmt.Errorf("%w: init has succeeded on %s", ErrRefused, machine)
 	case record.Data[KeyTearDown] != "":
-		return "", nil // the machine has answered, and may be gone by now
+		return "", nil // an earlier tear-down has passed this check, and the machine may be gone by now
 	case record.Data[KeyStarting] != "":
 		return "", fmt.Errorf("%w: init was started on %s; run the handover again to learn how it ends", ErrRefused, machine)
 	case init != Pending || handedOver(worker):

@@ -24,9 +24,9 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// The entries of this package stand in the Secret of the machines' host keys, so
-// that a run needs no further right. No machine's name has an underscore, so the
-// two kinds of entry never collide. Later releases must be able to read them.
+// This package keeps its entries in the Secret with the machines' host keys, so that a run needs no more RBAC
+// rules. Their names have an underscore, which no machine's name has, so the two kinds of entry never collide.
+// Later releases must be able to read them.
 const (
 	storeName                = "gardenboot-host-keys"
 	storeFormat stamp.Format = "1"
@@ -38,7 +38,8 @@ const (
 // Store is the Secret gardenboot-host-keys, as it was read.
 type Store struct{ *corev1.Secret }
 
-// Demand says that the machines which boot from some user data have the secret.
+// Demand records that some user data contains the secret, so the machines that boot from it must prove their host
+// keys.
 type Demand struct {
 	// ExceptClasses are the MachineClasses that existed before the user data got
 	// the secret. Their machines lack it, and so may their replacements: a class
@@ -167,7 +168,8 @@ func Require(ctx context.Context, c client.Client, namespace, name string, keys 
 			if earlier, err := store.Demand(name, key); err != nil {
 				return err
 			} else if earlier != nil {
-				// A class that has gone gets the present user data if it comes back.
+				// A MachineClass that is no longer in use loses its exception. If it is created again, it gets the
+				// current user data, which has the secret.
 				except = inUse.Intersection(sets.New(earlier.ExceptClasses...))
 			}
 			if entries[DemandEntry(name, key)], err = json.Marshal(Demand{ExceptClasses: sets.List(except)}); err != nil {

@@ -1,6 +1,6 @@
-// Package machinecheck gives the handover's checks of a machine a command line
-// that bootstraptest's fake machines know. They pass these without being
-// scripted, so a new check breaks no installer's unit test.
+// Package machinecheck builds the command lines with which the handover checks a machine. The fake machines of
+// bootstraptest recognise them and let them pass by default, so a new check does not break the unit tests of
+// programs that use this library.
 package machinecheck
 
 // marker is the script's $0.

@@ -1,6 +1,5 @@
-// Package owncluster marks a Cluster resource whose Shoot and CloudProfile come
-// from our manifests alone. The handover replaces those, where it would merge
-// into another writer's.
+// Package owncluster marks a Cluster resource whose Shoot and CloudProfile come from our manifests alone. In a
+// marked Cluster the handover replaces both. In any other, it merges the manifests into what is there.
 package owncluster
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
