@@ -64,8 +64,9 @@ func (s *secrets) addWithin(document string) {
 // is also hidden where it stands alone.
 func (s *secrets) recognise(text string) { s.learn(text, false) }
 
-// learn leaves out a value that may well be a word or the name of an object.
-// That is hidden where it was found, but hiding it everywhere would spoil the logs.
+// learn remembers the secrets in text, so that they are hidden everywhere. It skips a value that may be an
+// ordinary word or the name of an object: hiding that everywhere would spoil the logs, so it is hidden only where
+// it was found. isSecret says that text is itself confidential, so fewer values are skipped.
 func (s *secrets) learn(text string, isSecret bool) {
 	for _, f := range findSecrets(text) {
 		value := strings.TrimSpace(f.value)
@@ -93,7 +94,8 @@ func (s *secrets) addExactly(value string) {
 	if len(value) < shortestValue || s.seen[value] {
 		return
 	}
-	// A log quotes as Go or as JSON does, and the JSON of an object quotes such a line again.
+	// A log may have the value escaped as a Go or a JSON string. If that line is in an object, the object's JSON
+	// escapes it a second time.
 	asJSON, _ := json.Marshal(value) // a string never fails
 	goForm, jsonForm := escape(value), string(asJSON[1:len(asJSON)-1])
 	forms := append(redact.Secrets{value}.Forms(), goForm, jsonForm, escape(goForm), escape(jsonForm), url.QueryEscape(value))

@@ -32,11 +32,11 @@ const statusTimeout = 30 * time.Second
 type Status struct {
 	// Namespace is where it was read.
 	Namespace string `json:"namespace"`
-	// Worker is the Worker's name, and Phase and LastError are its. Empty: there is none.
+	// Worker, Phase and LastError are the Worker's name, phase and last error. Empty: there is no Worker.
 	Worker    string `json:"worker"`
 	Phase     string `json:"phase"`
 	LastError string `json:"lastError,omitempty"`
-	// Migrated says that the extension has let go of the Worker's machines.
+	// Migrated says that the extension no longer manages the Worker's machines.
 	Migrated bool `json:"migrated"`
 	// Init is how far init had come on InitMachine when a run last saw it.
 	// Empty: no machine was chosen yet.
@@ -68,7 +68,7 @@ type Resource struct {
 	Phase string `json:"phase"`
 	// Ready says that it has done all that it was asked to.
 	Ready bool `json:"ready"`
-	// Migrated says that its extension has let go of it.
+	// Migrated says that its extension no longer manages it.
 	Migrated bool `json:"migrated"`
 	// LastError is what its controller reports. Empty: nothing.
 	LastError string `json:"lastError,omitempty"`
@@ -146,7 +146,7 @@ func (s *Status) readExtensions(ctx context.Context, c client.Client, list clien
 		obj := item.(extension.Object)
 		verdict := extension.Judge(obj, extension.Baseline{})
 		r := Resource{Kind: await.Kind(obj), Name: obj.GetName(), Phase: verdict.Phase, Ready: verdict.Done, Migrated: extension.Migrated(obj), Hint: verdict.Hint}
-		// The verdict leaves out an error that a newer request may cure.
+		// extension.Judge leaves out an error that a newer request may cure. A status shows it all the same.
 		if last := obj.GetExtensionStatus().GetLastError(); last != nil {
 			r.LastError = last.Description
 		}

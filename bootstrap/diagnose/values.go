@@ -147,9 +147,9 @@ func (p namePlace) afterColon(start int) []finding {
 	}
 }
 
-// isInError reports whether the name ends the first half of an error message, so
-// that cause is no secret. A password can be several words, so after one only a
-// known cause counts.
+// isInError reports whether the name and its colon are part of an error message, as in "failed to read the token:
+// permission denied". What follows is then the cause, and no secret. A password can be several words, so after
+// "password" only a cause that errorCause knows counts.
 func (p namePlace) isInError(cause string) bool {
 	const enough = 200
 	before, cause := p.before[max(0, len(p.before)-enough):], cause[:min(len(cause), enough)]
@@ -169,8 +169,8 @@ func (p namePlace) afterFlag() []finding {
 	return p.valueAt(start, nextSetting)
 }
 
-// inSentence finds a value that only a space, or the slash of a path, sets apart
-// from its name. Mostly that is just the next word, so it must also look the part.
+// inSentence finds a value that follows its name after only a space, or the slash of a path. That is usually just
+// the next word of a sentence, so the value must also look like a secret.
 func (p namePlace) inSentence() []finding {
 	match := nextWord.FindStringSubmatch(p.ahead())
 	if match == nil || harmlessValue.MatchString(match[2]) {
