@@ -63,8 +63,8 @@ func (t *tool) bootstrapConfig(ctx context.Context) (*rest.Config, error) {
 	return config, nil
 }
 
-// impatient is a transport that does not let a broken API server outlast a signal,
-// which ends interrupted. The clean-up then goes on only while the server answers.
+// impatient is a transport that keeps an unresponsive API server from blocking the exit. A signal ends the context
+// interrupted. From then on each request gets 5 s, so the clean-up goes on only while the server answers.
 type impatient struct {
 	interrupted context.Context
 	next        http.RoundTripper
@@ -82,7 +82,7 @@ func (i impatient) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}
 	defer context.AfterFunc(i.interrupted, func() { giveUpAfter(5 * time.Second) })()
-	// A client learns the server's kinds without any context or limit.
+	// client-go sends its discovery requests without a context or a timeout, so we add both.
 	if r.Context().Done() == nil && discoveryPath.MatchString(r.URL.Path) {
 		go giveUpAfter(10 * time.Second)
 		defer context.AfterFunc(i.interrupted, func() { cancel(context.Cause(i.interrupted)) })()
@@ -93,7 +93,7 @@ func (i impatient) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	err = cmp.Or(context.Cause(ctx), err)
 	if i.interrupted.Err() != nil {
-		err = errors.New(err.Error()) // without its type, nobody retries it
+		err = errors.New(err.Error()) // drop the error's type, so that the library does not retry
 	}
 	return nil, err
 }
@@ -166,8 +166,8 @@ func (t *tool) inNamespace(run namespaceCommand) func(*cobra.Command, []string) 
 	}
 }
 
-// Directory is --config-dir, read. The flags are applied to a copy of Config,
-// which its functions then get.
+// Directory is what was loaded from --config-dir. The flags are applied to a copy of Config, which is then passed
+// to AddTo or Run.
 type Directory struct {
 	Config handover.Config
 	// AddTo adds the tasks that plan lists.
@@ -184,7 +184,7 @@ func (t *tool) loadDirectory(ctx context.Context) (Directory, error) {
 	if name == "" {
 		return Directory{}, errors.New("name the directory of manifests with --config-dir")
 	}
-	if _, err := os.Stat(name); err != nil { // through os.DirFS it would be called "."
+	if _, err := os.Stat(name); err != nil { // an error from os.DirFS would name "." instead
 		return Directory{}, fmt.Errorf("--config-dir: %w", err)
 	}
 	config, err := handover.Load(os.DirFS(name))

@@ -31,7 +31,7 @@ func parsePlace(arg string) place {
 	if !found || strings.ContainsAny(machine, `/\`) || filepath.VolumeName(arg) != "" {
 		return place{path: arg}
 	}
-	if rest == "~" || strings.HasPrefix(rest, "~/") { // no shell reads it, and paths start at home
+	if rest == "~" || strings.HasPrefix(rest, "~/") { // no shell expands ~, but a relative path starts in the home directory
 		rest = "." + rest[1:]
 	}
 	return place{remote: true, machine: machine, path: cmp.Or(rest, ".")}
@@ -145,7 +145,8 @@ func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode
 	if err := conn.Upload(ctx, to, file, upload); err != nil || upload.Mode != 0 {
 		return err
 	}
-	// Some systems give /etc/shadow the mode 0000, which Upload takes for its default.
+	// Some systems give /etc/shadow the mode 0000. Upload reads a zero mode as "use the default", so we set it
+	// afterwards.
 	return conn.Command("chmod", "0", remote.Path(to)).Run(ctx)
 }
 

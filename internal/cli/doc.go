@@ -13,6 +13,7 @@
 //	cluster.go        finding the bootstrap cluster and its Worker, and reading --config-dir
 //	login.go          the flags for keys and the Bastion; publicip.go finds the address that it admits
 //	route.go          the flags for jump hosts and proxies
+//	keydir.go         the directory of keys that ssh-config writes and down removes
 //	session.go        logging in to one machine, to all or to those that answer
 //	target.go         reaching the new cluster's API server
 //	output.go         results on standard output

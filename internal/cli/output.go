@@ -54,7 +54,8 @@ func (t *tool) addFailureOutput(cmd *cobra.Command) {
 	}
 }
 
-// outputIn finds --output in arguments that cobra may have stopped reading before it.
+// outputIn returns the value of --output in args. It is needed because cobra stops at a wrong flag, and may not
+// have reached --output.
 func outputIn(args []string) string {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
@@ -112,8 +113,8 @@ func (r rewriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// asText keeps a machine's or a cluster's text from steering the terminal. Each
-// write must hold whole characters.
+// asText filters control characters, so that text from a machine or a cluster cannot send escape sequences to the
+// terminal. Each write must hold whole characters.
 func asText(w io.Writer) io.Writer { return rewriter{w, printable.Text} }
 
 // showLines prints items that describe themselves.
@@ -125,7 +126,7 @@ func showLines[T fmt.Stringer](t *tool, items []T) error {
 	})
 }
 
-// orEmpty keeps a list a list in JSON.
+// orEmpty turns a nil slice into an empty one, so that JSON has [] and not null.
 func orEmpty[T any](items []T) []T {
 	return append([]T{}, items...)
 }

@@ -95,8 +95,8 @@ func (t *tool) statusLine(ctx context.Context, what string) (_ context.Context, 
 		columns = cmp.Or(columns, 80)
 		if !drawn {
 			drawn = true
-			// A command's last line may lack its newline. A line of spaces wraps only
-			// then, and so leaves that text standing.
+			// A remote command's last line may lack its newline, and we must not overwrite it. A full line of
+			// spaces wraps to a new line only in that case.
 			fmt.Fprintf(t.stderr, "%*s", columns, "")
 		}
 		line := slices.DeleteFunc([]rune(what+": "+status), func(r rune) bool { return !unicode.IsPrint(r) })
@@ -147,7 +147,7 @@ func (t *tool) newBar() *bar {
 	return &bar{w: t.stderr, began: time.Now()}
 }
 
-// update takes a negative total for an unknown one.
+// update shows that done of total bytes are transferred. A negative total is unknown.
 func (b *bar) update(done, total int64) {
 	b.done, b.total = done, total
 	if time.Since(b.drawn) >= 100*time.Millisecond {
