@@ -18,11 +18,12 @@ const newline = `'"$_newline"'`
 type Call struct {
 	Name string
 	Args []string
-	// Secret keeps this call, and those after it, off the command line.
+	// Secret sends this call, and those after it, on standard input. They then do not show in the machine's
+	// process list.
 	Secret bool
 }
 
-// Line returns the call as one line of shell, in which each argument is text.
+// Line returns the call as one line of shell, quoted so that the shell expands nothing in the arguments.
 func (c Call) Line() (string, error) {
 	var line strings.Builder
 	line.WriteString(c.Name)

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// batches spreads operands over as many calls as keep each far below a system's
-// limit on arguments. Each has the arguments of first, and then its operands.
+// batches splits a long list of operands over several calls, as xargs does, to stay far below the system's limit
+// on arguments. Each call has the arguments of first, and then its share of the operands.
 func batches(first Call, operands []string) []Call {
 	const maxArgs = 16 << 10
 	var calls []Call
@@ -53,8 +53,9 @@ func Lock(mustBeEmpty bool) Call { return call("lock", strconv.FormatBool(mustBe
 // ExitLocked is the exit code of a script whose [Lock] found another one in the directory.
 const ExitLocked = 75
 
-// AwaitLock tries for half a second to get the lock, and replies [LockFree] if it has.
-// When it has been repeated for 30 s, it ends a script that has the lock and is idle.
+// AwaitLock tries for half a second to get the lock, and replies [LockFree] if it has. The client repeats the
+// call. If the script that holds the lock has read and written nothing for about 30 s, as after a lost connection,
+// AwaitLock kills it.
 func AwaitLock() Call { return call("await_lock") }
 
 // LockFree is the reply to an [AwaitLock] that need not be repeated.
@@ -75,8 +76,8 @@ func Hashes(paths []string) []Call { return batches(call("hashes"), paths) }
 // Targets reads symbolic links.
 func Targets(paths []string) []Call { return batches(call("targets"), paths) }
 
-// The calls of Files that write. New files are written to a stage, a private
-// directory inside the one that they are meant for, and renamed when complete.
+// The calls of Files that write. A new file is first written to a "stage": a private temporary directory inside
+// the file's target directory. It is renamed into place when it is complete.
 
 // Ready has an empty reply, which tells that all calls before it are done.
 func Ready() Call { return call("ready") }
@@ -107,13 +108,14 @@ func Remove(files, dirs []string) []Call {
 	return append(batches(call("apply", "rm", "-f"), files), batches(call("remove_directories"), dirs)...)
 }
 
-// Abandoned ends the scripts with these stages, if they still run.
+// Abandoned kills the scripts of uploads that the client has given up, named by their stages. Their data could
+// still arrive over a stalled connection, and overwrite newer files.
 func Abandoned(stages []string) Call { return call("abandoned", slices.Clone(stages)...) }
 
-// Sweep removes from dirs the stages of dead scripts, and those of [Abandoned].
+// Sweep removes from dirs the stages that killed uploads have left, and those named in [Abandoned].
 func Sweep(dirs ...string) []Call { return batches(call("sweep"), dirs) }
 
-// Stage makes this script's stage in each of dirs. They go when the script ends.
+// Stage makes this script's temporary directory in each of dirs. They are removed when the script ends.
 func Stage(dirs ...string) []Call { return batches(call("stage"), dirs) }
 
 // Unstage removes this script's stages before it ends.

@@ -10,8 +10,8 @@
 // standard input, one to a line, and so do calls that are made later. The first
 // call that fails ends the script.
 //
-// Whatever runs a script leads a session of its own, by which its processes are
-// found when it must be stopped. A job has a supervisor for that (supervisor.sh).
+// The shell that runs a script is a session leader, as with setsid. To stop the script, we find its processes by
+// that session ID. For a job, the leader is its supervisor (supervisor.sh).
 //
 // A new operation on a machine needs a shell function, a function in calls.go,
 // and its counterpart in bootstrap/bootstraptest/internal/sshfake, the fake machine,

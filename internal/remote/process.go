@@ -10,11 +10,11 @@ import (
 	"strings"
 )
 
-// ProcessID names a process as "PID:START_TIME", since Linux uses a PID again.
+// ProcessID names a process as "PID:START_TIME", since Linux reuses PIDs.
 type ProcessID string
 
-// canBeSignalled refuses the PIDs that kill gives a meaning of their own: a signal
-// for group 1 would reach every process, and one for 0 its sender.
+// canBeSignalled reports whether id is well formed and safe to pass to kill. PIDs 0 and 1 are not: a signal for
+// group 1 would reach every process, and one for 0 its sender.
 func (id ProcessID) canBeSignalled() bool {
 	pid, _, found := strings.Cut(string(id), ":")
 	number, err := strconv.ParseUint(pid, 10, 31)
@@ -25,7 +25,7 @@ func (id ProcessID) canBeSignalled() bool {
 type Process struct {
 	// ID is what signals go to.
 	ID ProcessID
-	// Mark is that of [ParseMark], for standard output.
+	// Mark is where standard output ends and padding starts, or "". See [ParseMark].
 	Mark string
 }
 
@@ -56,8 +56,9 @@ func ParseHello(text string) (Process, error) {
 	return Process{ID: ProcessID(id), Mark: ParseMark(mark)}, nil
 }
 
-// ParseMark reads what [SkipToHello] returned for standard error. Behind a sudo that
-// logs output, the stream may end with that mark and padding. Otherwise it is empty.
+// ParseMark reads what [SkipToHello] returned for standard error. A sudo that logs output drops what is still in
+// its buffer when the command exits. Behind such a sudo, the script may end the stream with a mark and padding, to
+// push the real output through (see sudo.sh). ParseMark returns that mark, or "" if there is no such sudo.
 func ParseMark(text string) string {
 	if text == "" {
 		return ""
