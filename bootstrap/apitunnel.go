@@ -44,8 +44,9 @@ func (t *apiTunnel) dial(ctx context.Context, _, addr string) (net.Conn, error) 
 	if ip, err := netip.ParseAddr(t.server.Hostname()); err == nil && ip.IsLoopback() {
 		loopback = []string{ip.String()}
 	}
-	// sshd may refuse to forward to one address and allow another, on which the API server does not listen yet. So
-	// we report a permanent error only if every address has failed permanently.
+	// sshd may refuse to forward to one address and allow another, on which the API
+	// server does not listen yet. So we report a permanent error only if every address
+	// has failed permanently.
 	var failure error
 	note := func(err error) {
 		if failure == nil || flow.IsPermanent(failure) && !flow.IsPermanent(err) {

@@ -15,8 +15,9 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// attempts logs in to a set of machines in the background. The set changes when a Machine is replaced or gets
-// another address. Only one goroutine may call the methods, and it must call close.
+// attempts logs in to a set of machines in the background. The set changes when a
+// Machine is replaced or gets another address. Only one goroutine may call the
+// methods, and it must call close.
 type attempts struct {
 	config     Config
 	proofs     *proofRules
@@ -33,7 +34,8 @@ type attempt struct {
 	done      chan struct{} // closed when conn or err is set
 	conn      *sshtarget.Conn
 	err       error
-	// unverified is a new host key that was accepted without a proof. It is cleared once the user has been warned.
+	// unverified is a new host key that was accepted without a proof. It is cleared once
+	// the user has been warned.
 	unverified ssh.PublicKey
 }
 
@@ -43,8 +45,9 @@ func newAttempts(c Config) *attempts {
 	return a
 }
 
-// follow starts a login to each machine that is new or has other addresses than before, and ends the logins that
-// are no longer wanted. The logins go on after ctx has ended.
+// follow starts a login to each machine that is new or has other addresses than
+// before, and ends the logins that are no longer wanted. The logins go on after ctx
+// has ended.
 func (a *attempts) follow(ctx context.Context, machines []Machine) error {
 	if a.config.needsKeyStore(machines) {
 		store := newKeyStore(a.config.Client, a.config.Worker.Namespace)
@@ -68,8 +71,8 @@ func (a *attempts) follow(ctx context.Context, machines []Machine) error {
 	return nil
 }
 
-// forgetStale drops the logins that have failed or have lost their SSH connection, as after a reboot. The next
-// call of follow starts them again.
+// forgetStale drops the logins that have failed or have lost their SSH connection,
+// as after a reboot. The next call of follow starts them again.
 func (a *attempts) forgetStale() {
 	for id, try := range a.byIdentity {
 		if try.ended() && (try.conn == nil || !try.conn.Connected()) {

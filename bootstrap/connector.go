@@ -15,9 +15,10 @@ import (
 // eachLimit is how many calls of Each's function run at once.
 const eachLimit = 32
 
-// Connector holds one login to each machine, and the Bastion that they go
-// through. It is safe for concurrent use. If an SSH connection drops, the next operation reconnects. Until the
-// task from [AddTo] has succeeded, a Connector has no machines and gives [ErrNotReady], as the zero value does.
+// Connector holds one login to each machine, and the Bastion that they go through.
+// It is safe for concurrent use. If an SSH connection drops, the next operation
+// reconnects. Until the task from [AddTo] has succeeded, a Connector has no machines
+// and gives [ErrNotReady], as the zero value does.
 type Connector struct {
 	mu       sync.Mutex
 	logins   logins
@@ -42,8 +43,9 @@ func (c *Connector) Machines() []Machine {
 	return cloneMachines(c.logins.machines)
 }
 
-// Connect returns a Conn that shares the SSH connection to the named machine. Closing the Conn ends only the
-// operations that were started on it; it need not be closed.
+// Connect returns a Conn that shares the SSH connection to the named machine.
+// Closing the Conn ends only the operations that were started on it; it need not be
+// closed.
 //
 // A Machine that is gone, has failed or was replaced gives [ErrMachineGone].
 // Connect asks the bootstrap cluster for that one Machine, and takes it to be
@@ -128,7 +130,8 @@ func (c *Connector) KeepBastionOnFailure() {
 	}
 }
 
-// hangUp closes the SSH connections to the machines, and calls leave for each Bastion.
+// hangUp closes the SSH connections to the machines, and calls leave for each
+// Bastion.
 func (c *Connector) hangUp(leave func(b *bastion.Bastion, failed bool) error) (err error) {
 	c.mu.Lock()
 	c.hungUp = true
@@ -151,8 +154,9 @@ func (c *Connector) reset() {
 	c.logins, c.hungUp, c.failed = logins{}, false, false
 }
 
-// addBastion adds b, and keeps the Bastions of earlier runs of the graph. If b fails before it has taken the
-// Bastion object over, an earlier one still has to delete it.
+// addBastion adds b, and keeps the Bastions of earlier runs of the graph. If b fails
+// before it has taken the Bastion object over, an earlier one still has to delete
+// it.
 func (c *Connector) addBastion(b *bastion.Bastion) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

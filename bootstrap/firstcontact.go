@@ -26,10 +26,11 @@ const (
 	maxProofPause   = 5 * time.Second
 )
 
-// verifiedLogin waits for a login to m. If m's host key is new and m has to prove it (see [AddHostKeyProof]), it
-// logs in again and again until the proof succeeds. That is because sshd may be up before the user data has run,
-// and may show a key that cloud-init is about to replace. unverified is a new host key that was accepted without a
-// proof.
+// verifiedLogin waits for a login to m. If m's host key is new and m has to prove it
+// (see [AddHostKeyProof]), it logs in again and again until the proof succeeds. That
+// is because sshd may be up before the user data has run, and may show a key that
+// cloud-init is about to replace. unverified is a new host key that was accepted
+// without a proof.
 func (r *proofRules) verifiedLogin(ctx context.Context, m Machine, target sshtarget.Target, login sshtarget.Config) (_ *sshtarget.Conn, unverified ssh.PublicKey, _ error) {
 	store := login.HostKeys
 	var refusal error // of the last server that gave no proof
@@ -59,8 +60,9 @@ func (r *proofRules) verifiedLogin(ctx context.Context, m Machine, target sshtar
 	}
 }
 
-// admit stores conn's host key if it is new, after checking the machine's proof if one is required. If either
-// fails, it closes conn. It returns the key if it has stored it without a proof.
+// admit stores conn's host key if it is new, after checking the machine's proof if
+// one is required. If either fails, it closes conn. It returns the key if it has
+// stored it without a proof.
 func (r *proofRules) admit(ctx context.Context, m Machine, conn *sshtarget.Conn, held *heldKey) (unverified ssh.PublicKey, _ error) {
 	key := held.newKey()
 	if key == nil {
@@ -87,8 +89,9 @@ func (r *proofRules) admit(ctx context.Context, m Machine, conn *sshtarget.Conn,
 	return unverified, nil
 }
 
-// heldKey wraps the host key store for one connection. It holds a new host key back until release is called, so
-// that the key can be verified before it is stored. Until then, a reconnect must show the same key.
+// heldKey wraps the host key store for one connection. It holds a new host key back
+// until release is called, so that the key can be verified before it is stored.
+// Until then, a reconnect must show the same key.
 type heldKey struct {
 	sshtarget.HostKeys
 
@@ -137,11 +140,11 @@ func (h *heldKey) release(ctx context.Context, target string) error {
 	}
 }
 
-// vouchesFor reports whether store already knew key. Passing the store's Check does not show that, because Check
-// also accepts the first key of an unknown host.
+// vouchesFor reports whether store already knew key. Passing the store's Check does
+// not show that, because Check also accepts the first key of an unknown host.
 func vouchesFor(ctx context.Context, store sshtarget.HostKeys, target string, key ssh.PublicKey) bool {
-	// A known_hosts file may list a certificate authority for the host, and still accept a key that the authority
-	// has not signed. So we ask again, with strict checking.
+	// A known_hosts file may list a certificate authority for the host, and still accept
+	// a key that the authority has not signed. So we ask again, with strict checking.
 	if files, ok := store.(sshtarget.KnownHosts); ok {
 		files.Strict = true
 		return files.Check(ctx, target, "", key) == nil

@@ -17,8 +17,9 @@ const goneCheckTimeout = 2 * time.Second
 // machineObjects are Machine objects by name. Nil means that they are not known.
 type machineObjects map[string]*machinev1alpha1.Machine
 
-// readMachines reads the Machine objects of machines, without a retry. If that fails it returns nil and no error,
-// because the bootstrap cluster may have been deleted by now.
+// readMachines reads the Machine objects of machines, without a retry. If that fails
+// it returns nil and no error, because the bootstrap cluster may have been deleted
+// by now.
 func (c Config) readMachines(ctx context.Context, machines []Machine) machineObjects {
 	if c.Client == nil || c.Worker == nil || !slices.ContainsFunc(machines, func(m Machine) bool { return !m.SelfManaged }) {
 		return nil
@@ -27,8 +28,8 @@ func (c Config) readMachines(ctx context.Context, machines []Machine) machineObj
 	defer cancel()
 	options := &client.ListOptions{Namespace: c.Worker.Namespace}
 	if len(machines) == 1 {
-		// A Get would need one more RBAC verb, so we list by name. The selector goes in Raw, which a cache or a
-		// fake client ignores; they would refuse a FieldSelector.
+		// A Get would need one more RBAC verb, so we list by name. The selector goes in Raw,
+		// which a cache or a fake client ignores; they would refuse a FieldSelector.
 		options.Raw = &metav1.ListOptions{FieldSelector: "metadata.name=" + machines[0].Name}
 	}
 	var list machinev1alpha1.MachineList

@@ -16,14 +16,16 @@ import (
 // cluster runs on them or that could not be ruled out. See [CheckNoCluster].
 var ErrClusterOwnsMachines = guard.ErrRefused
 
-// CheckNoCluster checks that no cluster runs on the Worker's machines. An update, [Worker.Destroy] and the
-// handover's Destroy call it before they delete or replace machines. It returns nil if [Config.Force] is set, or
-// if no handover has given the machines to an init.
+// CheckNoCluster checks that no cluster runs on the Worker's machines. An update,
+// [Worker.Destroy] and the handover's Destroy call it before they delete or replace
+// machines. It returns nil if [Config.Force] is set, or if no handover has given the
+// machines to an init.
 //
-// If init has succeeded, or a run is just starting it, the error is [ErrClusterOwnsMachines]. If it has failed or
-// was last seen running, CheckNoCluster calls Prepare and logs in to init's machine as [AttachOne] does. It
-// returns the same error if init still runs there, if it has left a cluster behind, or if the machine does not
-// answer.
+// If init has succeeded, or a run is just starting it, the error is
+// [ErrClusterOwnsMachines]. If it has failed or was last seen running,
+// CheckNoCluster calls Prepare and logs in to init's machine as [AttachOne] does. It
+// returns the same error if init still runs there, if it has left a cluster behind,
+// or if the machine does not answer.
 func CheckNoCluster(ctx context.Context, c Config) error {
 	var v validator
 	v.client(c, &extensionsv1alpha1.Worker{})

@@ -80,8 +80,8 @@ func (s *keyStore) Check(_ context.Context, target, _ string, key ssh.PublicKey)
 		sshtarget.ErrHostKeyMismatch, key.Type(), ssh.FingerprintSHA256(key), known.Type(), ssh.FingerprintSHA256(known), s.forgetCommand(target))
 }
 
-// Remember stores target's key. Keys that arrive while the Secret is being written are stored together by the next
-// write.
+// Remember stores target's key. Keys that arrive while the Secret is being written
+// are stored together by the next write.
 func (s *keyStore) Remember(ctx context.Context, target string, key ssh.PublicKey) error {
 	if known, _ := s.known(target); known != nil {
 		return s.Check(ctx, target, "", key)
@@ -140,8 +140,8 @@ func entryName(target string) string {
 	return fmt.Sprintf("sha256_%x", sha256.Sum256([]byte(target)))
 }
 
-// withoutCertificate returns the plain key inside a host certificate, which stays the same when the certificate is
-// renewed. Any other key is returned as it is.
+// withoutCertificate returns the plain key inside a host certificate, which stays
+// the same when the certificate is renewed. Any other key is returned as it is.
 func withoutCertificate(key ssh.PublicKey) ssh.PublicKey {
 	if certificate, ok := key.(*ssh.Certificate); ok {
 		return certificate.Key

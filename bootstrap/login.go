@@ -44,8 +44,9 @@ func Connect(ctx context.Context, c Config, m []Machine) (*Connector, error) {
 	return connector, nil
 }
 
-// logIn logs in to machines, which makes the Connector ready. If a Machine is deleted or fails meanwhile and
-// replace is set, it waits for the replacement and logs in to that.
+// logIn logs in to machines, which makes the Connector ready. If a Machine is
+// deleted or fails meanwhile and replace is set, it waits for the replacement and
+// logs in to that.
 func (c *Connector) logIn(ctx context.Context, config Config, machines []Machine, replace bool) error {
 	a := newAttempts(config)
 	defer a.close()
@@ -116,9 +117,9 @@ func (a *attempts) wait(ctx context.Context, machines []Machine) (map[string]*ss
 	}
 }
 
-// refresh updates each machine's addresses from its Machine object, and fails if one is gone. A Machine can
-// briefly have no address that we can reach, between losing one and getting the next. We then keep the old
-// addresses.
+// refresh updates each machine's addresses from its Machine object, and fails if one
+// is gone. A Machine can briefly have no address that we can reach, between losing
+// one and getting the next. We then keep the old addresses.
 func (c Config) refresh(ctx context.Context, machines []Machine) error {
 	objects := c.readMachines(ctx, machines)
 	for i, m := range machines {

@@ -31,7 +31,8 @@ type Machine struct {
 	// Addresses are its addresses, in no order of preference.
 	Addresses []corev1.NodeAddress
 
-	// SelfManaged says that the machine has no Machine object. It is set for every entry of [Config.Static].
+	// SelfManaged says that the machine has no Machine object. It is set for every entry
+	// of [Config.Static].
 	SelfManaged bool
 
 	// User is the SSH user name. Empty: that of [Config.SSH].

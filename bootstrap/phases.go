@@ -47,7 +47,8 @@ func (r *run) bind(phases *phase.Run) {
 	phases.Check(phase.RightCluster, r.checkUnmanaged, r.checkOnlyWorker, r.checkMachinesReadable, r.checkHostKeysReadable, r.checkBastionReadable)
 
 	if !r.attach {
-		// Prepare may still add a Worker, so these tasks are skipped only if there is no Prepare either.
+		// Prepare may still add a Worker, so these tasks are skipped only if there is no
+		// Prepare either.
 		noWorker := given.Worker == nil && given.Prepare == nil
 		phases.Set(phase.Worker, flow.Task{Name: "Deploy Worker", Run: r.deployWorker, Skip: noWorker})
 		phases.Set(phase.WorkerReady, flow.Task{Name: "Wait for Worker", Run: r.waitWorker, Skip: noWorker})
@@ -58,8 +59,9 @@ func (r *run) bind(phases *phase.Run) {
 		phases.Set(phase.OneMachine, flow.Task{Name: "Wait for machines", Run: r.chooseMachine})
 	}
 
-	// The plan is fixed before Prepare runs. If the caller gave a Worker and no Bastion, Prepare is unlikely to
-	// add one, so the plan skips the Bastion's tasks. If Prepare does add one, the login task opens it.
+	// The plan is fixed before Prepare runs. If the caller gave a Worker and no Bastion,
+	// Prepare is unlikely to add one, so the plan skips the Bastion's tasks. If Prepare
+	// does add one, the login task opens it.
 	noBastion := given.Bastion == nil && (given.Prepare == nil || given.Worker != nil)
 	logIn := flow.Task{Name: "Log in to machines", Run: r.logIn, Undo: r.hangUp}
 	if noBastion {
@@ -165,7 +167,8 @@ func (r *run) logIn(ctx context.Context) error {
 	if r.bastion != nil {
 		c = c.through(r.bastion)
 	}
-	// If a Machine is replaced meanwhile, we log in to the new one, unless the caller chose a single machine.
+	// If a Machine is replaced meanwhile, we log in to the new one, unless the caller
+	// chose a single machine.
 	return r.connector.logIn(ctx, c, r.machines, r.choose == nil)
 }
 

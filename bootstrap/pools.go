@@ -29,8 +29,9 @@ func chosenPools(w *extensionsv1alpha1.Worker, names []string) []extensionsv1alp
 	})
 }
 
-// poolOf returns the name of m's pool, or "" if it cannot be found out. Gardener puts the pool's label on the
-// MachineDeployment. The other places that we look in are for Machines that were made by hand.
+// poolOf returns the name of m's pool, or "" if it cannot be found out. Gardener
+// puts the pool's label on the MachineDeployment. The other places that we look in
+// are for Machines that were made by hand.
 func poolOf(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, deployments []machinev1alpha1.MachineDeployment) string {
 	var labelled, named, only string
 	for i := range deployments {
@@ -77,9 +78,9 @@ func zoneInPool(m *machinev1alpha1.Machine, pool extensionsv1alpha1.WorkerPool) 
 	case len(pool.Zones) == 1:
 		return pool.Zones[0]
 	case strings.HasPrefix(m.Spec.ProviderID, "aws:"):
-		// The number in a MachineDeployment's name can point at the wrong zone once the pool's zones were edited.
-		// On AWS we do not guess: the zone becomes part of the Node's provider ID, which cannot be corrected
-		// later.
+		// The number in a MachineDeployment's name can point at the wrong zone once the
+		// pool's zones were edited. On AWS we do not guess: the zone becomes part of the
+		// Node's provider ID, which cannot be corrected later.
 		return ""
 	case slices.Contains(pool.Zones, strconv.Itoa(number)) && number > 0: // zones named by number
 		return strconv.Itoa(number)

@@ -13,8 +13,9 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
-// Preflight makes the checks of [Run], except that the Cluster object and the namespace need not exist yet. It is
-// for a caller who is about to create them. It writes nothing, and does not call Prepare.
+// Preflight makes the checks of [Run], except that the Cluster object and the
+// namespace need not exist yet. It is for a caller who is about to create them. It
+// writes nothing, and does not call Prepare.
 func Preflight(ctx context.Context, c Config) error {
 	c.Prepare = nil
 	var phases phase.Run

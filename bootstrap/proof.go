@@ -29,8 +29,8 @@ import (
 // command. StringData is moved to Data. User data without the placeholder is
 // [ErrInvalidConfig].
 //
-// Machines that were created before the user data had the secret are not asked for a proof. Nor are their
-// replacements, as long as these have the same MachineClass.
+// Machines that were created before the user data had the secret are not asked for a
+// proof. Nor are their replacements, as long as these have the same MachineClass.
 func AddHostKeyProof(ctx context.Context, c client.Client, userData *corev1.Secret) error {
 	if c == nil || userData == nil || userData.Namespace == "" || userData.Name == "" {
 		return fmt.Errorf("%w: AddHostKeyProof needs a client, and a Secret with a namespace and a name", ErrInvalidConfig)
@@ -78,8 +78,9 @@ func newProofRules(c Config) *proofRules {
 	return &proofRules{config: c, ownKeys: c.SSH.HostKeys != nil, reading: make(chan struct{}, 1)}
 }
 
-// verify checks a host key that the run's HostKeys do not know: against the key stored in the cluster, or else by
-// the machine's proof. It returns false and no error if there is neither.
+// verify checks a host key that the run's HostKeys do not know: against the key
+// stored in the cluster, or else by the machine's proof. It returns false and no
+// error if there is neither.
 func (r *proofRules) verify(ctx context.Context, m Machine, conn *sshtarget.Conn, key ssh.PublicKey) (verified bool, _ error) {
 	if m.SelfManaged || r.config.Worker == nil || r.config.Client == nil {
 		return false, nil
@@ -87,8 +88,9 @@ func (r *proofRules) verify(ctx context.Context, m Machine, conn *sshtarget.Conn
 	if err := r.readOnce(ctx); err != nil {
 		return false, fmt.Errorf("find out whether it must prove its host key: %w", err)
 	}
-	// This run may use a known_hosts file of its own, while an earlier run has stored the machine's key in the
-	// cluster. The stored key then decides: a server with another key is refused even if it knows the secret.
+	// This run may use a known_hosts file of its own, while an earlier run has stored
+	// the machine's key in the cluster. The stored key then decides: a server with
+	// another key is refused even if it knows the secret.
 	inCluster, id := &keyStore{namespace: r.store.Namespace, stored: r.store.Data}, r.config.identity(m)
 	if known, err := inCluster.known(id); known != nil || err != nil {
 		return true, inCluster.Check(ctx, id, "", key)
@@ -105,8 +107,9 @@ func (r *proofRules) verify(ctx context.Context, m Machine, conn *sshtarget.Conn
 	return true, nil
 }
 
-// due returns the proof that m has to give, or nil. It looks at the user data of the Worker in the cluster, not of
-// the one in the Config, because gardenadm init changes the Worker's user data.
+// due returns the proof that m has to give, or nil. It looks at the user data of the
+// Worker in the cluster, not of the one in the Config, because gardenadm init
+// changes the Worker's user data.
 func (r *proofRules) due(ctx context.Context, m Machine) (*dueProof, error) {
 	for _, pool := range r.pools {
 		if m.Pool != "" && m.Pool != pool.Name {

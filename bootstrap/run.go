@@ -17,8 +17,9 @@ import (
 // that has another Worker in the namespace, or that Gardener manages. It never
 // replaces or deletes a machine unless [Config.Update] is set; see [Worker.Deploy].
 //
-// After a failure or a cancellation, Run returns no Connector, and removes the Bastion unless it is to be kept.
-// The removal can outlast ctx by [Timeouts.Cleanup].
+// After a failure or a cancellation, Run returns no Connector, and removes the
+// Bastion unless it is to be kept. The removal can outlast ctx by
+// [Timeouts.Cleanup].
 func Run(ctx context.Context, c Config) (*Connector, error) {
 	return (&run{config: &c}).runAlone(ctx)
 }
@@ -27,15 +28,16 @@ func Run(ctx context.Context, c Config) (*Connector, error) {
 // never writes it. It does not wait for the Worker to be ready, only for its
 // machines, so it also gets into a Worker that reports an error.
 //
-// If the Bastion exists already, Attach shares it. Closing the Connector then deletes it only if no other run uses
-// it, and none has asked to keep it.
+// If the Bastion exists already, Attach shares it. Closing the Connector then
+// deletes it only if no other run uses it, and none has asked to keep it.
 func Attach(ctx context.Context, c Config) (*Connector, error) {
 	return (&run{config: &c, attach: true}).runAlone(ctx)
 }
 
-// AttachOne is [Attach] for a single machine, so it does not wait for others that are down or missing. choose
-// picks the machine from what [ListMachines] returns, which may be an empty list. The Bastion is opened only after
-// the choice, and not at all if choose fails or the machine has a Via of its own.
+// AttachOne is [Attach] for a single machine, so it does not wait for others that
+// are down or missing. choose picks the machine from what [ListMachines] returns,
+// which may be an empty list. The Bastion is opened only after the choice, and not
+// at all if choose fails or the machine has a Via of its own.
 func AttachOne(ctx context.Context, c Config, choose func(context.Context, []Machine) (Machine, error)) (*Connector, error) {
 	if choose == nil {
 		return nil, fmt.Errorf("%w: AttachOne needs a function that chooses the machine", ErrInvalidConfig)

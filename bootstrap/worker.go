@@ -18,9 +18,9 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// Worker deploys, migrates and deletes a Worker resource, with the methods of Gardener's DeployWaiter and
-// MigrateWaiter. Each method is safe to repeat and for concurrent use. A wait that fails gives a [*WaitError]. Use
-// [NewWorker].
+// Worker deploys, migrates and deletes a Worker resource, with the methods of
+// Gardener's DeployWaiter and MigrateWaiter. Each method is safe to repeat and for
+// concurrent use. A wait that fails gives a [*WaitError]. Use [NewWorker].
 type Worker struct {
 	config Config
 
@@ -68,8 +68,9 @@ func (w *Worker) checkNoCluster(ctx context.Context) error {
 	return CheckNoCluster(ctx, c)
 }
 
-// deploy writes the Worker. guarded says that [CheckNoCluster] has passed. Without it, an update that could delete
-// or replace machines is not written, and gives guard.ErrDue.
+// deploy writes the Worker. guarded says that [CheckNoCluster] has passed. Without
+// it, an update that could delete or replace machines is not written, and gives
+// guard.ErrDue.
 func (w *Worker) deploy(ctx context.Context, guarded bool) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Worker)
 	defer cancel()
@@ -161,7 +162,8 @@ func (w *Worker) Destroy(ctx context.Context) error {
 	defer cancel()
 	current := w.config.workerKey()
 	going, err := extension.DeleteIf(ctx, w.config.Client, current, func() bool {
-		// If a migration was requested, the extension carries it out before the deletion, so the machines stay.
+		// If a migration was requested, the extension carries it out before the deletion, so
+		// the machines stay.
 		return extension.Migrated(current) || current.Annotations[constants.GardenerOperation] == constants.GardenerOperationMigrate
 	})
 	if err == nil && !going {

@@ -213,7 +213,8 @@ func (c *collector) report() Report {
 	for _, text := range c.missing {
 		r.Missing = append(r.Missing, c.line(text))
 	}
-	// We go by the job on the machine. The record may be out of date, since only a running handover updates it.
+	// We go by the job on the machine. The record may be out of date, since only a
+	// running handover updates it.
 	for _, machine := range slices.Sorted(maps.Keys(c.inits)) {
 		job := c.inits[machine]
 		if job.State == sshtarget.JobExited && job.Code == 0 {
@@ -284,8 +285,8 @@ func (c *collector) write(w io.Writer, r Report) error {
 // newLog keeps one byte more than maxLog, which shows that it has dropped some.
 func newLog() *tail.Buffer { return &tail.Buffer{Limit: maxLog + 1} }
 
-// wholeLines returns the log's text. If its start was cut off, the first line is dropped too: it may begin with
-// the rest of a secret, which we would not recognise.
+// wholeLines returns the log's text. If its start was cut off, the first line is
+// dropped too: it may begin with the rest of a secret, which we would not recognise.
 func wholeLines(log *tail.Buffer) string {
 	text := string(log.Bytes())
 	if len(text) <= maxLog {

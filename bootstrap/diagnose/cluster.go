@@ -99,9 +99,10 @@ func toJSON(value any) string {
 	return text.String()
 }
 
-// strip hides the secret fields in decoded JSON, and remembers their values so that they are hidden in logs too.
-// parent is the key that holds value. Fields are matched by name at any depth, because we have no schema for a
-// provider's configuration.
+// strip hides the secret fields in decoded JSON, and remembers their values so that
+// they are hidden in logs too. parent is the key that holds value. Fields are
+// matched by name at any depth, because we have no schema for a provider's
+// configuration.
 func (c *collector) strip(value any, parent string) {
 	items, _ := value.([]any)
 	for _, item := range items {

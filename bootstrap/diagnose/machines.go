@@ -121,8 +121,8 @@ func explainMissing(err error, program string) error {
 	return err
 }
 
-// storedObject has the fields that we read from a Secret or a List. Other kinds are decoded into it too, for their
-// Kind.
+// storedObject has the fields that we read from a Secret or a List. Other kinds are
+// decoded into it too, for their Kind.
 type storedObject struct {
 	Kind       string
 	Data       map[string][]byte
@@ -141,8 +141,9 @@ func (c *collector) learnMachineSecrets(ctx context.Context, root *sshtarget.Con
 	defer c.mu.Unlock()
 	for document := range strings.SplitSeq(string(output), "\n---") {
 		var object storedObject
-		// A kubeconfig, a ShootState and a document that cannot be decoded may hold secrets anywhere, so their
-		// whole text is searched. Other kinds are not: they can hold megabytes of charts.
+		// A kubeconfig, a ShootState and a document that cannot be decoded may hold secrets
+		// anywhere, so their whole text is searched. Other kinds are not: they can hold
+		// megabytes of charts.
 		err := yaml.Unmarshal([]byte(document), &object)
 		if err != nil && object.Kind != "ConfigMap" || cmp.Or(object.Kind, "Config") == "Config" || object.Kind == "ShootState" {
 			c.secrets.addWithin(document)

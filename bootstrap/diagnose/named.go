@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// This file finds the names that a secret usually follows, such as "password" or "--token". We say that such a
-// name announces a secret. values.go finds where the secret starts and ends.
+// This file finds the names that a secret usually follows, such as "password" or
+// "--token". We say that such a name announces a secret. values.go finds where the
+// secret starts and ends.
 
 var (
 	// A name announces a secret if it has one of these in it.
@@ -18,14 +19,14 @@ var (
 	harmlessWords = regexp.MustCompile(`passed|passing|bypass|passthrough|auth_url|key(?:gen|ring|stone|board|pair|scan)|(?:pub|public|topology)[_-]?key`)
 	// harmlessEnding ends a name that is about a secret, such as secretRef, or that of a source file in a log.
 	harmlessEnding = regexp.MustCompile(`(?i)(?:names?|namespace|refs?|file|path|dir|type|size|seconds|stdin|controller|\.go|\.py|\.sh|\.service)$`)
-	// credentialName matches a name that is almost always followed by the secret itself, and not by the name of
-	// one.
+	// credentialName matches a name that is almost always followed by the secret itself,
+	// and not by the name of one.
 	credentialName = regexp.MustCompile(`(?:passw(?:or)?d|pass|passphrase|pwd|token|bearer|basic|(?:client|credential)[_-]?secret|(?:access|account|api|client|private|secret)[_-]?key(?:-data)?)$`)
 
 	flagP    = regexp.MustCompile(`^-p`)
 	flagUser = regexp.MustCompile(`^(?:-[uU]|--user$)`) // takes the user and the password in one word
-	// passwordFlags are the flags that take a password although their name does not show it, by program or
-	// subcommand.
+	// passwordFlags are the flags that take a password although their name does not show
+	// it, by program or subcommand.
 	passwordFlags = map[string]*regexp.Regexp{
 		"curl":  regexp.MustCompile(`^(?:-[uUb]|-[a-zA-Z]+u$|--(?:proxy-)?user$)`),
 		"mysql": flagP, "mysqladmin": flagP, "mysqldump": flagP, "mariadb": flagP,
@@ -114,8 +115,9 @@ func (s *nameSearch) quoted(start, end int) {
 }
 
 func (s *nameSearch) place(start, end int) namePlace {
-	// We also look at names inside a value that was already found, because their values may be repeated elsewhere.
-	// For these we read only a little ahead, or a long line would take too long.
+	// We also look at names inside a value that was already found, because their values
+	// may be repeated elsewhere. For these we read only a little ahead, or a long line
+	// would take too long.
 	const enough = 1024
 	text := s.text
 	if s.covered > end+enough {

@@ -64,9 +64,10 @@ func (s *secrets) addWithin(document string) {
 // is also hidden where it stands alone.
 func (s *secrets) recognise(text string) { s.learn(text, false) }
 
-// learn remembers the secrets in text, so that they are hidden everywhere. It skips a value that may be an
-// ordinary word or the name of an object: hiding that everywhere would spoil the logs, so it is hidden only where
-// it was found. isSecret says that text is itself confidential, so fewer values are skipped.
+// learn remembers the secrets in text, so that they are hidden everywhere. It skips
+// a value that may be an ordinary word or the name of an object: hiding that
+// everywhere would spoil the logs, so it is hidden only where it was found. isSecret
+// says that text is itself confidential, so fewer values are skipped.
 func (s *secrets) learn(text string, isSecret bool) {
 	for _, f := range findSecrets(text) {
 		value := strings.TrimSpace(f.value)
@@ -94,8 +95,8 @@ func (s *secrets) addExactly(value string) {
 	if len(value) < shortestValue || s.seen[value] {
 		return
 	}
-	// A log may have the value escaped as a Go or a JSON string. If that line is in an object, the object's JSON
-	// escapes it a second time.
+	// A log may have the value escaped as a Go or a JSON string. If that line is in an
+	// object, the object's JSON escapes it a second time.
 	asJSON, _ := json.Marshal(value) // a string never fails
 	goForm, jsonForm := escape(value), string(asJSON[1:len(asJSON)-1])
 	forms := append(redact.Secrets{value}.Forms(), goForm, jsonForm, escape(goForm), escape(jsonForm), url.QueryEscape(value))

@@ -10,8 +10,8 @@ type finding struct {
 	start, end int
 	// value is that part, without the escapes of any quoted string around it.
 	value string
-	// credential is set if the value is almost certainly a secret, as after "password". What follows "key" or
-	// "secret" is often only the name of something.
+	// credential is set if the value is almost certainly a secret, as after "password".
+	// What follows "key" or "secret" is often only the name of something.
 	credential bool
 	// assigned is set if the value cannot be the next word of a sentence.
 	assigned bool
@@ -64,7 +64,8 @@ func findShaped(text string) (found []finding) {
 	for _, shape := range secretShapes {
 		for _, match := range shape.FindAllStringSubmatchIndex(text, -1) {
 			start := match[len(match)-2]
-			// A backslash at the end escapes the quote that follows, so it is not part of the secret.
+			// A backslash at the end escapes the quote that follows, so it is not part of the
+			// secret.
 			value := strings.TrimRight(text[start:match[len(match)-1]], `\`)
 			end := start + len(value)
 			if !strings.HasPrefix(text[end:], "@sha256:") { // an image's digest, as in registry:5000/pause@sha256:

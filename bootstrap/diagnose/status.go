@@ -32,7 +32,8 @@ const statusTimeout = 30 * time.Second
 type Status struct {
 	// Namespace is where it was read.
 	Namespace string `json:"namespace"`
-	// Worker, Phase and LastError are the Worker's name, phase and last error. Empty: there is no Worker.
+	// Worker, Phase and LastError are the Worker's name, phase and last error. Empty:
+	// there is no Worker.
 	Worker    string `json:"worker"`
 	Phase     string `json:"phase"`
 	LastError string `json:"lastError,omitempty"`
@@ -146,7 +147,8 @@ func (s *Status) readExtensions(ctx context.Context, c client.Client, list clien
 		obj := item.(extension.Object)
 		verdict := extension.Judge(obj, extension.Baseline{})
 		r := Resource{Kind: await.Kind(obj), Name: obj.GetName(), Phase: verdict.Phase, Ready: verdict.Done, Migrated: extension.Migrated(obj), Hint: verdict.Hint}
-		// extension.Judge leaves out an error that a newer request may cure. A status shows it all the same.
+		// extension.Judge leaves out an error that a newer request may cure. A status shows
+		// it all the same.
 		if last := obj.GetExtensionStatus().GetLastError(); last != nil {
 			r.LastError = last.Description
 		}

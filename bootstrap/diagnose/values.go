@@ -147,9 +147,10 @@ func (p namePlace) afterColon(start int) []finding {
 	}
 }
 
-// isInError reports whether the name and its colon are part of an error message, as in "failed to read the token:
-// permission denied". What follows is then the cause, and no secret. A password can be several words, so after
-// "password" only a cause that errorCause knows counts.
+// isInError reports whether the name and its colon are part of an error message, as
+// in "failed to read the token: permission denied". What follows is then the cause,
+// and no secret. A password can be several words, so after "password" only a cause
+// that errorCause knows counts.
 func (p namePlace) isInError(cause string) bool {
 	const enough = 200
 	before, cause := p.before[max(0, len(p.before)-enough):], cause[:min(len(cause), enough)]
@@ -169,8 +170,9 @@ func (p namePlace) afterFlag() []finding {
 	return p.valueAt(start, nextSetting)
 }
 
-// inSentence finds a value that follows its name after only a space, or the slash of a path. That is usually just
-// the next word of a sentence, so the value must also look like a secret.
+// inSentence finds a value that follows its name after only a space, or the slash of
+// a path. That is usually just the next word of a sentence, so the value must also
+// look like a secret.
 func (p namePlace) inSentence() []finding {
 	match := nextWord.FindStringSubmatch(p.ahead())
 	if match == nil || harmlessValue.MatchString(match[2]) {

@@ -27,17 +27,20 @@ import (
 // names each check that failed and its remedy. That run has migrated nothing.
 var ErrCheckFailed = errors.New("the machine is not ready for init")
 
-// checkNames are the built-in checks that [Init.SkipChecks] may name, apart from checkAgentName.
+// checkNames are the built-in checks that [Init.SkipChecks] may name, apart from
+// checkAgentName.
 const checkNames = "new-shoot login sudo first-boot tunnel init-program containerd machine-name disk-space clock no-cluster machines manifests"
 
-// kindPattern matches the text before the value of "kind" in YAML or JSON. It does not match an indented line of
-// YAML, where "kind" is part of a reference to another object. It is valid for Go and for grep -E.
+// kindPattern matches the text before the value of "kind" in YAML or JSON. It does
+// not match an indented line of YAML, where "kind" is part of a reference to another
+// object. It is valid for Go and for grep -E.
 const kindPattern = `(^|[[:cntrl:]"']|[{,] *)kind["']? *: *["']?`
 
 //go:embed checks.sh
 var checkFunctions string
 
-// check tests one thing that init needs. It runs call and after that then, and passes if both succeed.
+// check tests one thing that init needs. It runs call and after that then, and
+// passes if both succeed.
 type check struct {
 	name, remedy string
 	leftOut      bool
@@ -100,7 +103,8 @@ func (s *Steps) checkMachine(ctx context.Context, root *sshtarget.Conn) error {
 			call: []string{"has_machine_name", "/var/lib/gardener-node-agent/machine-name", root.Name()}},
 		{name: "disk-space", remedy: "give the pool a larger volume that can be written to", call: space},
 		{name: "clock", remedy: "correct the clock there or here", call: []string{"clock_agrees", strconv.FormatInt(time.Now().Unix(), 10)}},
-		// This check is left out before a retry, where it would find what our own init has left.
+		// This check is left out before a retry, where it would find what our own init has
+		// left.
 		{name: "no-cluster", leftOut: record.Init != InitPending, remedy: "use a fresh machine",
 			call: []string{"has_no_cluster", init.Kubeconfig, strconv.FormatBool(gardenadm)}},
 		{name: "machines", leftOut: s.config.SkipMigration, remedy: "run again when machine-controller-manager is done", then: s.checkMachinesSettled},
@@ -153,8 +157,8 @@ func (s *Steps) runChecks(ctx context.Context, machine *sshtarget.Conn, checks [
 	return nil
 }
 
-// run makes the check. It runs a script even if call is nil, so that a fake machine in a test can make any check
-// fail.
+// run makes the check. It runs a script even if call is nil, so that a fake machine
+// in a test can make any check fail.
 func (c check) run(ctx context.Context, machine *sshtarget.Conn) error {
 	script := ":"
 	if c.call != nil {
@@ -174,8 +178,9 @@ func (c check) run(ctx context.Context, machine *sshtarget.Conn) error {
 	return c.then(ctx, machine)
 }
 
-// checkTunnel checks that sshd allows TCP forwarding to the API server's port. No API server runs yet, so a failed
-// connection passes too: it shows that sshd has tried.
+// checkTunnel checks that sshd allows TCP forwarding to the API server's port. No
+// API server runs yet, so a failed connection passes too: it shows that sshd has
+// tried.
 func checkTunnel(ctx context.Context, root *sshtarget.Conn) error {
 	conn, err := root.DialContext(ctx, "tcp", "127.0.0.1:443")
 	if err == nil {
@@ -187,8 +192,8 @@ func checkTunnel(ctx context.Context, root *sshtarget.Conn) error {
 	return err
 }
 
-// checkMachinesSettled fails if machine-controller-manager is still creating, deleting or replacing a machine.
-// Scaling it down would leave that work half done.
+// checkMachinesSettled fails if machine-controller-manager is still creating,
+// deleting or replacing a machine. Scaling it down would leave that work half done.
 func (s *Steps) checkMachinesSettled(ctx context.Context, root *sshtarget.Conn) error {
 	var machines machinev1alpha1.MachineList
 	var sets machinev1alpha1.MachineSetList

@@ -25,9 +25,9 @@ type object = map[string]any
 // mergeCluster gives current, which may not exist yet, the Shoot and CloudProfile
 // of wanted, with Gardener's defaults, which extensions rely on.
 //
-// If we created the Cluster, both are replaced, so that a field that the user removes disappears. If somebody else
-// did, fields that only current has are kept: they may come from Gardener's admission plugins, which we cannot
-// run.
+// If we created the Cluster, both are replaced, so that a field that the user
+// removes disappears. If somebody else did, fields that only current has are kept:
+// they may come from Gardener's admission plugins, which we cannot run.
 func mergeCluster(current, wanted *extensionsv1alpha1.Cluster) error {
 	if current.ResourceVersion == "" {
 		owncluster.Mark(&current.ObjectMeta)
@@ -62,8 +62,9 @@ func filledInLater(shoot object) object {
 	return object{"spec": spec, "status": shoot["status"]}
 }
 
-// mergeDefaulted merges three layers into current. From the strongest to the weakest, they are wanted, the part of
-// current that keep returns, and Gardener's defaults.
+// mergeDefaulted merges three layers into current. From the strongest to the
+// weakest, they are wanted, the part of current that keep returns, and Gardener's
+// defaults.
 func mergeDefaulted[T any](current *runtime.RawExtension, wanted runtime.RawExtension, keep func(object) object, setDefaults func(*T)) error {
 	var have, want, defaults object
 	if err := convert(current, &have); err != nil {

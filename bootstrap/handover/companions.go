@@ -81,9 +81,10 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 	return nil
 }
 
-// applyUserData fills in the placeholders and writes the user data. If the Worker exists and its user data has
-// another SSH key, nothing is written unless Bootstrap.Update is set. The new key may be a mistake, and would lock
-// us out of the next machine.
+// applyUserData fills in the placeholders and writes the user data. If the Worker
+// exists and its user data has another SSH key, nothing is written unless
+// Bootstrap.Update is set. The new key may be a mistake, and would lock us out of
+// the next machine.
 func (s *Steps) applyUserData(ctx context.Context, secret *corev1.Secret, key []byte) error {
 	secret.Data, secret.StringData = secretData(secret), nil
 	for name, value := range secret.Data {

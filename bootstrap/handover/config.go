@@ -64,8 +64,9 @@ type Config struct {
 	// it. Nil: Bootstrap.SSH.Via if that is a Resolver, and otherwise the system's.
 	Resolver Resolver
 
-	// SkipMigration is for an init that does not take the machines over. The bootstrap cluster goes on managing
-	// them: machine-controller-manager keeps running, nothing is migrated, and no ShootState is written.
+	// SkipMigration is for an init that does not take the machines over. The bootstrap
+	// cluster goes on managing them: machine-controller-manager keeps running, nothing
+	// is migrated, and no ShootState is written.
 	SkipMigration bool
 
 	// Manifests are mirrored to [ManifestsDir], except for names that start with a
@@ -84,8 +85,9 @@ type Config struct {
 	Timeout time.Duration
 }
 
-// Init describes the command that creates the cluster. It runs once, as root, and keeps running if the SSH
-// connection drops. The zero value runs gardenadm and discards its output.
+// Init describes the command that creates the cluster. It runs once, as root, and
+// keeps running if the SSH connection drops. The zero value runs gardenadm and
+// discards its output.
 type Init struct {
 	// Before lists what prepares the machine, such as installing gardenadm. These
 	// run in order, after the manifests are there and before the migration, and
@@ -208,7 +210,8 @@ func (c *Config) useGeneratedUserData() {
 	for i := range worker.Spec.Pools {
 		if pool := &worker.Spec.Pools[i]; pool.UserDataSecretRef.Name == "" {
 			pool.UserDataSecretRef.Name, pool.UserDataSecretRef.Key = userDataName, userDataKey
-			// Extensions require a nodeAgentSecretName, though they use it only for the pool's hash.
+			// Extensions require a nodeAgentSecretName, though they use it only for the pool's
+			// hash.
 			pool.NodeAgentSecretName = cmp.Or(pool.NodeAgentSecretName, new(userDataName))
 		}
 	}

@@ -35,9 +35,10 @@ type DestroyOptions struct {
 	// there is nothing to delete.
 	Confirm func(ctx context.Context, objects []string) error
 
-	// Login gets a Config with the Client and the Worker, and adds how to reach the machines, such as a Bastion.
-	// The stored key is added afterwards. It is called only if a machine has to be asked, as after a failed init;
-	// see [bootstrap.CheckNoCluster]. Nil: such a tear-down needs Force.
+	// Login gets a Config with the Client and the Worker, and adds how to reach the
+	// machines, such as a Bastion. The stored key is added afterwards. It is called only
+	// if a machine has to be asked, as after a failed init; see
+	// [bootstrap.CheckNoCluster]. Nil: such a tear-down needs Force.
 	Login func(context.Context, *bootstrap.Config) error
 
 	// Companions may be [Config.Companions]. The Secrets among them that hold the
@@ -49,8 +50,8 @@ type DestroyOptions struct {
 	// It refuses a Worker that is migrated, even with Force.
 	OnlyMachines bool
 
-	// Force deletes the machines even if a cluster runs on them. What that cluster has made in the cloud is left
-	// behind.
+	// Force deletes the machines even if a cluster runs on them. What that cluster has
+	// made in the cloud is left behind.
 	Force bool
 
 	// AllowManaged is as in [bootstrap.Config].
@@ -63,12 +64,14 @@ type DestroyOptions struct {
 	Observer func(flow.Event)
 }
 
-// Destroy deletes what a handover has made in namespace, so that the next one
-// starts afresh: every Bastion, DNSRecord, Worker with its machines, and
-// Infrastructure, and then our keys, kubeconfig and record. First it calls [bootstrap.CheckNoCluster], and has the
-// extensions manage migrated resources again. It may be killed at any point and run again.
+// Destroy deletes what a handover has made in namespace, so that the next one starts
+// afresh: every Bastion, DNSRecord, Worker with its machines, and Infrastructure,
+// and then our keys, kubeconfig and record. First it calls
+// [bootstrap.CheckNoCluster], and has the extensions manage migrated resources
+// again. It may be killed at any point and run again.
 //
-// If another resource cannot be deleted, the machines are deleted all the same. The error then lists what is left.
+// If another resource cannot be deleted, the machines are deleted all the same. The
+// error then lists what is left.
 //
 // The namespace, the Cluster, the credentials and the controllers stay. So does
 // what an init has made in the cloud before it failed, such as a backup bucket.
@@ -96,13 +99,15 @@ func Destroy(ctx context.Context, c client.Client, namespace string, o DestroyOp
 	return err
 }
 
-// teardown is one call of Destroy. It holds the objects as they were listed for Confirm.
+// teardown is one call of Destroy. It holds the objects as they were listed for
+// Confirm.
 type teardown struct {
 	*Steps
 	options                                     DestroyOptions
 	bastions, records, workers, infrastructures []extension.Object
 	machines                                    []client.Object
-	// stored are our Secrets, followed by our ConfigMaps, so that the record is deleted after the keys.
+	// stored are our Secrets, followed by our ConfigMaps, so that the record is deleted
+	// after the keys.
 	stored []client.Object
 	// permitted says that [bootstrap.CheckNoCluster] has allowed the tear-down.
 	permitted bool
@@ -162,8 +167,8 @@ func listInto[T client.Object](ctx context.Context, s *Steps, list client.Object
 	})
 }
 
-// refuseEarly makes the checks that need no SSH login, so that the user is not asked to confirm a tear-down that
-// we would then refuse.
+// refuseEarly makes the checks that need no SSH login, so that the user is not asked
+// to confirm a tear-down that we would then refuse.
 func (t *teardown) refuseEarly(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
@@ -192,8 +197,9 @@ func (t *teardown) refuseEarly(ctx context.Context) error {
 	return nil
 }
 
-// checkWithoutWorker covers the case that somebody has deleted a migrated Worker. Its machines keep running, and
-// we cannot log in to look for a cluster. So we refuse to delete their Infrastructure and DNSRecord.
+// checkWithoutWorker covers the case that somebody has deleted a migrated Worker.
+// Its machines keep running, and we cannot log in to look for a cluster. So we
+// refuse to delete their Infrastructure and DNSRecord.
 func (t *teardown) checkWithoutWorker(ctx context.Context) error {
 	if t.options.Force || len(t.workers) > 0 || !slices.ContainsFunc(slices.Concat(t.records, t.infrastructures), extension.Migrating) {
 		return nil

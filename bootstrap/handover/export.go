@@ -64,8 +64,8 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 		return nil, err
 	}
 	kubeconfig, kubeconfigErr := currentKubeconfig(ctx, c.Client, c.Worker.Namespace, conn)
-	// The inventory is written first. If we are killed, the next export sees from it that the other files belong
-	// to the same machines.
+	// The inventory is written first. If we are killed, the next export sees from it
+	// that the other files belong to the same machines.
 	files := []exportedFile{{inventoryFile, machines}, {"known_hosts", knownHosts}, {sshKeyFile, key}, {kubeconfigName, kubeconfig}}
 	if err := makePrivateDir(dir); err != nil {
 		return nil, err
@@ -89,8 +89,9 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 	return names, nil
 }
 
-// checkReplaceable fails if dir holds a file from the export of another cluster, or another SSH key. That may be
-// the only copy, so we neither overwrite it nor mix it with our files.
+// checkReplaceable fails if dir holds a file from the export of another cluster, or
+// another SSH key. That may be the only copy, so we neither overwrite it nor mix it
+// with our files.
 func checkReplaceable(dir string, files []exportedFile, sameCluster bool) error {
 	for _, file := range files {
 		path := filepath.Join(dir, file.name)
@@ -158,15 +159,17 @@ func describeLogins(ctx context.Context, c bootstrap.Config, conn *bootstrap.Con
 	if err != nil {
 		return nil, nil, err
 	}
-	// Check now that the file can be read back. By the time it is needed, the bootstrap cluster is gone.
+	// Check now that the file can be read back. By the time it is needed, the bootstrap
+	// cluster is gone.
 	if _, err := inventory.Parse(machines); err != nil {
 		return nil, nil, fmt.Errorf("what the Machines report does not make an inventory: %w", err)
 	}
 	return machines, knownHosts, nil
 }
 
-// makePrivateDir makes sure that only the owner can enter dir. If dir is open to others and not empty, as a home
-// directory may be, it fails rather than change the mode.
+// makePrivateDir makes sure that only the owner can enter dir. If dir is open to
+// others and not empty, as a home directory may be, it fails rather than change the
+// mode.
 func makePrivateDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

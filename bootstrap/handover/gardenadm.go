@@ -39,8 +39,8 @@ func (i Init) namedGardenadm() string {
 	return ""
 }
 
-// isGardenadm reports whether word names the gardenadm program, also under the name of a release's download, such
-// as gardenadm-linux-amd64.
+// isGardenadm reports whether word names the gardenadm program, also under the name
+// of a release's download, such as gardenadm-linux-amd64.
 func isGardenadm(word string) bool {
 	name := path.Base(word)
 	return (name == "gardenadm" || strings.HasPrefix(name, "gardenadm-") && path.Ext(name) != ".sh") && path.Clean(word) != path.Dir(ManifestsDir)
@@ -142,8 +142,8 @@ func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster, worker *extensio
 	return nil
 }
 
-// lockOut says how gardener-node-agent, which init installs, would end our SSH access. It returns "" if it would
-// not.
+// lockOut says how gardener-node-agent, which init installs, would end our SSH
+// access. It returns "" if it would not.
 func (c Config) lockOut(shoot *gardencorev1beta1.Shoot) string {
 	settings := shoot.Spec.Provider.WorkersSettings
 	switch {
@@ -155,9 +155,9 @@ func (c Config) lockOut(shoot *gardencorev1beta1.Shoot) string {
 	return ""
 }
 
-// whyReplaced says how pool differs from the one that init derives from shoot,
-// or returns "". inCluster is the Cluster's Shoot, in which Gardener's admission may have completed the image
-// version.
+// whyReplaced says how pool differs from the one that init derives from shoot, or
+// returns "". inCluster is the Cluster's Shoot, in which Gardener's admission may
+// have completed the image version.
 func (c Config) whyReplaced(pool extensionsv1alpha1.WorkerPool, shoot, inCluster *gardencorev1beta1.Shoot, profile *gardencorev1beta1.CloudProfile) string {
 	if ptr.Deref(pool.NodeAgentSecretName, userDataName) == userDataName {
 		return "has no nodeAgentSecretName"

@@ -71,8 +71,8 @@ func (s *Steps) inspect(ctx context.Context, conn *bootstrap.Connector) (a attem
 	return a, err
 }
 
-// due reports whether init has to be started. It goes mainly by the job on the machine, because a run may have
-// been killed before it could update the record.
+// due reports whether init has to be started. It goes mainly by the job on the
+// machine, because a run may have been killed before it could update the record.
 func (a attempt) due(retry bool) bool {
 	switch {
 	case a.record.Init == InitSucceeded, a.job.State == sshtarget.JobRunning, a.job.State == sshtarget.JobExited && a.job.Code == 0:

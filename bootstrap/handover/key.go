@@ -117,9 +117,10 @@ func (s *Steps) ensureSigners(ctx context.Context) ([]ssh.Signer, error) {
 	return append(given, stored), err
 }
 
-// needsStoredKey reports whether the run needs the key pair in the cluster. It does if the caller gave no key. It
-// also does if gardenadm takes the machines over, because gardener-node-agent then replaces authorized_keys with
-// the key of the ShootState.
+// needsStoredKey reports whether the run needs the key pair in the cluster. It does
+// if the caller gave no key. It also does if gardenadm takes the machines over,
+// because gardener-node-agent then replaces authorized_keys with the key of the
+// ShootState.
 func (c Config) needsStoredKey() bool {
 	return len(c.Bootstrap.SSH.Signers) == 0 || c.gardenadmTakesOver()
 }

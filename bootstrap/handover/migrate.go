@@ -50,7 +50,8 @@ func (s *Steps) ScaleDown(ctx context.Context) error {
 	})
 }
 
-// scale sets the Deployment to 0 or 1 replicas. Asked for 1, it leaves a higher number alone.
+// scale sets the Deployment to 0 or 1 replicas. Asked for 1, it leaves a higher
+// number alone.
 func (s *Steps) scale(ctx context.Context, key *appsv1.Deployment, replicas int32) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
@@ -59,8 +60,8 @@ func (s *Steps) scale(ctx context.Context, key *appsv1.Deployment, replicas int3
 		if err := await.Get(ctx, s.client, deployment); err != nil || min(ptr.Deref(deployment.Spec.Replicas, 1), 1) == replicas {
 			return err
 		}
-		// We use the scale subresource, because the right to patch the Deployment would also let us change its
-		// image.
+		// We use the scale subresource, because the right to patch the Deployment would also
+		// let us change its image.
 		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas))
 		return await.Explain("patch the scale of", key, s.client.SubResource("scale").Patch(ctx, deployment, patch))
 	})

@@ -15,9 +15,10 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// ErrShootMayBeRunning says that the API server's name is in DNS already, although this bootstrap cluster has not
-// put it there, or that the lookup gave no clear answer. Nothing was written. To go on anyway, put "new-shoot"
-// into [Init.SkipChecks].
+// ErrShootMayBeRunning says that the API server's name is in DNS already, although
+// this bootstrap cluster has not put it there, or that the lookup gave no clear
+// answer. Nothing was written. To go on anyway, put "new-shoot" into
+// [Init.SkipChecks].
 var ErrShootMayBeRunning = errors.New("the Shoot may be running already")
 
 // Resolver looks names up in DNS. A [*net.Resolver] is one.
@@ -66,8 +67,9 @@ func (s *Steps) checkNewShoot(ctx context.Context, resolver Resolver) error {
 	return nil
 }
 
-// unpublishedName returns the API server's DNS name, which should not exist yet. It returns "" if there is no such
-// name, or if an earlier run on this bootstrap cluster may have published it.
+// unpublishedName returns the API server's DNS name, which should not exist yet. It
+// returns "" if there is no such name, or if an earlier run on this bootstrap
+// cluster may have published it.
 func (s *Steps) unpublishedName(ctx context.Context) (string, error) {
 	if wanted := s.config.DNSRecord; wanted != nil {
 		deployed := await.Blank(wanted)

@@ -21,9 +21,10 @@ import (
 // machines of each pool whose hash has changed. That hash is made of the pool's
 // nodeAgentSecretName, and of whatever other fields the extension adds.
 //
-// So we compare those other fields with the Shoot, and compute the name from the Shoot to compare it too. The
-// computed name is never written anywhere: if we compute it differently from Gardener, the run is refused.
-// test/interop checks both comparisons against Gardener's own code.
+// So we compare those other fields with the Shoot, and compute the name from the
+// Shoot to compare it too. The computed name is never written anywhere: if we
+// compute it differently from Gardener, the run is refused. test/interop checks both
+// comparisons against Gardener's own code.
 
 // checkAgentName may be among [Init.SkipChecks], for a gardenadm that computes other names.
 const checkAgentName = "node-agent-name"
@@ -78,8 +79,9 @@ func withDefaultReservations(kubelet *gardencorev1beta1.KubeletConfig) *gardenco
 	return &filled
 }
 
-// whyReplaced names a difference between pool and p for which the extension would replace or delete machines, or
-// returns "". The caller has compared the machine image.
+// whyReplaced names a difference between pool and p for which the extension would
+// replace or delete machines, or returns "". The caller has compared the machine
+// image.
 func (p derivedPool) whyReplaced(pool extensionsv1alpha1.WorkerPool, verifyName bool) string {
 	strategy := ptr.Deref(p.UpdateStrategy, gardencorev1beta1.AutoRollingUpdate)
 	inPlace := strategy != gardencorev1beta1.AutoRollingUpdate
@@ -204,8 +206,8 @@ func keepsImage(have extensionsv1alpha1.MachineImage, want, admitted *gardencore
 	})
 }
 
-// rotates reports whether the Shoot's status records a rotation of the CAs or of the service account key. The time
-// of such a rotation is part of every pool's hash.
+// rotates reports whether the Shoot's status records a rotation of the CAs or of the
+// service account key. The time of such a rotation is part of every pool's hash.
 func rotates(shoot *gardencorev1beta1.Shoot) bool {
 	if shoot.Status.Credentials == nil || shoot.Status.Credentials.Rotation == nil {
 		return false

@@ -89,7 +89,8 @@ func (s *Steps) writeShootState(ctx context.Context, root *sshtarget.Conn) error
 	return root.WriteFile(ctx, path.Join(ManifestsDir, shootStateFile), bytes.NewReader(data), 0o600)
 }
 
-// installTasks returns the upload of [Init.Binary], if that is set, followed by [Init.Before].
+// installTasks returns the upload of [Init.Binary], if that is set, followed by
+// [Init.Before].
 func (c Config) installTasks() []Task {
 	if c.Init.Binary == "" {
 		return c.Init.Before
@@ -105,8 +106,8 @@ func (c Config) installTasks() []Task {
 	return append([]Task{upload}, c.Init.Before...)
 }
 
-// beforeInit runs task on the chosen machine, but only if init is still to be started, for the first time or as a
-// retry.
+// beforeInit runs task on the chosen machine, but only if init is still to be
+// started, for the first time or as a retry.
 func (s *Steps) beforeInit(ctx context.Context, conn *bootstrap.Connector, task Task) error {
 	a, err := s.inspect(ctx, conn)
 	if err != nil {

@@ -68,10 +68,12 @@ func recordOf(stored *corev1.ConfigMap) Record {
 	return Record{Machine: stored.Data[guard.KeyMachine], UID: types.UID(stored.Data[guard.KeyUID]), Init: InitState(stored.Data[guard.KeyInit])}
 }
 
-// ChooseMachine returns the machine that init runs on. If an earlier run has chosen one, that is it. Otherwise it
-// takes the first of machines in the Shoot's control plane pool, and records the choice. If the Shoot marks no
-// pool and the Worker has several, Bootstrap.Pools must name the one for init. If the recorded machine is not
-// among machines, the error is [bootstrap.ErrMachineGone]; no other takes its place.
+// ChooseMachine returns the machine that init runs on. If an earlier run has chosen
+// one, that is it. Otherwise it takes the first of machines in the Shoot's control
+// plane pool, and records the choice. If the Shoot marks no pool and the Worker has
+// several, Bootstrap.Pools must name the one for init. If the recorded machine is
+// not among machines, the error is [bootstrap.ErrMachineGone]; no other takes its
+// place.
 func (s *Steps) ChooseMachine(ctx context.Context, machines []bootstrap.Machine) (bootstrap.Machine, error) {
 	machine, _, err := s.choose(ctx, machines)
 	if err == nil {
@@ -132,8 +134,8 @@ func (s *Steps) connect(ctx context.Context, conn *bootstrap.Connector) (*sshtar
 	return login.Sudo(), record, nil
 }
 
-// recordInit writes the state of init to the record. It never overwrites a success, because a slower run may still
-// report an earlier attempt.
+// recordInit writes the state of init to the record. It never overwrites a success,
+// because a slower run may still report an earlier attempt.
 func (s *Steps) recordInit(ctx context.Context, state InitState) error {
 	return s.changeRecord(ctx, func(data map[string]string) error {
 		if data[guard.KeyInit] != guard.Succeeded {
@@ -168,8 +170,9 @@ func (s *Steps) recordStarting(ctx context.Context) error {
 
 var errTearingDown = errors.New("a tear-down of these machines has begun: finish it (Destroy, or down --all), and then start afresh")
 
-// markWorker annotates a Worker that is not migrated, since nothing else on it shows that init has started. The
-// annotation protects its machines even if the record is deleted.
+// markWorker annotates a Worker that is not migrated, since nothing else on it shows
+// that init has started. The annotation protects its machines even if the record is
+// deleted.
 func (s *Steps) markWorker(ctx context.Context) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()

@@ -65,8 +65,9 @@ func (s *Steps) mayChange(obj extension.Object, differing []string, refusal erro
 		await.Name(obj), refusal, strings.Join(differing, ", "))
 }
 
-// checkChanges refuses an Infrastructure or a Worker that differs from the deployed one and may not be changed.
-// Deploying it would fail too, but only after other objects have been written.
+// checkChanges refuses an Infrastructure or a Worker that differs from the deployed
+// one and may not be changed. Deploying it would fail too, but only after other
+// objects have been written.
 func (s *Steps) checkChanges(ctx context.Context) error {
 	check := func(wanted extension.Object, refusal error) error {
 		current := await.Blank(wanted)
@@ -85,8 +86,9 @@ func (s *Steps) checkChanges(ctx context.Context) error {
 		if have, ok := current.(*extensionsv1alpha1.Worker); ok && guard.OnlyAddsMachines(differing, have, wanted.(*extensionsv1alpha1.Worker)) {
 			return nil
 		}
-		// Logging in to a machine may need a Bastion, and the preflight writes nothing. So only the objects in the
-		// cluster are checked here, and the update itself asks the machine.
+		// Logging in to a machine may need a Bastion, and the preflight writes nothing. So
+		// only the objects in the cluster are checked here, and the update itself asks the
+		// machine.
 		_, err = guard.Judge(ctx, s.client, s.config.Bootstrap.Worker)
 		return err
 	}
@@ -149,9 +151,10 @@ func (s *Steps) deploy(ctx context.Context, current, wanted extension.Object, se
 // DeployDNSRecord deploys [Config.DNSRecord], if set, and waits for it. One that
 // is migrated or migrating is left alone.
 //
-// If it has no values, it gets the first of these that the chosen machine has: InternalIP, InternalDNS,
-// ExternalIP, ExternalDNS, Hostname. Gardener accepts only fully qualified names. A machine that reports only a
-// short name, as on GCP and Azure, is asked for its IP with "printenv SSH_CONNECTION".
+// If it has no values, it gets the first of these that the chosen machine has:
+// InternalIP, InternalDNS, ExternalIP, ExternalDNS, Hostname. Gardener accepts only
+// fully qualified names. A machine that reports only a short name, as on GCP and
+// Azure, is asked for its IP with "printenv SSH_CONNECTION".
 func (s *Steps) DeployDNSRecord(ctx context.Context, conn *bootstrap.Connector) error {
 	wanted := s.config.DNSRecord.DeepCopy()
 	if wanted == nil {
@@ -214,8 +217,9 @@ func ipRecord(ip netip.Addr) (extensionsv1alpha1.DNSRecordType, string) {
 	return extensionsv1alpha1.DNSRecordTypeAAAA, ip.WithZone("").String()
 }
 
-// reachedAt returns the IP on the machine's side of our SSH connection, which is what its name resolved to. It
-// runs the command without sudo, since sudo drops SSH_CONNECTION.
+// reachedAt returns the IP on the machine's side of our SSH connection, which is
+// what its name resolved to. It runs the command without sudo, since sudo drops
+// SSH_CONNECTION.
 func reachedAt(ctx context.Context, conn *bootstrap.Connector, machine string) (netip.Addr, error) {
 	login, err := conn.Connect(ctx, machine)
 	if err != nil {

@@ -22,8 +22,9 @@ import (
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
-// run deletes the Bastions first, because Azure cannot delete a Bastion without the Worker. The machines must then
-// be deleted even if that has failed, so they are in a second graph.
+// run deletes the Bastions first, because Azure cannot delete a Bastion without the
+// Worker. The machines must then be deleted even if that has failed, so they are in
+// a second graph.
 func (t *teardown) run(ctx context.Context) error {
 	options := flow.Options{Observer: t.options.Observer, KeepGoing: true}
 	_, first := t.bastionsGraph().Run(ctx, options)
@@ -42,15 +43,16 @@ func (t *teardown) bastionsGraph() *flow.Graph {
 		start = append(start, g.Add(flow.Task{Name: "Update the credentials", Run: t.updateCredentials}))
 	}
 	permitted := g.Add(flow.Task{Name: "Check who owns the machines", Run: t.passGuard, After: start})
-	// On AWS, deleting a Bastion keeps failing while the Infrastructure is migrated. "Take back" has the extension
-	// manage it again.
+	// On AWS, deleting a Bastion keeps failing while the Infrastructure is migrated.
+	// "Take back" has the extension manage it again.
 	addEach(g, "Take back", t.takeBack, t.infrastructures, permitted)
 	addEach(g, "Delete", t.deleteBastion, t.bastions, permitted)
 	return g
 }
 
-// machinesGraph deletes the DNSRecords and the Worker. It deletes the Infrastructure and our keys only if the
-// first graph has succeeded, because a Bastion that is left needs both.
+// machinesGraph deletes the DNSRecords and the Worker. It deletes the Infrastructure
+// and our keys only if the first graph has succeeded, because a Bastion that is left
+// needs both.
 func (t *teardown) machinesGraph(firstSucceeded bool) *flow.Graph {
 	g := flow.New("tear-down of the machines")
 	records := addEach(g, "Delete", t.delete, t.records, addEach(g, "Take back", t.takeBack, t.records)...)
@@ -108,11 +110,12 @@ func secretRefOf(obj extension.Object) corev1.SecretReference {
 	return corev1.SecretReference{}
 }
 
-// passGuard calls [bootstrap.CheckNoCluster], and then notes the tear-down in the record. From then on no run
-// starts init, and a rerun of the tear-down need not ask a machine that may be gone.
+// passGuard calls [bootstrap.CheckNoCluster], and then notes the tear-down in the
+// record. From then on no run starts init, and a rerun of the tear-down need not ask
+// a machine that may be gone.
 func (t *teardown) passGuard(ctx context.Context) error {
-	// With Force, a damaged record is ignored. If we may not read the record, CheckNoCluster decides whether that
-	// matters.
+	// With Force, a damaged record is ignored. If we may not read the record,
+	// CheckNoCluster decides whether that matters.
 	before, err := t.readRecord(ctx)
 	if err != nil && !t.options.Force && !apierrors.IsForbidden(err) {
 		return err
@@ -144,7 +147,8 @@ func (t *teardown) passGuard(ctx context.Context) error {
 	return bastionLeft
 }
 
-// login adds to c what CheckNoCluster needs to log in: the caller's route to the machine, and the stored key.
+// login adds to c what CheckNoCluster needs to log in: the caller's route to the
+// machine, and the stored key.
 func (t *teardown) login(ctx context.Context, c *bootstrap.Config) error {
 	if t.options.Login == nil {
 		return errors.New("DestroyOptions.Login is not set")

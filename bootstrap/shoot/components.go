@@ -77,7 +77,8 @@ func (p *preparation) etcdCRDs() (component.DeployWaiter, error) {
 	return crddeployer.New(p.client, slices.Collect(maps.Values(crds)), true)
 }
 
-// findImage looks an image up in Gardener's image vector. One without a tag there gets [GardenerVersion].
+// findImage looks an image up in Gardener's image vector. One without a tag there
+// gets [GardenerVersion].
 func findImage(name string, options ...imageutils.FindOptionFunc) (string, error) {
 	image, err := imagevector.Containers().FindImage(name, options...)
 	if err != nil {
@@ -156,7 +157,8 @@ func (p *preparation) deployNetworkPolicies(ctx context.Context) error {
 	}
 	for _, namespace := range namespaces.Items {
 		_, err := policies.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&namespace)})
-		// After a tear-down, a namespace of the provider may still be terminating. Its errors are ignored.
+		// After a tear-down, a namespace of the provider may still be terminating. Its
+		// errors are ignored.
 		if client.IgnoreNotFound(err) != nil && namespace.DeletionTimestamp == nil {
 			return err
 		}
@@ -176,8 +178,8 @@ func (p *preparation) deployMachineControllerManager(ctx context.Context) error 
 	if err := await.Get(ctx, p.client, worker); err != nil && !await.Absent(err) {
 		return err
 	}
-	// After the migration, the new cluster runs its own machine-controller-manager. A second one here would fight
-	// with it over the machines.
+	// After the migration, the new cluster runs its own machine-controller-manager. A
+	// second one here would fight with it over the machines.
 	if extension.Migrating(worker) {
 		flow.Status(ctx, "left out: the Worker is migrated")
 		return nil

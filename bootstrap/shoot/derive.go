@@ -29,8 +29,9 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 )
 
-// derive returns the Worker, the Infrastructure, the DNSRecord and their companions for the Shoot. It runs
-// Gardener's components against a fake client, and reads back what they have written.
+// derive returns the Worker, the Infrastructure, the DNSRecord and their companions
+// for the Shoot. It runs Gardener's components against a fake client, and reads back
+// what they have written.
 func (s *source) derive(ctx context.Context) (c handover.Config, err error) {
 	garden, err := s.garden(ctx)
 	if err != nil {
@@ -73,7 +74,8 @@ func (s *source) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: s.namespace(), Name: name}
 }
 
-// namespaceObject returns the Shoot's namespace, with the labels by which the extensions' webhooks select it.
+// namespaceObject returns the Shoot's namespace, with the labels by which the
+// extensions' webhooks select it.
 func (s *source) namespaceObject() *corev1.Namespace {
 	spec := s.Shoot.Spec
 	labels := map[string]string{
@@ -104,7 +106,8 @@ func (s *source) firstPool() *gardencorev1beta1.Worker {
 	return pool
 }
 
-// kubernetesVersion returns the Shoot's version. Admission has validated it, so MustParse does not panic.
+// kubernetesVersion returns the Shoot's version. Admission has validated it, so
+// MustParse does not panic.
 func (s *source) kubernetesVersion() *semver.Version {
 	return semver.MustParse(s.Shoot.Spec.Kubernetes.Version)
 }

@@ -70,8 +70,8 @@ func (s *source) neededExtensions() ([]installation, error) {
 			needed = append(needed, found)
 		}
 	}
-	// We also require the extensions that only init installs. init would notice a missing one too, but only after
-	// the migration.
+	// We also require the extensions that only init installs. init would notice a
+	// missing one too, but only after the migration.
 	if missing.Len() > 0 {
 		return nil, fmt.Errorf("the Shoot needs extensions for %q: add their ControllerRegistrations and ControllerDeployments", sets.List(missing))
 	}

@@ -92,8 +92,8 @@ func Load(ctx context.Context, dir fs.FS) (Config, error) {
 	}
 	derived.Manifests = manifests
 	for _, obj := range derived.Companions {
-		// This Shoot has been through admission and is complete, so it may replace the one in an existing Cluster
-		// instead of being merged into it.
+		// This Shoot has been through admission and is complete, so it may replace the one
+		// in an existing Cluster instead of being merged into it.
 		if cluster, ok := obj.(*extensionsv1alpha1.Cluster); ok {
 			owncluster.Mark(&cluster.ObjectMeta)
 		}
@@ -133,7 +133,8 @@ func (s *source) admit(ctx context.Context) error {
 	status := &s.Shoot.Status
 	status.TechnicalID = gardenerutils.ComputeTechnicalID(s.Project.Name, s.Shoot)
 	status.Gardener = gardencorev1beta1.Gardener{Name: "gardenadm", Version: GardenerVersion}
-	// The UID is derived from the technical ID, so that a rerun finds nothing changed. init makes its own.
+	// The UID is derived from the technical ID, so that a rerun finds nothing changed.
+	// init makes its own.
 	status.UID = types.UID(uuid.NewSHA1(uuid.NameSpaceOID, []byte(status.TechnicalID)).String())
 	return nil
 }

@@ -116,8 +116,9 @@ func (p *preparation) publishNetworks(ctx context.Context) error {
 	return extensions.SyncClusterResourceToSeed(ctx, p.client, p.namespace(), shoot, nil, nil)
 }
 
-// waitForOldNamespaces waits until the namespaces of an earlier Infrastructure are gone. Right after a tear-down,
-// provider-local's namespace for machines may still be terminating, and provider-local would try to use it again.
+// waitForOldNamespaces waits until the namespaces of an earlier Infrastructure are
+// gone. Right after a tear-down, provider-local's namespace for machines may still
+// be terminating, and provider-local would try to use it again.
 func (p *preparation) waitForOldNamespaces(ctx context.Context) error {
 	wait := await.Wait{Object: "the namespaces of an earlier Infrastructure", Watch: []await.Source{{List: &corev1.NamespaceList{}}}}
 	return await.Until(ctx, p.client, wait, func(ctx context.Context) (await.State, error) {

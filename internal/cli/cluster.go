@@ -63,8 +63,9 @@ func (t *tool) bootstrapConfig(ctx context.Context) (*rest.Config, error) {
 	return config, nil
 }
 
-// impatient is a transport that keeps an unresponsive API server from blocking the exit. A signal ends the context
-// interrupted. From then on each request gets 5 s, so the clean-up goes on only while the server answers.
+// impatient is a transport that keeps an unresponsive API server from blocking the
+// exit. A signal ends the context interrupted. From then on each request gets 5 s,
+// so the clean-up goes on only while the server answers.
 type impatient struct {
 	interrupted context.Context
 	next        http.RoundTripper
@@ -82,7 +83,8 @@ func (i impatient) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}
 	defer context.AfterFunc(i.interrupted, func() { giveUpAfter(5 * time.Second) })()
-	// client-go sends its discovery requests without a context or a timeout, so we add both.
+	// client-go sends its discovery requests without a context or a timeout, so we add
+	// both.
 	if r.Context().Done() == nil && discoveryPath.MatchString(r.URL.Path) {
 		go giveUpAfter(10 * time.Second)
 		defer context.AfterFunc(i.interrupted, func() { cancel(context.Cause(i.interrupted)) })()
@@ -166,8 +168,8 @@ func (t *tool) inNamespace(run namespaceCommand) func(*cobra.Command, []string) 
 	}
 }
 
-// Directory is what was loaded from --config-dir. The flags are applied to a copy of Config, which is then passed
-// to AddTo or Run.
+// Directory is what was loaded from --config-dir. The flags are applied to a copy of
+// Config, which is then passed to AddTo or Run.
 type Directory struct {
 	Config handover.Config
 	// AddTo adds the tasks that plan lists.

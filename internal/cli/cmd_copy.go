@@ -145,8 +145,8 @@ func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode
 	if err := conn.Upload(ctx, to, file, upload); err != nil || upload.Mode != 0 {
 		return err
 	}
-	// Some systems give /etc/shadow the mode 0000. Upload reads a zero mode as "use the default", so we set it
-	// afterwards.
+	// Some systems give /etc/shadow the mode 0000. Upload reads a zero mode as "use the
+	// default", so we set it afterwards.
 	return conn.Command("chmod", "0", remote.Path(to)).Run(ctx)
 }
 

@@ -63,8 +63,8 @@ func (t *tool) diagnose(ctx context.Context, file string, timeout time.Duration)
 		File string `json:"file"`
 		diagnose.Report
 	}{File: file}
-	// Gathering takes minutes. We collect in memory and write the file afterwards, so that a kill meanwhile leaves
-	// no partial file.
+	// Gathering takes minutes. We collect in memory and write the file afterwards, so
+	// that a kill meanwhile leaves no partial file.
 	var archive bytes.Buffer
 	if err := t.withStatusLine(ctx, "Gathering", func(ctx context.Context) (err error) {
 		result.Report, err = diagnose.Archive(ctx, &archive, o)

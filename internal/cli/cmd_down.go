@@ -116,7 +116,8 @@ func addRemoval(g *flow.Graph, c client.Client, namespace, name string) {
 	g.Add(flow.Task{Name: "Remove Bastion " + name, Run: func(ctx context.Context) error { return bastion.Remove(ctx, c, namespace, name) }})
 }
 
-// confirm fails unless the user types want. If answer is set, from --confirm, it is used instead of asking.
+// confirm fails unless the user types want. If answer is set, from --confirm, it is
+// used instead of asking.
 func (t *tool) confirm(ctx context.Context, warning, what, want, answer string) error {
 	if _, canAsk := t.keyboard(); answer == "" && canAsk {
 		fmt.Fprintf(t.stderr, "%s Type %q to go on: ", warning, want)
@@ -166,7 +167,8 @@ func (t *tool) bastionsCommand() *cobra.Command {
 		Short: "Remove a Bastion and its keys, whoever holds it",
 		Args:  exactly(1),
 		RunE: t.inNamespace(func(ctx context.Context, c client.Client, namespace string, args []string) error {
-			// bastion.Remove succeeds if the Bastion does not exist, which would hide a wrong namespace.
+			// bastion.Remove succeeds if the Bastion does not exist, which would hide a wrong
+			// namespace.
 			key := client.ObjectKey{Namespace: namespace, Name: args[0]}
 			if err := c.Get(ctx, key, &extensionsv1alpha1.Bastion{}); err != nil {
 				return fmt.Errorf("look for Bastion %s (gardenboot bastions -A lists them): %w", key, err)

@@ -111,8 +111,8 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 	return err
 }
 
-// textIfTerminal filters control characters if w is a terminal, so that one machine's output cannot overwrite
-// another's. A pipe gets the bytes unchanged.
+// textIfTerminal filters control characters if w is a terminal, so that one
+// machine's output cannot overwrite another's. A pipe gets the bytes unchanged.
 func textIfTerminal(w io.Writer) io.Writer {
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		return asText(w)
@@ -120,8 +120,8 @@ func textIfTerminal(w io.Writer) io.Writer {
 	return w
 }
 
-// runPrefixed runs cmd, and puts the machine's name before each line of its output. With a nil stderr, both
-// streams go to stdout.
+// runPrefixed runs cmd, and puts the machine's name before each line of its output.
+// With a nil stderr, both streams go to stdout.
 func runPrefixed(ctx context.Context, cmd *sshtarget.Cmd, machine string, stdout, stderr *sshtarget.Prefixer) error {
 	out, errOut := stdout.Writer(machine), cmp.Or(stderr, stdout).Writer(machine)
 	cmd.Stdout, cmd.Stderr = out, errOut

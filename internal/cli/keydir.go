@@ -40,8 +40,8 @@ func (t *tool) newKeyDir(path string, worker *extensionsv1alpha1.Worker) (dir ke
 	return keyDir{path: path, keys: map[string][]byte{}}, err
 }
 
-// workerKeyDir returns the Worker's directory in the user's cache. It is named after the UID, since two clusters
-// may use the same names.
+// workerKeyDir returns the Worker's directory in the user's cache. It is named after
+// the UID, since two clusters may use the same names.
 func workerKeyDir(worker *extensionsv1alpha1.Worker) (string, error) {
 	return inCache("worker-" + filepath.Base(string(worker.UID)))
 }
@@ -99,8 +99,9 @@ func (t *tool) removingKeyDir(down namespaceCommand) namespaceCommand {
 		if listErr != nil && err == nil {
 			fmt.Fprintf(t.stderr, "Any keys that ssh-config has written stay in your cache directory, since the Worker is not known: %v\n", listErr)
 		}
-		// If down has failed, the keys may still be needed, so they stay. If the Worker is gone they are removed
-		// all the same, because a rerun could not find their directory without its UID.
+		// If down has failed, the keys may still be needed, so they stay. If the Worker is
+		// gone they are removed all the same, because a rerun could not find their directory
+		// without its UID.
 		if err != nil && (len(before.Items) == 0 || c.List(ctx, &after, client.InNamespace(namespace)) != nil) {
 			return err
 		}

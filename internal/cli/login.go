@@ -116,8 +116,9 @@ func (t *tool) bastionOptions(ctx context.Context, route sshtarget.Dialer) (o *b
 	return o, err
 }
 
-// readKey returns the private key in a file. If the file holds an encrypted key, a public key or a hardware key,
-// it looks for that key in the ssh-agent, as ssh does. Failing that, it asks for an encrypted key's passphrase.
+// readKey returns the private key in a file. If the file holds an encrypted key, a
+// public key or a hardware key, it looks for that key in the ssh-agent, as ssh does.
+// Failing that, it asks for an encrypted key's passphrase.
 func (t *tool) readKey(ctx context.Context, path string) (ssh.Signer, error) {
 	pem, err := os.ReadFile(path)
 	if err != nil {

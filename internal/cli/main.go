@@ -211,7 +211,8 @@ func Main(loadShoot ShootLoader) int {
 		stop()
 		signal.Ignore(syscall.SIGHUP) // a terminal that closes sends two
 	})
-	// If our output is piped into a program that exits, SIGPIPE must not kill us before the clean-up.
+	// If our output is piped into a program that exits, SIGPIPE must not kill us before
+	// the clean-up.
 	signal.Ignore(syscall.SIGPIPE)
 
 	t := &tool{

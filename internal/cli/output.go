@@ -54,8 +54,8 @@ func (t *tool) addFailureOutput(cmd *cobra.Command) {
 	}
 }
 
-// outputIn returns the value of --output in args. It is needed because cobra stops at a wrong flag, and may not
-// have reached --output.
+// outputIn returns the value of --output in args. It is needed because cobra stops
+// at a wrong flag, and may not have reached --output.
 func outputIn(args []string) string {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
@@ -113,8 +113,8 @@ func (r rewriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// asText filters control characters, so that text from a machine or a cluster cannot send escape sequences to the
-// terminal. Each write must hold whole characters.
+// asText filters control characters, so that text from a machine or a cluster cannot
+// send escape sequences to the terminal. Each write must hold whole characters.
 func asText(w io.Writer) io.Writer { return rewriter{w, printable.Text} }
 
 // showLines prints items that describe themselves.

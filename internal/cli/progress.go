@@ -95,8 +95,8 @@ func (t *tool) statusLine(ctx context.Context, what string) (_ context.Context, 
 		columns = cmp.Or(columns, 80)
 		if !drawn {
 			drawn = true
-			// A remote command's last line may lack its newline, and we must not overwrite it. A full line of
-			// spaces wraps to a new line only in that case.
+			// A remote command's last line may lack its newline, and we must not overwrite it. A
+			// full line of spaces wraps to a new line only in that case.
 			fmt.Fprintf(t.stderr, "%*s", columns, "")
 		}
 		line := slices.DeleteFunc([]rune(what+": "+status), func(r rune) bool { return !unicode.IsPrint(r) })

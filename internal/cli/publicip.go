@@ -48,8 +48,8 @@ func publicAddress(ctx context.Context, route sshtarget.Dialer, url string) (net
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	// The request takes the same route as our SSH connections. On another route, the service could see another
-	// address.
+	// The request takes the same route as our SSH connections. On another route, the
+	// service could see another address.
 	transport := &http.Transport{DisableKeepAlives: true}
 	defer transport.CloseIdleConnections() // which also ends a dial that is under way
 	if route != nil {

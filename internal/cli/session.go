@@ -23,8 +23,9 @@ type session struct {
 	deployed handover.Deployed // zero if there are only self-managed machines
 }
 
-// onAll logs in to every machine, calls use and disconnects. It shares an existing Bastion. Afterwards it removes
-// the Bastion, unless another run uses it or has asked to keep it.
+// onAll logs in to every machine, calls use and disconnects. It shares an existing
+// Bastion. Afterwards it removes the Bastion, unless another run uses it or has
+// asked to keep it.
 func (t *tool) onAll(ctx context.Context, use func(*session) error) error {
 	return t.inSession(ctx, func(ctx context.Context, s *session) (*bootstrap.Connector, error) {
 		return bootstrap.Attach(ctx, s.config)

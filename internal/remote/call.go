@@ -18,12 +18,13 @@ const newline = `'"$_newline"'`
 type Call struct {
 	Name string
 	Args []string
-	// Secret sends this call, and those after it, on standard input. They then do not show in the machine's
-	// process list.
+	// Secret sends this call, and those after it, on standard input. They then do not
+	// show in the machine's process list.
 	Secret bool
 }
 
-// Line returns the call as one line of shell, quoted so that the shell expands nothing in the arguments.
+// Line returns the call as one line of shell, quoted so that the shell expands
+// nothing in the arguments.
 func (c Call) Line() (string, error) {
 	var line strings.Builder
 	line.WriteString(c.Name)

@@ -13,8 +13,8 @@ const StopTick = 50 * time.Millisecond
 
 func call(name string, args ...string) Call { return Call{Name: name, Args: args} }
 
-// Path puts "./" before a relative path, so that no program takes it for an option or looks it up in a search
-// path. Paths in calls come from Path or from [Below].
+// Path puts "./" before a relative path, so that no program takes it for an option
+// or looks it up in a search path. Paths in calls come from Path or from [Below].
 func Path(path string) string {
 	if strings.HasPrefix(path, "/") || strings.HasPrefix(path, "./") {
 		return path
@@ -52,8 +52,8 @@ func ReadBackground(r io.Reader) (id, code int, err error) {
 // Signal sends a signal, such as "TERM", to the process group of leader.
 func Signal(leader ProcessID, name string) Call { return call("signal", string(leader), name) }
 
-// Stop sends SIGINT to leader and the processes that it has started, and SIGKILL to those that still run after
-// grace.
+// Stop sends SIGINT to leader and the processes that it has started, and SIGKILL to
+// those that still run after grace.
 func Stop(leader ProcessID, grace time.Duration) Call {
 	return call("stop", string(leader), fmt.Sprint(int64((grace+StopTick-1)/StopTick)))
 }

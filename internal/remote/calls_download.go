@@ -13,8 +13,8 @@ const Download Library = "download"
 // Fetch prints a regular file, and on standard error a line for [ParseFetched].
 func Fetch(path string) Call { return call("fetch", Path(path)) }
 
-// ParseFetched returns how many bytes [Fetch] has printed. If the file changed while it was read, sum is the
-// SHA-256 that its first length bytes had afterwards.
+// ParseFetched returns how many bytes [Fetch] has printed. If the file changed while
+// it was read, sum is the SHA-256 that its first length bytes had afterwards.
 func ParseFetched(stderr string) (length int64, sum string, ok bool) {
 	_, line, _ := strings.Cut(stderr, "fetched ")
 	n, _ := fmt.Sscan(line, &length, &sum)

@@ -9,8 +9,9 @@ import (
 	"strings"
 )
 
-// batches splits a long list of operands over several calls, as xargs does, to stay far below the system's limit
-// on arguments. Each call has the arguments of first, and then its share of the operands.
+// batches splits a long list of operands over several calls, as xargs does, to stay
+// far below the system's limit on arguments. Each call has the arguments of first,
+// and then its share of the operands.
 func batches(first Call, operands []string) []Call {
 	const maxArgs = 16 << 10
 	var calls []Call
@@ -53,9 +54,9 @@ func Lock(mustBeEmpty bool) Call { return call("lock", strconv.FormatBool(mustBe
 // ExitLocked is the exit code of a script whose [Lock] found another one in the directory.
 const ExitLocked = 75
 
-// AwaitLock tries for half a second to get the lock, and replies [LockFree] if it has. The client repeats the
-// call. If the script that holds the lock has read and written nothing for about 30 s, as after a lost connection,
-// AwaitLock kills it.
+// AwaitLock tries for half a second to get the lock, and replies [LockFree] if it
+// has. The client repeats the call. If the script that holds the lock has read and
+// written nothing for about 30 s, as after a lost connection, AwaitLock kills it.
 func AwaitLock() Call { return call("await_lock") }
 
 // LockFree is the reply to an [AwaitLock] that need not be repeated.
@@ -76,8 +77,9 @@ func Hashes(paths []string) []Call { return batches(call("hashes"), paths) }
 // Targets reads symbolic links.
 func Targets(paths []string) []Call { return batches(call("targets"), paths) }
 
-// The calls of Files that write. A new file is first written to a "stage": a private temporary directory inside
-// the file's target directory. It is renamed into place when it is complete.
+// The calls of Files that write. A new file is first written to a "stage": a private
+// temporary directory inside the file's target directory. It is renamed into place
+// when it is complete.
 
 // Ready has an empty reply, which tells that all calls before it are done.
 func Ready() Call { return call("ready") }
@@ -108,14 +110,17 @@ func Remove(files, dirs []string) []Call {
 	return append(batches(call("apply", "rm", "-f"), files), batches(call("remove_directories"), dirs)...)
 }
 
-// Abandoned kills the scripts of uploads that the client has given up, named by their stages. Their data could
-// still arrive over a stalled connection, and overwrite newer files.
+// Abandoned kills the scripts of uploads that the client has given up, named by
+// their stages. Their data could still arrive over a stalled connection, and
+// overwrite newer files.
 func Abandoned(stages []string) Call { return call("abandoned", slices.Clone(stages)...) }
 
-// Sweep removes from dirs the stages that killed uploads have left, and those named in [Abandoned].
+// Sweep removes from dirs the stages that killed uploads have left, and those named
+// in [Abandoned].
 func Sweep(dirs ...string) []Call { return batches(call("sweep"), dirs) }
 
-// Stage makes this script's temporary directory in each of dirs. They are removed when the script ends.
+// Stage makes this script's temporary directory in each of dirs. They are removed
+// when the script ends.
 func Stage(dirs ...string) []Call { return batches(call("stage"), dirs) }
 
 // Unstage removes this script's stages before it ends.

@@ -10,8 +10,9 @@
 // standard input, one to a line, and so do calls that are made later. The first
 // call that fails ends the script.
 //
-// The shell that runs a script is a session leader, as with setsid. To stop the script, we find its processes by
-// that session ID. For a job, the leader is its supervisor (supervisor.sh).
+// The shell that runs a script is a session leader, as with setsid. To stop the
+// script, we find its processes by that session ID. For a job, the leader is its
+// supervisor (supervisor.sh).
 //
 // A new operation on a machine needs a shell function, a function in calls.go,
 // and its counterpart in bootstrap/bootstraptest/internal/sshfake, the fake machine,

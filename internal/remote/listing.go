@@ -11,12 +11,13 @@ import (
 	"time"
 )
 
-// Root starts each path in a listing. No file name contains two slashes in a row, so Root shows where a record's
-// path starts even if names contain line breaks.
+// Root starts each path in a listing. No file name contains two slashes in a row, so
+// Root shows where a record's path starts even if names contain line breaks.
 const Root = ".//"
 
-// StagePrefix starts the name of a stage, which is the temporary directory of an upload. The writer's process ID,
-// start time and boot ID follow. Earlier releases left out the boot ID.
+// StagePrefix starts the name of a stage, which is the temporary directory of an
+// upload. The writer's process ID, start time and boot ID follow. Earlier releases
+// left out the boot ID.
 const StagePrefix = ".gardenboot-"
 
 // HashedByScan is the size up to which [Scan] hashes a file.

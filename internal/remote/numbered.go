@@ -10,9 +10,10 @@ import (
 // these spaces and not the next call, and the shell skips those that are left.
 const PaddingAfterContent = 8 << 10
 
-// Listen prepares a script for uploads, in which file content and calls share standard input. From then on the
-// script runs only lines that a [Numbering] has labelled, and fails on anything else, so that the content of a
-// file is never run. Read the reply with [ParseListening].
+// Listen prepares a script for uploads, in which file content and calls share
+// standard input. From then on the script runs only lines that a [Numbering] has
+// labelled, and fails on anything else, so that the content of a file is never run.
+// Read the reply with [ParseListening].
 func Listen() Call { return call("listen") }
 
 // ParseListening reads the reply to [Listen]. stage is the name of the script's stages.

@@ -13,8 +13,9 @@ import (
 // ProcessID names a process as "PID:START_TIME", since Linux reuses PIDs.
 type ProcessID string
 
-// canBeSignalled reports whether id is well formed and safe to pass to kill. PIDs 0 and 1 are not: a signal for
-// group 1 would reach every process, and one for 0 its sender.
+// canBeSignalled reports whether id is well formed and safe to pass to kill. PIDs 0
+// and 1 are not: a signal for group 1 would reach every process, and one for 0 its
+// sender.
 func (id ProcessID) canBeSignalled() bool {
 	pid, _, found := strings.Cut(string(id), ":")
 	number, err := strconv.ParseUint(pid, 10, 31)
@@ -56,9 +57,11 @@ func ParseHello(text string) (Process, error) {
 	return Process{ID: ProcessID(id), Mark: ParseMark(mark)}, nil
 }
 
-// ParseMark reads what [SkipToHello] returned for standard error. A sudo that logs output drops what is still in
-// its buffer when the command exits. Behind such a sudo, the script may end the stream with a mark and padding, to
-// push the real output through (see sudo.sh). ParseMark returns that mark, or "" if there is no such sudo.
+// ParseMark reads what [SkipToHello] returned for standard error. A sudo that logs
+// output drops what is still in its buffer when the command exits. Behind such a
+// sudo, the script may end the stream with a mark and padding, to push the real
+// output through (see sudo.sh). ParseMark returns that mark, or "" if there is no
+// such sudo.
 func ParseMark(text string) string {
 	if text == "" {
 		return ""

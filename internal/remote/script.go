@@ -42,9 +42,10 @@ func (l Library) files() []string {
 const (
 	evaluate = `eval "$(printf "$1")"`
 
-	// Each script must be a session leader, so that we can tell its processes from all others. OpenSSH makes it
-	// one, but Dropbear and sudo do not, so we then call setsid. ${2##*; } is the last statement of this text: the
-	// new shell runs only that, and does not check its group again.
+	// Each script must be a session leader, so that we can tell its processes from all
+	// others. OpenSSH makes it one, but Dropbear and sudo do not, so we then call
+	// setsid. ${2##*; } is the last statement of this text: the new shell runs only
+	// that, and does not check its group again.
 	evaluateInOwnSession = `read -r _ _ _ _ _group _ </proc/$$/stat; ` +
 		`if [ "$_group" -ne $$ ] && command -v setsid >/dev/null; then exec setsid sh -c "${2##*; }" sh "$1" "$2"; fi; ` + evaluate
 	becomeRoot = `while read -r _key _uid _; do [ "$_key" = Uid: ] && break; done </proc/$$/status; ` +

@@ -35,8 +35,9 @@ func Read(dir fs.FS) ([]manifest.Manifest, error) {
 	return manifest.Read(dir, scheme)
 }
 
-// Write returns an in-memory directory with each object in the file that it came from. It avoids what gardenadm
-// cannot read: a byte order mark, a List, an empty document, or a file extension in upper case.
+// Write returns an in-memory directory with each object in the file that it came
+// from. It avoids what gardenadm cannot read: a byte order mark, a List, an empty
+// document, or a file extension in upper case.
 func Write(objects []manifest.Manifest) (fs.FS, error) {
 	files := fstest.MapFS{}
 	var faults manifest.Faults

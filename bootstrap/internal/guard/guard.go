@@ -21,17 +21,19 @@ import (
 // ErrRefused says that the machines must not be deleted or replaced.
 var ErrRefused = errors.New("a cluster may be running on the machines")
 
-// ErrBastionLeft says that the machines may be deleted, but the Bastion through which we asked could not be
-// removed.
+// ErrBastionLeft says that the machines may be deleted, but the Bastion through
+// which we asked could not be removed.
 var ErrBastionLeft = errors.New("the machine runs no cluster, but the Bastion through which it was asked is left")
 
-// ErrDue tells the caller of an update to run bootstrap.CheckNoCluster, and then to try again. That check can take
-// minutes, which is too long to make it between reading an object and writing it.
+// ErrDue tells the caller of an update to run bootstrap.CheckNoCluster, and then to
+// try again. That check can take minutes, which is too long to make it between
+// reading an object and writing it.
 var ErrDue = errors.New("the update has not passed the guard")
 
-// Judge reads the Worker that key names and the handover's record, and writes nothing. If they show that a cluster
-// may be running, it returns [ErrRefused]. If only the machine can tell, it returns that machine's name for [Ask].
-// Otherwise it returns neither, and the machines may be deleted.
+// Judge reads the Worker that key names and the handover's record, and writes
+// nothing. If they show that a cluster may be running, it returns [ErrRefused]. If
+// only the machine can tell, it returns that machine's name for [Ask]. Otherwise it
+// returns neither, and the machines may be deleted.
 func Judge(ctx context.Context, c client.Reader, key *extensionsv1alpha1.Worker) (ask string, err error) {
 	var (
 		worker *extensionsv1alpha1.Worker
@@ -42,8 +44,8 @@ func Judge(ctx context.Context, c client.Reader, key *extensionsv1alpha1.Worker)
 		if err := await.Get(ctx, c, worker); err != nil {
 			return err
 		}
-		// A caller who does not use the handover need not be allowed to read the record. The Worker itself shows
-		// whether somebody else has run a handover.
+		// A caller who does not use the handover need not be allowed to read the record. The
+		// Worker itself shows whether somebody else has run a handover.
 		if record, err = ReadRecord(ctx, c, key.Namespace); apierrors.IsForbidden(err) && !handedOver(worker) {
 			return nil
 		}

@@ -48,8 +48,9 @@ const controlPlaneScript = `
 		case $name in kube-apiserver | etcd | k3s-server | k0s | rke2) echo "$name is running" >&2; exit 1 ;; esac
 	done`
 
-// Ask returns nil only if no init is running or has succeeded on the machine, and it has no control plane and no
-// kubeconfig of a cluster. If it finds one of these, the error is [ErrRefused].
+// Ask returns nil only if no init is running or has succeeded on the machine, and it
+// has no control plane and no kubeconfig of a cluster. If it finds one of these, the
+// error is [ErrRefused].
 func Ask(ctx context.Context, root *sshtarget.Conn) error {
 	switch _, init, err := LastInit(ctx, root); {
 	case err != nil:

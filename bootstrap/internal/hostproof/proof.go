@@ -6,8 +6,9 @@
 // connection among the results. Neither the secret nor our connection's key is
 // sent, so a server in between gains nothing by passing the question on.
 //
-// The secret is the same for all machines of a namespace, and stays readable in their metadata. So it is used only
-// at the first login, and never lets a server replace a host key that we have stored.
+// The secret is the same for all machines of a namespace, and stays readable in
+// their metadata. So it is used only at the first login, and never lets a server
+// replace a host key that we have stored.
 package hostproof
 
 import (

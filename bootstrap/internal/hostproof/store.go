@@ -24,9 +24,10 @@ import (
 	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
-// This package keeps its entries in the Secret with the machines' host keys, so that a run needs no more RBAC
-// rules. Their names have an underscore, which no machine's name has, so the two kinds of entry never collide.
-// Later releases must be able to read them.
+// This package keeps its entries in the Secret with the machines' host keys, so that
+// a run needs no more RBAC rules. Their names have an underscore, which no machine's
+// name has, so the two kinds of entry never collide. Later releases must be able to
+// read them.
 const (
 	storeName                = "gardenboot-host-keys"
 	storeFormat stamp.Format = "1"
@@ -38,8 +39,8 @@ const (
 // Store is the Secret gardenboot-host-keys, as it was read.
 type Store struct{ *corev1.Secret }
 
-// Demand records that some user data contains the secret, so the machines that boot from it must prove their host
-// keys.
+// Demand records that some user data contains the secret, so the machines that boot
+// from it must prove their host keys.
 type Demand struct {
 	// ExceptClasses are the MachineClasses that existed before the user data got
 	// the secret. Their machines lack it, and so may their replacements: a class
@@ -168,8 +169,8 @@ func Require(ctx context.Context, c client.Client, namespace, name string, keys 
 			if earlier, err := store.Demand(name, key); err != nil {
 				return err
 			} else if earlier != nil {
-				// A MachineClass that is no longer in use loses its exception. If it is created again, it gets the
-				// current user data, which has the secret.
+				// A MachineClass that is no longer in use loses its exception. If it is created
+				// again, it gets the current user data, which has the secret.
 				except = inUse.Intersection(sets.New(earlier.ExceptClasses...))
 			}
 			if entries[DemandEntry(name, key)], err = json.Marshal(Demand{ExceptClasses: sets.List(except)}); err != nil {

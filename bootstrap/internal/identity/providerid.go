@@ -8,9 +8,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 )
 
-// NodeProviderID returns the provider ID that m's Node should have, or "" if that is not known. The ID in a
-// Machine object often has another form than the one that the cloud controller gives the Node. A Node's provider
-// ID can never be corrected, so nothing is guessed.
+// NodeProviderID returns the provider ID that m's Node should have, or "" if that is
+// not known. The ID in a Machine object often has another form than the one that the
+// cloud controller gives the Node. A Node's provider ID can never be corrected, so
+// nothing is guessed.
 func NodeProviderID(m bootstrap.Machine) string {
 	cloud, rest, _ := strings.Cut(m.ProviderID, ":///")
 	switch {

@@ -1,6 +1,7 @@
-// Package machinecheck builds the command lines with which the handover checks a machine. The fake machines of
-// bootstraptest recognise them and let them pass by default, so a new check does not break the unit tests of
-// programs that use this library.
+// Package machinecheck builds the command lines with which the handover checks a
+// machine. The fake machines of bootstraptest recognise them and let them pass by
+// default, so a new check does not break the unit tests of programs that use this
+// library.
 package machinecheck
 
 // marker is the script's $0.

@@ -1,5 +1,6 @@
-// Package owncluster marks a Cluster resource whose Shoot and CloudProfile come from our manifests alone. In a
-// marked Cluster the handover replaces both. In any other, it merges the manifests into what is there.
+// Package owncluster marks a Cluster resource whose Shoot and CloudProfile come from
+// our manifests alone. In a marked Cluster the handover replaces both. In any other,
+// it merges the manifests into what is there.
 package owncluster
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"

@@ -70,9 +70,9 @@ func withRetries(ctx context.Context, checks []func(context.Context) error) erro
 	return errors.Join(errs...)
 }
 
-// askCluster is withRetries for a cluster that may still be empty. If the run is going to deploy the CRDs, a check
-// that fails for lack of one is postponed. That is safe: without the CRD, there is no object that the run could
-// harm.
+// askCluster is withRetries for a cluster that may still be empty. If the run is
+// going to deploy the CRDs, a check that fails for lack of one is postponed. That is
+// safe: without the CRD, there is no object that the run could harm.
 func (r *Run) askCluster(ctx context.Context, checks []func(context.Context) error) error {
 	if !r.Has(CRDs) {
 		return withRetries(ctx, checks)

@@ -85,8 +85,8 @@ func table() []row {
 	return []row{
 		{Preflight, nil},
 
-		// shoot turns an empty cluster into a bootstrap cluster. Without shoot, only Companions and Infrastructure
-		// of this group run.
+		// shoot turns an empty cluster into a bootstrap cluster. Without shoot, only
+		// Companions and Infrastructure of this group run.
 		{CRDs, after(Preflight)},
 		{Namespace, after(Preflight)},
 		{CAs, after(Namespace)},
