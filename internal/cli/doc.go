@@ -1,7 +1,7 @@
 // Package cli holds the commands of the gardenboot tool. Two programs are built
 // from it: examples/gardenboot, and the full tool in bootstrap/shoot.
 //
-// It only reads flags, calls the library's public API and prints. Work that
+// It only reads flags, calls the library and prints. Work that
 // another program could need as well belongs in the library. What needs
 // Gardener's own code comes in from the full tool's main, as [ShootLoader] does.
 //

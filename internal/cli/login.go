@@ -38,7 +38,7 @@ func (t *tool) addLoginFlags(cmd *cobra.Command) {
 	flags.BoolVar(&f.internal, "internal", false, "connect to the machines' internal addresses, as over a VPN; implies --no-bastion")
 	flags.StringSliceVar(&f.pools, "pool", nil, "the control plane pools (default: all)")
 	flags.StringVar(&f.inventory, "inventory", "", "file of self-managed machines; they are the only ones unless --config-dir or --namespace is set")
-	flags.StringArrayVar(&f.keys, "ssh-key", nil, "`file` with a private key, offered beside the one in the bootstrap cluster; up uses it instead")
+	flags.StringArrayVar(&f.keys, "ssh-key", nil, "`file` with a private key, offered beside the one in the bootstrap cluster; up then makes none, unless init is gardenadm's")
 	flags.BoolVar(&f.agent, "ssh-agent", false, "offer the keys of the ssh-agent")
 	flags.StringVar(&f.user, "ssh-user", "gardener", "login on the machines")
 	flags.StringVar(&f.knownHosts, "known-hosts", "", "file that remembers host keys (default: a Secret beside the Worker)")
