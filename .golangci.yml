@@ -42,6 +42,76 @@ linters:
           deny:
             - pkg: github.com/gardenboot/gardenboot/test
               desc: the test rig does not ship
+        # The layers, from the bottom. A package may import only those below it.
+        helpers:
+          list-mode: lax
+          files: ["${base-path}/internal/safetext/*", "${base-path}/internal/errs/*", "${base-path}/internal/localfile/*", "!$test"]
+          deny: &ours
+            - pkg: github.com/gardenboot/gardenboot/
+              desc: that package is not below this one; see the layout in docs/contributing.md
+        # The task graph, and the scripts for a machine.
+        flow-and-remote:
+          list-mode: lax
+          files: ["${base-path}/flow/*", "${base-path}/internal/remote/*", "!$test"]
+          allow:
+            - github.com/gardenboot/gardenboot/internal/errs
+            - github.com/gardenboot/gardenboot/internal/safetext
+          deny: *ours
+        # SSH knows nothing of a cluster.
+        sshtarget:
+          list-mode: lax
+          files: ["${base-path}/sshtarget/**", "!$test"]
+          allow:
+            - github.com/gardenboot/gardenboot/flow
+            - github.com/gardenboot/gardenboot/internal/errs
+            - github.com/gardenboot/gardenboot/internal/localfile
+            - github.com/gardenboot/gardenboot/internal/remote
+            - github.com/gardenboot/gardenboot/internal/safetext
+            - github.com/gardenboot/gardenboot/sshtarget
+          deny: *ours
+        # These work on a cluster, and know nothing of SSH.
+        cluster-helpers:
+          list-mode: lax
+          files: ["${base-path}/internal/await/*", "${base-path}/internal/extension/*", "${base-path}/internal/manifest/*", "${base-path}/bootstrap/gardenlet/*", "${base-path}/bootstrap/internal/phase/*", "!$test"]
+          allow:
+            - github.com/gardenboot/gardenboot/flow
+            - github.com/gardenboot/gardenboot/internal/await
+            - github.com/gardenboot/gardenboot/internal/errs
+            - github.com/gardenboot/gardenboot/internal/extension
+            - github.com/gardenboot/gardenboot/internal/localfile
+            - github.com/gardenboot/gardenboot/internal/manifest
+            - github.com/gardenboot/gardenboot/internal/safetext
+          deny: *ours
+        # A Bastion knows nothing of the machines behind it.
+        bastion:
+          list-mode: lax
+          files: ["${base-path}/bastion/*", "!$test"]
+          allow:
+            - github.com/gardenboot/gardenboot/flow
+            - github.com/gardenboot/gardenboot/internal/await
+            - github.com/gardenboot/gardenboot/internal/errs
+            - github.com/gardenboot/gardenboot/internal/extension
+            - github.com/gardenboot/gardenboot/internal/safetext
+            - github.com/gardenboot/gardenboot/sshtarget
+          deny: *ours
+        # These work without the handover.
+        bootstrap:
+          list-mode: lax
+          files: ["${base-path}/bootstrap/*.go", "${base-path}/bootstrap/internal/**", "${base-path}/bootstrap/csr/*", "${base-path}/bootstrap/inventory/*", "${base-path}/bootstrap/node/*", "!$test"]
+          allow:
+            - github.com/gardenboot/gardenboot/bastion
+            - github.com/gardenboot/gardenboot/bootstrap$
+            - github.com/gardenboot/gardenboot/bootstrap/internal/
+            - github.com/gardenboot/gardenboot/flow
+            - github.com/gardenboot/gardenboot/internal/await
+            - github.com/gardenboot/gardenboot/internal/errs
+            - github.com/gardenboot/gardenboot/internal/extension
+            - github.com/gardenboot/gardenboot/internal/localfile
+            - github.com/gardenboot/gardenboot/internal/manifest
+            - github.com/gardenboot/gardenboot/internal/remote
+            - github.com/gardenboot/gardenboot/internal/safetext
+            - github.com/gardenboot/gardenboot/sshtarget
+          deny: *ours
     forbidigo:
       forbid:
         - pattern: ^(fmt\.Print(|f|ln)|print|println|os\.Exit|log\.Fatal.*)$

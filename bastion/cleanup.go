@@ -13,7 +13,6 @@ import (
 
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
-	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 // requestLimit is the time that clean-up requests get. They need a limit of
@@ -151,7 +150,7 @@ func (b *Bastion) deleteOrRelease(ctx context.Context, keep keeping, takeOver bo
 			}
 		}
 		going, err = extension.DeleteIf(ctx, b.client, obj, func() bool {
-			return stamp.Ours(obj) && (takeOver || b.isLastUser(obj) && keepingOf(obj) == notKept)
+			return extension.Ours(obj) && (takeOver || b.isLastUser(obj) && keepingOf(obj) == notKept)
 		})
 		if going || err != nil {
 			return err

@@ -18,7 +18,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -52,7 +52,7 @@ func (b *Bastion) Deploy(ctx context.Context) error {
 		var d *deployment
 		err := await.Retry(ctx, func(ctx context.Context) (err error) {
 			d, err = b.deployOnce(ctx, &replaced)
-			return ctxerr.Wrap(ctx, err)
+			return errs.WithContext(ctx, err)
 		})
 		if err == nil && d.obj.DeletionTimestamp == nil {
 			b.locked(func() { b.deployed, b.cleanup = d, nil })

@@ -7,7 +7,7 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // refusesIPv6 reports whether the provider fails a Bastion that has any IPv6
@@ -24,8 +24,8 @@ func widensInPlace(provider string) bool { return provider != "azure" && provide
 // added to their security group, and only a reconcile of the Bastion restores it.
 func losesMachineAccess(provider string) bool { return provider == "aws" }
 
-func (o Options) validateIngress() problems.List {
-	var wrong problems.List
+func (o Options) validateIngress() errs.Problems {
+	var wrong errs.Problems
 	for i, prefix := range o.Ingress {
 		switch field := fmt.Sprintf("Ingress[%d]", i); {
 		case !prefix.IsValid():

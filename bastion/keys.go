@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/stamp"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 const (
@@ -173,7 +173,7 @@ func bindKeys(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bast
 // Secret, so the precondition of our delete then fails.
 func removeKeys(ctx context.Context, c client.Client, bastion client.ObjectKey) error {
 	secret := secretAt(bastion)
-	if found, err := await.Find(ctx, c, secret); !found || !stamp.Ours(secret) {
+	if found, err := await.Find(ctx, c, secret); !found || !extension.Ours(secret) {
 		return err
 	}
 	if err := await.Get(ctx, c, resourceAt(bastion)); !await.Absent(err) && !await.KindMissing(err) {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
-	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 // Info describes a Bastion that this package made. It holds no secret.
@@ -44,7 +43,7 @@ type Info struct {
 // namespace is empty, sorted by namespace and name.
 func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error) {
 	var list extensionsv1alpha1.BastionList
-	if err := await.List(ctx, c, &list, client.InNamespace(namespace), client.MatchingLabels{stamp.Label: stamp.Owner}); err != nil {
+	if err := await.List(ctx, c, &list, client.InNamespace(namespace), client.MatchingLabels{extension.OwnerLabel: extension.Owner}); err != nil {
 		return nil, err
 	}
 	infos := make([]Info, len(list.Items))
@@ -70,7 +69,7 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 // Remove leaves it alone and returns [ErrNotOurs].
 func Remove(ctx context.Context, c client.Client, namespace, name string) error {
 	obj := resourceAt(client.ObjectKey{Namespace: namespace, Name: name})
-	going, err := extension.DeleteIf(ctx, c, obj, func() bool { return stamp.Ours(obj) })
+	going, err := extension.DeleteIf(ctx, c, obj, func() bool { return extension.Ours(obj) })
 	if err != nil {
 		return err
 	}

@@ -13,13 +13,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/stamp"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // The format version and the annotations that we write on the Bastion and its
 // Secret. Later releases must be able to read them.
 const (
-	format stamp.Format = "1"
+	format extension.Format = "1"
 
 	annotationHolder = "gardenboot/holder"
 	annotationKeep   = "gardenboot/keep"
@@ -44,9 +44,9 @@ var (
 
 // checkOurs returns an error unless obj is ours and in a format that we know.
 func checkOurs(obj client.Object) error {
-	if !stamp.Ours(obj) {
+	if !extension.Ours(obj) {
 		return fmt.Errorf("%s: %w (it lacks the label %s=%s); choose another name for the Bastion, or delete it yourself",
-			await.Name(obj), ErrNotOurs, stamp.Label, stamp.Owner)
+			await.Name(obj), ErrNotOurs, extension.OwnerLabel, extension.Owner)
 	}
 	return format.Check(obj)
 }

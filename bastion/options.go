@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gardenboot/gardenboot/internal/problems"
-	"github.com/gardenboot/gardenboot/internal/stamp"
+	"github.com/gardenboot/gardenboot/internal/errs"
+	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -96,8 +96,8 @@ var userName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9._-]{0,31}$`)
 
 // validate names every wrong field. Package bootstrap relies on each problem
 // starting with the field's name.
-func (o Options) validate() problems.List {
-	var wrong problems.List
+func (o Options) validate() errs.Problems {
+	var wrong errs.Problems
 	longest := validation.DNS1123SubdomainMaxLength - len(secretPrefix)
 	wrong.Require(len(o.Name) <= longest && len(validation.IsDNS1123Subdomain(o.Name)) == 0, "Name: %q is not a DNS name in lower case of at most %d characters", o.Name, longest)
 	wrong.Require(len(validation.IsDNS1123Label(o.Namespace)) == 0, "Namespace: %q is not a DNS label in lower case", o.Namespace)
@@ -112,8 +112,8 @@ func (o Options) validate() problems.List {
 	for _, err := range metav1validation.ValidateLabels(o.Labels, field.NewPath("Labels")) {
 		wrong.Addf("%v", err)
 	}
-	owner, set := o.Labels[stamp.Label]
-	wrong.Require(!set || owner == stamp.Owner, "Labels[%s]: is always %q, which marks the Bastion as ours", stamp.Label, stamp.Owner)
+	owner, set := o.Labels[extension.OwnerLabel]
+	wrong.Require(!set || owner == extension.Owner, "Labels[%s]: is always %q, which marks the Bastion as ours", extension.OwnerLabel, extension.Owner)
 	return wrong
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gardenboot/gardenboot/internal/shellword"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // keyOptions are the client key's options in authorized_keys. They allow only
@@ -24,6 +24,6 @@ func userData(user string, k *keys, withHostKey bool) []byte {
 		hostKey, hostPublicKey = string(k.host.private), k.host.public()
 	}
 	return fmt.Appendf(nil, "#!/bin/sh\nuser=%s\nauthorized_key=%s\nhost_public_key=%s\nhost_key=%s\n\n%s",
-		shellword.Quote(user), shellword.Quote(keyOptions+" "+k.client.public()+" gardenboot"), shellword.Quote(hostPublicKey), shellword.Quote(hostKey),
+		safetext.ShellWord(user), safetext.ShellWord(keyOptions+" "+k.client.public()+" gardenboot"), safetext.ShellWord(hostPublicKey), safetext.ShellWord(hostKey),
 		strings.ReplaceAll(userDataScript, "\r\n", "\n")) // a checkout on Windows may have changed them
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -130,7 +130,7 @@ func (b *Bastion) askUsers(ctx context.Context, obj *extensionsv1alpha1.Bastion)
 			break
 		}
 	}
-	return ctxerr.Cause(ctx)
+	return errs.FromContext(ctx)
 }
 
 // keepAnswering watches the Bastion and answers the runs that ask whether this

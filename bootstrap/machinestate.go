@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // MachineState is a Machine object, with what machine-controller-manager reports
@@ -89,7 +89,7 @@ func stateOf(object *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, pool
 
 // whyUnusable is the error for a Machine that we cannot log in to.
 func (s MachineState) whyUnusable() error {
-	return fmt.Errorf("it has no usable address (%s)", printable.Line(strings.TrimSuffix(s.Phase+": "+s.LastError, ": ")))
+	return fmt.Errorf("it has no usable address (%s)", safetext.Line(strings.TrimSuffix(s.Phase+": "+s.LastError, ": ")))
 }
 
 // retired reports whether a Machine will never work again.

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/unmanaged"
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
@@ -47,7 +47,7 @@ func (r *run) checkUnmanaged(ctx context.Context) error {
 	if c.AllowManaged || c.Worker == nil && c.Bastion == nil {
 		return nil
 	}
-	return unmanaged.Check(ctx, c.Client, ErrManagedCluster)
+	return guard.CheckUnmanaged(ctx, c.Client, ErrManagedCluster)
 }
 
 func (r *run) checkCluster(ctx context.Context) error {

@@ -16,12 +16,12 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // validator collects what is wrong with a Config, so that one error names it all.
 type validator struct {
-	problems.List
+	errs.Problems
 	causes error // for errors.Is
 }
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // Task is one step of a flow.
@@ -95,7 +95,7 @@ func (g *Graph) dependencies(index int) (indexes []int) {
 }
 
 func (g *Graph) validate(o Options) error {
-	var wrong problems.List
+	var wrong errs.Problems
 	names := map[string]bool{}
 	for index, t := range g.tasks {
 		require := func(ok bool, problem string) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 const (
@@ -143,7 +143,7 @@ func (l *live) frame(now time.Time) []string {
 		if t.detail != "" {
 			text += ": " + t.detail
 		}
-		lines = append(lines, mark+" "+fit(printable.Line(text), columns-3))
+		lines = append(lines, mark+" "+fit(safetext.Line(text), columns-3))
 	}
 	summary := fmt.Sprintf("%d of %d tasks done", l.latest.Done, l.latest.Total)
 	if hidden := len(l.running) - len(lines); hidden > 0 {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // Step describes a task without running it.
@@ -61,7 +61,7 @@ func (g *Graph) Mermaid() string {
 
 func mermaidText(s string) string {
 	var b strings.Builder
-	for _, r := range printable.Line(s) {
+	for _, r := range safetext.Line(s) {
 		if r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" -.,/'()", r) {
 			b.WriteRune(r)
 		} else {

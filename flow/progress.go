@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // Progress returns an observer that shows a flow to a person.
@@ -55,7 +55,7 @@ func describe(e Event) string {
 	case FlowStarted, TaskStarted:
 		what = "started"
 	case TaskStatus:
-		what = printable.Line(e.Status)
+		what = safetext.Line(e.Status)
 	case TaskRetrying:
 		what = fmt.Sprintf("attempt %d failed, retrying", e.Attempt)
 	case TaskEnded, FlowEnded:
@@ -79,9 +79,9 @@ func describe(e Event) string {
 		what += ": " + firstLine(e.Err)
 	}
 	if e.Task == "" {
-		return printable.Line(e.Flow) + ": " + what
+		return safetext.Line(e.Flow) + ": " + what
 	}
-	return printable.Line(e.Task) + ": " + what
+	return safetext.Line(e.Task) + ": " + what
 }
 
 func outcome(e Event) string {

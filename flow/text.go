@@ -5,14 +5,14 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // firstLine returns the first line of err, without a panic's stack or other
 // details. The error that Graph.Run returns has the full text.
 func firstLine(err error) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
-	return printable.Line(line)
+	return safetext.Line(line)
 }
 
 // retryColumns limits how much we show of the error of a retried attempt. Such

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
@@ -100,7 +100,7 @@ func newLink(t Target, c Config) (*link.Conn, error) {
 }
 
 func (c Config) check() error {
-	var wrong problems.List
+	var wrong errs.Problems
 	wrong.Require(c.User != "", "Config.User is empty")
 	wrong.Require(c.Port >= 0 && c.Port <= math.MaxUint16, "Config.Port %d is not a port", c.Port)
 	wrong.Require(len(c.Signers) > 0, "Config.Signers is empty (see ParseKey and Agent)")

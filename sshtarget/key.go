@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
 
@@ -29,7 +29,7 @@ func ParseKey(pem, passphrase []byte) (ssh.Signer, error) {
 
 func parsePrivateKey(data, passphrase []byte) (ssh.Signer, error) {
 	var pem []byte
-	for line := range bytes.Lines(textfile.Decode(data)) {
+	for line := range bytes.Lines(localfile.DecodeText(data)) {
 		if trimmed := bytes.TrimSpace(line); len(trimmed) > 0 {
 			pem = append(append(pem, trimmed...), '\n')
 		}
@@ -88,7 +88,7 @@ func diagnoseKey(pem []byte) error {
 // WithCertificate returns a signer that logs in with a user certificate for
 // key. The certificate is the text of a file such as id_ed25519-cert.pub.
 func WithCertificate(key ssh.Signer, certificate []byte) (ssh.Signer, error) {
-	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(textfile.Decode(certificate))
+	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(localfile.DecodeText(certificate))
 	cert, ok := parsed.(*ssh.Certificate)
 	switch {
 	case key == nil:

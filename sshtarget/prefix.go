@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"sync"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // maxLine is the longest line that a [Prefixer] keeps whole.
@@ -29,7 +29,7 @@ func NewPrefixer(w io.Writer) *Prefixer {
 // unfinished line. On Close, or at 64 KiB, it writes that line with a newline
 // added.
 func (p *Prefixer) Writer(machine string) io.WriteCloser {
-	return &lineWriter{out: p, prefix: "[" + printable.Replace(machine, ' ') + "] "}
+	return &lineWriter{out: p, prefix: "[" + safetext.LineWith(machine, ' ') + "] "}
 }
 
 type lineWriter struct {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest/internal/sshfake"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/machinecheck"
+	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
 // Command is the record of a program that was started on a machine. File
@@ -140,7 +140,7 @@ func (m *Machine) start(program sshfake.Program) func(context.Context) int {
 	r := &run{machine: m.Name, program: program}
 	process := &Process{Command: r.command(), Machine: m, Stdin: io.TeeReader(program.Stdin, r), Stdout: program.Stdout, Stderr: program.Stderr}
 	var handler Handler
-	if check := machinecheck.Name(program.Args); check != "" {
+	if check := remote.CheckName(program.Args); check != "" {
 		handler = m.env.check(check)
 	} else if hostproof.IsRequest(program.Args) {
 		handler = m.proveHostKey

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // judge decides whether to approve one request. An error means that it could
@@ -61,7 +61,7 @@ func (a *approver) judge(ctx context.Context, object *certificatesv1.Certificate
 // It returns "" if they all do.
 func (a *approver) checkNames(ctx context.Context, r request, own identity.Identity, known *passCache) string {
 	for _, name := range r.dnsNames {
-		shown := "the name " + printable.Word(name)
+		shown := "the name " + safetext.Word(name)
 		if other := known.other(own, name); other != "" {
 			return fmt.Sprintf("%s belongs to machine %s", shown, other)
 		}
@@ -111,7 +111,7 @@ func (r request) summary(own identity.Identity) string {
 	}
 	var names []string
 	for _, name := range r.dnsNames {
-		names = append(names, printable.Word(name))
+		names = append(names, safetext.Word(name))
 	}
 	for _, ip := range r.ips {
 		if slices.Contains(own.IPs, ip) {

@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/internal/printable"
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // Options says which machines there are. It needs Machines or Connector.
@@ -44,7 +44,7 @@ type Options struct {
 }
 
 func (o Options) validate(c client.Client) error {
-	var wrong problems.List
+	var wrong errs.Problems
 	wrong.Require(c != nil, "the client is nil")
 	wrong.Require(o.Machines != nil || o.Connector != nil, "csr.Options needs Machines or Connector")
 	wrong.Require(len(o.NodeNetworks) == 0 || o.Connector != nil, "csr.Options.NodeNetworks needs a Connector to read the interfaces through")
@@ -91,5 +91,5 @@ func (d Decision) String() string {
 	if d.Approved {
 		verdict = "is approved"
 	}
-	return fmt.Sprintf("request %s %s: %s", printable.Word(d.Request), verdict, d.Reason)
+	return fmt.Sprintf("request %s %s: %s", safetext.Word(d.Request), verdict, d.Reason)
 }

@@ -15,7 +15,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 const (
@@ -43,7 +43,7 @@ type request struct {
 func inspect(spec certificatesv1.CertificateSigningRequestSpec) (request, error) {
 	r := request{serving: spec.SignerName == certificatesv1.KubeletServingSignerName}
 	if !r.serving && spec.SignerName != certificatesv1.KubeAPIServerClientKubeletSignerName {
-		return r, fmt.Errorf("the signer %s is not one for kubelets", printable.Word(spec.SignerName))
+		return r, fmt.Errorf("the signer %s is not one for kubelets", safetext.Word(spec.SignerName))
 	}
 	parsed, err := parse(spec.Request)
 	if err != nil {
@@ -69,7 +69,7 @@ func parse(data []byte) (*x509.CertificateRequest, error) {
 	}
 	parsed, err := x509.ParseCertificateRequest(block.Bytes)
 	if err != nil {
-		return nil, fmt.Errorf("it cannot be parsed: %s", printable.Word(err.Error()))
+		return nil, fmt.Errorf("it cannot be parsed: %s", safetext.Word(err.Error()))
 	}
 	if key, ok := parsed.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < minRSABits {
 		return nil, fmt.Errorf("its RSA key has %d bits, fewer than %d", key.N.BitLen(), minRSABits)
@@ -85,9 +85,9 @@ func nodeOf(parsed *x509.CertificateRequest) (string, error) {
 	node, isNode := strings.CutPrefix(subject.CommonName, nodeUserPrefix)
 	switch {
 	case !isNode || len(validation.IsDNS1123Subdomain(node)) > 0:
-		return "", fmt.Errorf("the common name %s is not %s followed by a node's name", printable.Word(subject.CommonName), nodeUserPrefix)
+		return "", fmt.Errorf("the common name %s is not %s followed by a node's name", safetext.Word(subject.CommonName), nodeUserPrefix)
 	case !slices.Equal(subject.Organization, []string{groupNodes}):
-		return node, fmt.Errorf("the subject's organization is %s, not %s alone", printable.Word(strings.Join(subject.Organization, ",")), groupNodes)
+		return node, fmt.Errorf("the subject's organization is %s, not %s alone", safetext.Word(strings.Join(subject.Organization, ",")), groupNodes)
 	case len(subject.Names) != 2:
 		return node, errors.New("the subject holds more than a common name and an organization")
 	}
@@ -100,9 +100,9 @@ func (r request) checkRequester(spec certificatesv1.CertificateSigningRequestSpe
 	case r.byToken:
 		group = groupBootstrappers
 	case spec.Username != user && r.serving:
-		return fmt.Errorf("the requester is %s, not %s", printable.Word(spec.Username), user)
+		return fmt.Errorf("the requester is %s, not %s", safetext.Word(spec.Username), user)
 	case spec.Username != user:
-		return fmt.Errorf("the requester is %s, neither %s nor a bootstrap token", printable.Word(spec.Username), user)
+		return fmt.Errorf("the requester is %s, neither %s nor a bootstrap token", safetext.Word(spec.Username), user)
 	}
 	if !slices.Contains(spec.Groups, group) {
 		return fmt.Errorf("the requester is not in the group %s", group)
@@ -111,7 +111,7 @@ func (r request) checkRequester(spec certificatesv1.CertificateSigningRequestSpe
 		// A token's auth-extra-groups, such as kubeadm's, all have this prefix.
 		tokenGroup := r.byToken && strings.HasPrefix(has, groupBootstrappers+":")
 		if has != group && has != groupAuthenticated && !tokenGroup {
-			return fmt.Errorf("the requester is in the group %s, which no kubelet is", printable.Word(has))
+			return fmt.Errorf("the requester is in the group %s, which no kubelet is", safetext.Word(has))
 		}
 	}
 	return nil
@@ -143,7 +143,7 @@ func (r request) checkExtensions(parsed *x509.CertificateRequest) error {
 	var names []asn1.RawValue
 	for _, extension := range parsed.Extensions {
 		if id := extension.Id.String(); id != oidSubjectAltName {
-			return fmt.Errorf("it asks for the extension %s, which no kubelet does", printable.Word(id))
+			return fmt.Errorf("it asks for the extension %s, which no kubelet does", safetext.Word(id))
 		}
 		if rest, err := asn1.Unmarshal(extension.Value, &names); err != nil || len(rest) > 0 {
 			return errors.New("its alternative names cannot be parsed")

@@ -20,9 +20,8 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
-	"github.com/gardenboot/gardenboot/internal/printable"
-	"github.com/gardenboot/gardenboot/internal/tail"
+	"github.com/gardenboot/gardenboot/internal/errs"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -111,7 +110,7 @@ func Archive(ctx context.Context, w io.Writer, o Options) (Report, error) {
 	}
 	c.gather(ctx, cmp.Or(o.Timeout, 10*time.Minute))
 	if ctx.Err() != nil {
-		return Report{}, ctxerr.Cause(ctx)
+		return Report{}, errs.FromContext(ctx)
 	}
 	c.hideSecrets()
 	report := c.report()
@@ -189,7 +188,7 @@ func (c *collector) keepLog(ctx context.Context, name string, read func(context.
 
 func (c *collector) hideSecrets() {
 	for name, content := range c.files {
-		c.files[name] = printable.Text(content) // first, since a colour can split a secret
+		c.files[name] = safetext.Text(content) // first, since a colour can split a secret
 		c.secrets.recognise(c.files[name])
 	}
 	if c.status != nil {
@@ -202,9 +201,9 @@ func (c *collector) hideSecrets() {
 
 // line makes an error's text fit for the summary.
 func (c *collector) line(text string) string {
-	text = printable.Text(text)
+	text = safetext.Text(text)
 	c.secrets.recognise(text)
-	return fmt.Sprintf("%.1000s", printable.Line(c.secrets.hide(text)))
+	return fmt.Sprintf("%.1000s", safetext.Line(c.secrets.hide(text)))
 }
 
 func (c *collector) report() Report {
@@ -283,11 +282,11 @@ func (c *collector) write(w io.Writer, r Report) error {
 }
 
 // newLog keeps one byte more than maxLog, which shows that it has dropped some.
-func newLog() *tail.Buffer { return &tail.Buffer{Limit: maxLog + 1} }
+func newLog() *safetext.Tail { return &safetext.Tail{Limit: maxLog + 1} }
 
 // wholeLines returns the log's text. If its start was cut off, the first line is
 // dropped too: it may begin with the rest of a secret, which we would not recognise.
-func wholeLines(log *tail.Buffer) string {
+func wholeLines(log *safetext.Tail) string {
 	text := string(log.Bytes())
 	if len(text) <= maxLog {
 		return text

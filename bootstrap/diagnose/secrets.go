@@ -10,8 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
-	"github.com/gardenboot/gardenboot/internal/redact"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 const (
@@ -54,7 +53,7 @@ func (s *secrets) addWithin(document string) {
 			s.addExactly(word) // more likely generated than written
 		}
 		decoded, err := base64.StdEncoding.DecodeString(word)
-		if text := string(decoded); err == nil && utf8.Valid(decoded) && printable.Text(text) == text {
+		if text := string(decoded); err == nil && utf8.Valid(decoded) && safetext.Text(text) == text {
 			s.add(text)
 		}
 	}
@@ -99,8 +98,8 @@ func (s *secrets) addExactly(value string) {
 	// object, the object's JSON escapes it a second time.
 	asJSON, _ := json.Marshal(value) // a string never fails
 	goForm, jsonForm := escape(value), string(asJSON[1:len(asJSON)-1])
-	forms := append(redact.Secrets{value}.Forms(), goForm, jsonForm, escape(goForm), escape(jsonForm), url.QueryEscape(value))
-	for _, form := range append(forms, printable.Text(value)) { // logs are made printable before they are searched
+	forms := append(safetext.Secrets{value}.Forms(), goForm, jsonForm, escape(goForm), escape(jsonForm), url.QueryEscape(value))
+	for _, form := range append(forms, safetext.Text(value)) { // logs are made printable before they are searched
 		if len(form) >= shortestValue && !s.seen[form] {
 			s.seen[form] = true
 			s.byStart[form[:shortestValue]] = append(s.byStart[form[:shortestValue]], form)
@@ -131,5 +130,5 @@ func (s *secrets) hide(text string) string {
 			}
 		}
 	}
-	return redact.Mask(text, "[hidden]", hidden)
+	return safetext.Mask(text, "[hidden]", hidden)
 }

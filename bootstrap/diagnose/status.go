@@ -22,7 +22,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 const statusTimeout = 30 * time.Second
@@ -237,10 +237,10 @@ func (s *Status) clean(known *secrets) {
 		}
 	}
 	for _, text := range texts {
-		*text = printable.Text(*text) // first, since a colour can split a secret
+		*text = safetext.Text(*text) // first, since a colour can split a secret
 		known.recognise(*text)
 	}
 	for _, text := range texts {
-		*text = printable.Line(known.hide(*text))
+		*text = safetext.Line(known.hide(*text))
 	}
 }

@@ -23,7 +23,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 const (
@@ -87,7 +87,7 @@ type request struct {
 }
 
 // invalid returns an ErrInvalidConfig that lists the problems, or nil.
-func invalid(wrong problems.List) error {
+func invalid(wrong errs.Problems) error {
 	if len(wrong) == 0 {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (c Config) namespace() string { return cmp.Or(c.Namespace, constants.Garden
 func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, defaultTimeout) }
 
 // targetProblems checks the fields that Wait reads.
-func (c Config) targetProblems() (wrong problems.List) {
+func (c Config) targetProblems() (wrong errs.Problems) {
 	wrong.Require(c.Target != nil, "Target is nil")
 	wrong.Require(len(validation.IsDNS1123Label(c.namespace())) == 0, "Namespace %q is not a DNS label", c.Namespace)
 	wrong.Require(c.Timeout >= 0, "Timeout is negative")
@@ -125,7 +125,7 @@ func newRequest(c Config) (*request, error) {
 
 // checkGardenlet adds what is wrong with the Gardenlet to wrong. It also fills
 // in the Gardenlet's defaults, and sets r.config.
-func (r *request) checkGardenlet(wrong *problems.List) {
+func (r *request) checkGardenlet(wrong *errs.Problems) {
 	g := r.gardenlet
 	g.Namespace = cmp.Or(g.Namespace, constants.GardenNamespace)
 	wrong.Require(len(validation.IsDNS1123Label(g.Name)) == 0, "the Gardenlet's metadata.name %q is not a DNS label", g.Name)

@@ -17,13 +17,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/stamp"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // The annotations that we write on the Deployment. Later releases must be able
 // to read them.
 const (
-	annotationFormat = stamp.Annotation
+	annotationFormat = extension.FormatAnnotation
 	currentFormat    = "1"
 	// annotationImages holds the images that we deployed. If the Deployment has
 	// other images by now, it was upgraded, and a rerun must not undo that.

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/redact"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 const (
@@ -82,7 +82,7 @@ func usableToken(secret *corev1.Secret, id string) string {
 }
 
 // hide takes a token out of an error's text: a webhook may quote what it was sent.
-func hide(token string, err error) error { return redact.Secrets{secretPart(token)}.Error(err) }
+func hide(token string, err error) error { return safetext.Secrets{secretPart(token)}.Error(err) }
 
 func secretPart(token string) string {
 	_, secret, _ := strings.Cut(token, ".")

@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/machinecheck"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -166,9 +166,9 @@ func (c check) run(ctx context.Context, machine *sshtarget.Conn) error {
 		script = strings.ReplaceAll(checkFunctions, "\r\n", "\n") + `shift; "$@"`
 	}
 	if c.widenPath {
-		script = machinecheck.WidenPath + script
+		script = remote.WidenPath + script
 	}
-	err := machine.Command("sh", machinecheck.Args(c.name, script, c.call...)...).Run(ctx)
+	err := machine.Command("sh", remote.CheckArgs(c.name, script, c.call...)...).Run(ctx)
 	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && len(exit.Stderr) > 0 {
 		return fmt.Errorf("%.300q", bytes.TrimSpace(exit.Stderr))
 	}

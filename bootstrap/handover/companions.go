@@ -23,7 +23,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/internal/hostproof"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/keyfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 const (
@@ -74,7 +74,7 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 		userData = append(userData, s.loginUserData(signers))
 	}
 	for _, secret := range userData {
-		if err := s.applyUserData(ctx, secret, []byte(keyfile.Line(signers[0].PublicKey()))); err != nil {
+		if err := s.applyUserData(ctx, secret, []byte(localfile.KeyLine(signers[0].PublicKey()))); err != nil {
 			return err
 		}
 	}
@@ -125,7 +125,7 @@ func generatesUserData(worker *extensionsv1alpha1.Worker) bool {
 func (s *Steps) loginUserData(signers []ssh.Signer) *corev1.Secret {
 	var keys string
 	for _, signer := range signers {
-		keys += fmt.Sprintf(" '%s'", keyfile.Line(signer.PublicKey()))
+		keys += fmt.Sprintf(" '%s'", localfile.KeyLine(signer.PublicKey()))
 	}
 	script := fmt.Sprintf("#!/bin/sh\nuser='%s'\nset --%s\n\n# With this secret, the machine proves its host key at the first login.\n%s\n\n%s",
 		s.config.Bootstrap.SSH.User, keys, hostproof.Placeholder,

@@ -17,11 +17,9 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/unmanaged"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
-	"github.com/gardenboot/gardenboot/internal/stamp"
 )
 
 // ErrClusterOwnsMachines says that no machine was deleted or replaced, because a
@@ -117,7 +115,7 @@ type teardown struct {
 func (t *teardown) survey(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
-	ours := client.MatchingLabels{stamp.Label: stamp.Owner}
+	ours := client.MatchingLabels{extension.OwnerLabel: extension.Owner}
 	if err := cmp.Or(
 		listInto(ctx, t.Steps, &extensionsv1alpha1.WorkerList{}, &t.workers),
 		listInto(ctx, t.Steps, &machinev1alpha1.MachineList{}, &t.machines),
@@ -176,7 +174,9 @@ func (t *teardown) refuseEarly(ctx context.Context) error {
 		return fmt.Errorf("%s has no Worker, so no controller would delete it: delete the machines in the cloud and then their Machine objects", await.Name(t.machines[0]))
 	}
 	if !t.options.AllowManaged {
-		if err := await.Retry(ctx, func(ctx context.Context) error { return unmanaged.Check(ctx, t.client, bootstrap.ErrManagedCluster) }); err != nil {
+		if err := await.Retry(ctx, func(ctx context.Context) error {
+			return guard.CheckUnmanaged(ctx, t.client, bootstrap.ErrManagedCluster)
+		}); err != nil {
 			return err
 		}
 	}

@@ -19,8 +19,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
-	"github.com/gardenboot/gardenboot/internal/keyfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 const (
@@ -78,7 +77,7 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 		if file.content == nil {
 			continue
 		}
-		if err := atomicfile.Write(filepath.Join(dir, file.name), file.content); err != nil {
+		if err := localfile.Replace(filepath.Join(dir, file.name), file.content); err != nil {
 			return names, err
 		}
 		names = append(names, file.name)
@@ -117,7 +116,7 @@ func sharesMachine(path string, given []byte) bool {
 	current, _ := inventory.Parse(given)
 	return slices.ContainsFunc(saved, func(a bootstrap.Machine) bool {
 		return a.HostKey != nil && slices.ContainsFunc(current, func(b bootstrap.Machine) bool {
-			return a.Name == b.Name && keyfile.Line(a.HostKey) == keyfile.Line(b.HostKey)
+			return a.Name == b.Name && localfile.KeyLine(a.HostKey) == localfile.KeyLine(b.HostKey)
 		})
 	})
 }
@@ -146,7 +145,7 @@ func describeLogins(ctx context.Context, c bootstrap.Config, conn *bootstrap.Con
 		if err != nil {
 			return nil, nil, err
 		}
-		hostKey := keyfile.Line(login.HostKey())
+		hostKey := localfile.KeyLine(login.HostKey())
 		knownHosts = fmt.Appendf(knownHosts, "%s %s\n", m.Name, hostKey)
 		_, direct := m.Via.(*net.Dialer)
 		file.Machines = append(file.Machines, inventoryEntry{

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/keyfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -171,7 +171,7 @@ func markAsShootKey(secret *corev1.Secret) error {
 	if err != nil {
 		return err
 	}
-	secret.Data[keyPublic] = []byte(keyfile.Line(signer.PublicKey()))
+	secret.Data[keyPublic] = []byte(localfile.KeyLine(signer.PublicKey()))
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, labelPersist, "true")
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, labelUseDataFor, constants.SecretNameSSHKeyPair)
 	return nil

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 const (
@@ -52,7 +52,7 @@ func (s *Steps) FetchKubeconfig(ctx context.Context, conn *bootstrap.Connector) 
 		return nil, err
 	}
 	if file := s.config.KubeconfigFile; file != "" {
-		if err := atomicfile.Write(file, kubeconfig); err != nil {
+		if err := localfile.Replace(file, kubeconfig); err != nil {
 			return nil, fmt.Errorf("%w; the kubeconfig is in the Secret %s/%s", err, s.namespace, kubeconfigName)
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/bootstrap/internal/configdir"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/manifest"
 )
@@ -37,7 +36,7 @@ var ErrShootOnly = errors.New("the manifests hold no Worker, only a Shoot")
 // An unknown kind or field and a duplicate key or object are errors. The error
 // names the file and document of the first 50, and quotes no Secret's values.
 func Load(dir fs.FS) (Config, error) {
-	all, err := configdir.Read(dir)
+	all, err := manifest.ReadConfigDir(dir)
 	if err != nil {
 		return Config{}, err
 	}
@@ -77,7 +76,7 @@ func Load(dir fs.FS) (Config, error) {
 		c.Companions = append(c.Companions, cluster)
 		faults.Add(err)
 	}
-	c.Manifests, err = configdir.Write(forMachine)
+	c.Manifests, err = manifest.WriteConfigDir(forMachine)
 	faults.Add(err)
 	if err := faults.Err(); err != nil {
 		return Config{}, err

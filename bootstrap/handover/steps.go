@@ -13,7 +13,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // Steps are the steps of a handover, for a flow of your own. They keep nothing
@@ -50,7 +50,7 @@ func NewSteps(c Config) (*Steps, error) {
 // setUp checks the Config, and fills in its defaults.
 func (s *Steps) setUp() error {
 	c := s.config
-	var faults problems.List
+	var faults errs.Problems
 	faults.Require(c.Bootstrap.Client != nil, "Bootstrap.Client: is required")
 	faults = append(faults, c.faults()...)
 	if err := faults.Err(ErrInvalidConfig); err != nil {

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 // misplaced says why obj does not belong to a Worker in namespace, if so.
@@ -58,7 +58,7 @@ func (c Config) checkPoolsForInit(cluster *extensionsv1alpha1.Cluster) error {
 
 // faults lists the wrong fields. Call it on a clone: cloning turns a nil pointer
 // among the Companions into a nil interface, which is safe to look at.
-func (c Config) faults() (list problems.List) {
+func (c Config) faults() (list errs.Problems) {
 	worker := c.Bootstrap.Worker
 	named := worker != nil && worker.Name != "" && worker.Namespace != ""
 	place := func(field string, obj client.Object) {
@@ -115,7 +115,7 @@ func (c Config) faults() (list problems.List) {
 func (c Config) checkFiles() error {
 	var errs []error
 	if file := c.KubeconfigFile; file != "" {
-		if err := atomicfile.Check(file); err != nil {
+		if err := localfile.CheckReplaceable(file); err != nil {
 			errs = append(errs, fmt.Errorf("the kubeconfig could not be kept: %w", err))
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gardenboot/gardenboot/internal/problems"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // The fields of the file. Each value is a string, so that the zone 01 stays "01".
@@ -149,7 +149,7 @@ func (f *faults) addYAML(line int, err error) bool {
 
 func (f *faults) err() error {
 	slices.SortStableFunc(*f, func(a, b fault) int { return cmp.Compare(a.line, b.line) })
-	var wrong problems.List
+	var wrong errs.Problems
 	for _, found := range *f {
 		wrong.Addf("line %d: %s", found.line, found.text)
 	}

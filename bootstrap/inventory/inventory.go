@@ -11,8 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
-	"github.com/gardenboot/gardenboot/internal/textfile"
-	"github.com/gardenboot/gardenboot/internal/yamlhint"
+	"github.com/gardenboot/gardenboot/internal/localfile"
+	"github.com/gardenboot/gardenboot/internal/manifest"
 )
 
 const (
@@ -27,7 +27,7 @@ var ErrInvalid = errors.New("invalid inventory")
 // Read is [Parse] for the file at path. Its errors name the file, and match
 // fs.ErrNotExist if it is missing.
 func Read(path string) ([]bootstrap.Machine, error) {
-	data, err := textfile.ReadRaw(path)
+	data, err := localfile.ReadRaw(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the inventory: %w", err)
 	}
@@ -49,7 +49,7 @@ func Parse(data []byte) ([]bootstrap.Machine, error) {
 	if len(data) > maxSize {
 		return nil, fmt.Errorf("%w: larger than %d MiB (is it the right file?)", ErrInvalid, maxSize>>20)
 	}
-	text := textfile.Decode(data)
+	text := localfile.DecodeText(data)
 	if json.Valid(text) { // some encoders write \/, which the YAML library does not know
 		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
 	}
@@ -62,7 +62,7 @@ func Parse(data []byte) ([]bootstrap.Machine, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			if line, hint := yamlhint.Find(text); line > 0 {
+			if line, hint := manifest.SyntaxHint(text); line > 0 {
 				r.add(line, "%s", hint)
 			}
 			r.addYAML(1, err)

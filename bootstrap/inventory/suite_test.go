@@ -3,7 +3,7 @@ package inventory_test
 import (
 	"testing"
 
-	"github.com/gardenboot/gardenboot/bootstrap/internal/identity/identitytest"
+	"github.com/gardenboot/gardenboot/test/rig/identitytest"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // annotationNodeIP is where a kubelet records its --node-ip.
@@ -110,7 +110,7 @@ func isIP(t corev1.NodeAddressType) bool {
 func describe(addresses []corev1.NodeAddress) string {
 	words := make([]string, len(addresses))
 	for i, a := range addresses {
-		words[i] = printable.Word(string(a.Type)) + " " + printable.Word(a.Address)
+		words[i] = safetext.Word(string(a.Type)) + " " + safetext.Word(a.Address)
 	}
 	return strings.Join(words, ", ")
 }

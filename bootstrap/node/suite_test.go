@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/gardenboot/gardenboot/bootstrap/internal/identity/identitytest"
+	"github.com/gardenboot/gardenboot/test/rig/identitytest"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 const taintScaleDown = "ToBeDeletedByClusterAutoscaler"
@@ -33,7 +33,7 @@ type Target struct {
 
 // String returns the node, the provider ID and the IP, with spaces between.
 func (t Target) String() string {
-	return fmt.Sprintf("%s %s %s", t.Node, printable.Word(t.ProviderID), t.IP)
+	return fmt.Sprintf("%s %s %s", t.Node, safetext.Word(t.ProviderID), t.IP)
 }
 
 // TargetOptions chooses each target's IP. The zero value takes a Node's first

@@ -20,7 +20,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/configdir"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/owncluster"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/manifest"
@@ -59,7 +58,7 @@ type source struct {
 // registers Gardener's feature gates for the whole process.
 func Load(ctx context.Context, dir fs.FS) (Config, error) {
 	ctx = logr.NewContext(ctx, logr.Discard())
-	objects, err := configdir.Read(dir)
+	objects, err := manifest.ReadConfigDir(dir)
 	if err != nil {
 		return Config{}, err
 	}
@@ -68,7 +67,7 @@ func Load(ctx context.Context, dir fs.FS) (Config, error) {
 		return Config{}, err
 	}
 	// Gardener reads the same files here as init will on the machine.
-	manifests, err := configdir.Write(objects)
+	manifests, err := manifest.WriteConfigDir(objects)
 	if err != nil {
 		return Config{}, err
 	}

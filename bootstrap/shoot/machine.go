@@ -13,7 +13,7 @@ import (
 	imageutils "github.com/gardener/gardener/pkg/utils/imagevector"
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/machinecheck"
+	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -99,7 +99,7 @@ func downloadGardenadm(ctx context.Context, root *sshtarget.Conn) error {
 		return err
 	}
 	// The script calls ctr, which may be outside sudo's secure_path.
-	if err := root.Command("sh", "-c", machinecheck.WidenPath+`exec "$@"`, "sh", nodeinit.GardenadmPathDownloadScript, image).Run(ctx); err != nil {
+	if err := root.Command("sh", "-c", remote.WidenPath+`exec "$@"`, "sh", nodeinit.GardenadmPathDownloadScript, image).Run(ctx); err != nil {
 		return fmt.Errorf("pull %s (or upload gardenadm with Init.Binary): %w", image, err)
 	}
 	return nil

@@ -9,8 +9,7 @@ import (
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
-	"github.com/gardenboot/gardenboot/internal/redact"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // WaitError says why a wait ended without success, and what was last seen.
@@ -60,7 +59,7 @@ var longWord = regexp.MustCompile(`[\w+/=-]{48,}`)
 // standard base64. A webhook or a cloud API may quote the Secret or the user
 // data that it was sent, with the keys in them. Names, hex digests and URL-safe
 // tokens are not among the results.
-func keysIn(text string) redact.Secrets {
+func keysIn(text string) safetext.Secrets {
 	return slices.DeleteFunc(longWord.FindAllString(text, -1), func(word string) bool {
 		return strings.ContainsAny(word, "-_") || word == strings.ToLower(word)
 	})
@@ -68,4 +67,4 @@ func keysIn(text string) redact.Secrets {
 
 func hideKeys(text string) string { return keysIn(text).Text(text) }
 
-func oneLine(text string) string { return strings.Join(strings.Fields(printable.Line(text)), " ") }
+func oneLine(text string) string { return strings.Join(strings.Fields(safetext.Line(text)), " ") }

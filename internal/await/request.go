@@ -24,7 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 const (
@@ -222,10 +222,10 @@ func Retry(ctx context.Context, fn func(context.Context) error) error {
 		}
 		Sleep(ctx, delay)
 		if ctx.Err() != nil {
-			return fmt.Errorf("%w: %w", ctxerr.Cause(ctx), err)
+			return fmt.Errorf("%w: %w", errs.FromContext(ctx), err)
 		}
 	}
-	return ctxerr.Cause(ctx)
+	return errs.FromContext(ctx)
 }
 
 // Sleep returns after d, or when ctx ends.

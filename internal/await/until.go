@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 const (
@@ -122,7 +122,7 @@ func Until(ctx context.Context, c client.Reader, w Wait, check func(context.Cont
 		case err == nil:
 			lastRead, seen = state, state
 		case ctx.Err() != nil:
-			return fail(ctxerr.Cause(ctx))
+			return fail(errs.FromContext(ctx))
 		case temporary || mayPass(err):
 			pause, seen = pollEvery, State{Phase: lastRead.Phase, LastError: err.Error(), Codes: lastRead.Codes}
 			if lastRead.LastError != "" {
@@ -140,7 +140,7 @@ func Until(ctx context.Context, c client.Reader, w Wait, check func(context.Cont
 		case <-time.After(pause):
 		}
 	}
-	return fail(ctxerr.Cause(ctx))
+	return fail(errs.FromContext(ctx))
 }
 
 // CancelOnError calls check at an interval, and returns a context that is

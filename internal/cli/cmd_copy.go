@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -175,7 +175,7 @@ func download(ctx context.Context, conn *sshtarget.Conn, from, to string, bar *b
 	if info, err := os.Stat(to); err == nil && info.IsDir() {
 		to = filepath.Join(to, path.Base(from))
 	}
-	return atomicfile.Stream(to, func(w io.Writer) error { return conn.Download(ctx, from, &meter{w: w, bar: bar}) })
+	return localfile.ReplaceStream(to, func(w io.Writer) error { return conn.Download(ctx, from, &meter{w: w, bar: bar}) })
 }
 
 func isRemoteDir(ctx context.Context, conn *sshtarget.Conn, name string) (bool, error) {

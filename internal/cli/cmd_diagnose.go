@@ -11,7 +11,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 func (t *tool) diagnoseCommand() *cobra.Command {
@@ -34,7 +34,7 @@ got is listed, and is no failure. Secrets are taken out; names and addresses sta
 }
 
 func (t *tool) diagnose(ctx context.Context, file string, timeout time.Duration) (err error) {
-	if err := atomicfile.Check(file); err != nil {
+	if err := localfile.CheckReplaceable(file); err != nil {
 		return err
 	}
 	o := diagnose.Options{Timeout: timeout}
@@ -72,7 +72,7 @@ func (t *tool) diagnose(ctx context.Context, file string, timeout time.Duration)
 	}); err != nil {
 		return err
 	}
-	if err := atomicfile.Write(file, archive.Bytes()); err != nil {
+	if err := localfile.Replace(file, archive.Bytes()); err != nil {
 		return err
 	}
 	return show(t, result, func(w io.Writer) {

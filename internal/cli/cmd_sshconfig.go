@@ -16,7 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/bastion"
-	"github.com/gardenboot/gardenboot/internal/keyfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 func (t *tool) sshConfigCommand() *cobra.Command {
@@ -152,7 +152,7 @@ func renderSSHConfig(hosts []sshHost, knownHostsFile string, onlyTheseKeys bool)
 			lines = append(lines, "IdentitiesOnly yes")
 		}
 		config += strings.Join(lines, "\n  ") + "\n\n"
-		knownHosts += h.alias + " " + keyfile.Line(h.hostKey) + "\n"
+		knownHosts += h.alias + " " + localfile.KeyLine(h.hostKey) + "\n"
 	}
 	if err := errors.Join(errs...); err != nil {
 		return "", "", err

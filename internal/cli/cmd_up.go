@@ -17,7 +17,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/shellword"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -197,7 +197,7 @@ func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
-	return shellword.Quote(text)
+	return safetext.ShellWord(text)
 }
 
 // planStep is a flow.Step with the names that it has in JSON.

@@ -14,8 +14,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
-	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 const knownHostsName = "known_hosts"
@@ -69,7 +68,7 @@ func (d keyDir) write(knownHosts string) error {
 	if err := os.MkdirAll(d.path, 0o700); err != nil {
 		return fmt.Errorf("%w: choose another directory with --key-dir", err)
 	}
-	earlier, err := textfile.Read(d.knownHostsFile())
+	earlier, err := localfile.ReadText(d.knownHostsFile())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -79,11 +78,11 @@ func (d keyDir) write(knownHosts string) error {
 			lines = append(lines, strings.TrimSuffix(line, "\n")+"\n")
 		}
 	}
-	if err := atomicfile.Write(d.knownHostsFile(), []byte(strings.Join(lines, "")+knownHosts)); err != nil {
+	if err := localfile.Replace(d.knownHostsFile(), []byte(strings.Join(lines, "")+knownHosts)); err != nil {
 		return err
 	}
 	for path, key := range d.keys {
-		if err := atomicfile.Write(path, key); err != nil {
+		if err := localfile.Replace(path, key); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
-	"github.com/gardenboot/gardenboot/internal/keyfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -129,7 +129,7 @@ func (t *tool) readKey(ctx context.Context, path string) (ssh.Signer, error) {
 		return signer, nil
 	}
 	agent, _ := sshtarget.Agent(ctx, "") // there may be none
-	if held, err := keyfile.InAgent(agent, path); held != nil || err != nil {
+	if held, err := localfile.KeyInAgent(agent, path); held != nil || err != nil {
 		return held, err
 	}
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); !locked {

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gardenboot/gardenboot/internal/atomicfile"
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/localfile"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // choice is a flag with a few allowed values.
@@ -75,7 +75,7 @@ func show[T any](t *tool, value T, text func(w io.Writer)) error {
 	switch t.output {
 	case "json":
 		encoded, err = json.MarshalIndent(value, "", "  ")
-		encoded = append(printable.JSON(encoded), '\n')
+		encoded = append(safetext.JSON(encoded), '\n')
 	case "yaml":
 		encoded, err = yaml.Marshal(value)
 	default:
@@ -83,7 +83,7 @@ func show[T any](t *tool, value T, text func(w io.Writer)) error {
 		table := tabwriter.NewWriter(&lines, 0, 0, 3, ' ', 0)
 		text(table)
 		err = table.Flush()
-		encoded = []byte(printable.Text(lines.String()))
+		encoded = []byte(safetext.Text(lines.String()))
 	}
 	t.shown = true
 	if err == nil {
@@ -115,7 +115,7 @@ func (r rewriter) Write(p []byte) (int, error) {
 
 // asText filters control characters, so that text from a machine or a cluster cannot
 // send escape sequences to the terminal. Each write must hold whole characters.
-func asText(w io.Writer) io.Writer { return rewriter{w, printable.Text} }
+func asText(w io.Writer) io.Writer { return rewriter{w, safetext.Text} }
 
 // showLines prints items that describe themselves.
 func showLines[T fmt.Stringer](t *tool, items []T) error {
@@ -134,7 +134,7 @@ func orEmpty[T any](items []T) []T {
 // writeSecret writes a private file, or standard output if path is "-".
 func (t *tool) writeSecret(path string, data []byte) error {
 	if path != "-" {
-		return atomicfile.Write(path, data)
+		return localfile.Replace(path, data)
 	}
 	_, err := t.stdout.Write(data)
 	return err

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // keyboard returns standard input if it is a terminal.
@@ -85,7 +85,7 @@ func (t *tool) statusLine(ctx context.Context, what string) (_ context.Context, 
 		mu.Lock()
 		defer mu.Unlock()
 		if match := warningStatus.FindStringSubmatch(status); match != nil {
-			t.notify(printable.Line(match[1]))
+			t.notify(safetext.Line(match[1]))
 			return
 		}
 		if erased || !t.redraws() {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 // maxFileSize limits the memory for parsing, which can be over 100 times the
@@ -145,7 +145,7 @@ func (p *parser) file(name string, data []byte) {
 		p.faults.Add(tooLarge(name))
 		return
 	}
-	for i, doc := range documents(textfile.Decode(data), strings.EqualFold(path.Ext(name), ".json")) {
+	for i, doc := range documents(localfile.DecodeText(data), strings.EqualFold(path.Ext(name), ".json")) {
 		p.document(Source{File: name, Document: i + 1, Line: doc.line}, doc)
 	}
 }

@@ -12,8 +12,6 @@ import (
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
-
-	"github.com/gardenboot/gardenboot/internal/yamlhint"
 )
 
 const (
@@ -146,7 +144,7 @@ func (c *converter) explain(err error, text []byte) error {
 	if line, err := strconv.Atoi(match[1]); err == nil {
 		near = fmt.Sprintf(" near line %d", c.offset+line)
 	}
-	if line, problem := yamlhint.Find(text); line > 0 {
+	if line, problem := SyntaxHint(text); line > 0 {
 		hint = fmt.Sprintf(" (line %d: %s)", c.offset+line, problem)
 	}
 	return fmt.Errorf("not valid YAML%s: %s%s", near, match[2], hint)

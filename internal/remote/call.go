@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gardenboot/gardenboot/internal/shellword"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // ErrNUL is returned for a word that no Unix program can be given.
@@ -44,7 +44,7 @@ func callWord(word string) string {
 	if word != "" && strings.IndexFunc(word, needsQuotes) < 0 {
 		return word
 	}
-	return strings.ReplaceAll(shellword.Quote(word), "\n", newline)
+	return strings.ReplaceAll(safetext.ShellWord(word), "\n", newline)
 }
 
 func needsQuotes(r rune) bool {

@@ -13,8 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/keyfile"
-	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
@@ -128,7 +127,7 @@ func (l *loader) identity(ring *keyring, path string) (ssh.Signer, error) {
 	if err == nil {
 		return key, nil
 	}
-	if held, heldErr := keyfile.InAgent(ring.agent, path); heldErr != nil {
+	if held, heldErr := localfile.KeyInAgent(ring.agent, path); heldErr != nil {
 		return nil, fmt.Errorf("%s: %w", path, heldErr)
 	} else if held != nil {
 		return held, nil
@@ -149,7 +148,7 @@ func (l *loader) unlock(ctx context.Context, path string) (ssh.Signer, error) {
 }
 
 func readKey(path string, passphrase []byte) (ssh.Signer, error) {
-	pem, err := textfile.ReadRaw(path)
+	pem, err := localfile.ReadRaw(path)
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +162,7 @@ func readKey(path string, passphrase []byte) (ssh.Signer, error) {
 // add offers key, after those of the certificates that are for it.
 func (r *keyring) add(key ssh.Signer, certificateFiles []string) {
 	for _, path := range certificateFiles {
-		text, err := textfile.Read(path)
+		text, err := localfile.ReadText(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -186,7 +185,7 @@ func (r *keyring) add(key ssh.Signer, certificateFiles []string) {
 }
 
 func (r *keyring) addOnce(key ssh.Signer) {
-	if keyfile.Find(r.signers, key.PublicKey()) == nil {
+	if localfile.FindKey(r.signers, key.PublicKey()) == nil {
 		r.signers = append(r.signers, key)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/gardenboot/gardenboot/sshtarget/internal/hostpattern"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
 )
 
 // match evaluates a Match line.
@@ -78,5 +78,5 @@ func onLocalNetwork(ranges string) bool {
 }
 
 func matchCommaList(patterns, name string) bool {
-	return hostpattern.MatchList(strings.Split(patterns, ","), name)
+	return address.MatchPatterns(strings.Split(patterns, ","), name)
 }

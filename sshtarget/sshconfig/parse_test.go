@@ -3,14 +3,14 @@ package sshconfig
 import (
 	"testing"
 
-	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte("Host a \"b c\" # d\n\tPort=2\nMatch !host=x exec 'y'\nInclude ~/z\\ w\n=\nUser"))
 	f.Add([]byte("Match host\nIdentityFile %h${X}%\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		directives := parse("config", textfile.Decode(data))
+		directives := parse("config", localfile.DecodeText(data))
 		s := settings{alias: "a", lines: map[string][]directive{}}
 		for _, d := range directives {
 			switch how := treatmentOf(d.keyword); {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/gardenboot/gardenboot/internal/textfile"
-	"github.com/gardenboot/gardenboot/sshtarget/internal/hostpattern"
+	"github.com/gardenboot/gardenboot/internal/localfile"
+	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
 )
 
 // maxIncludeDepth is OpenSSH's limit.
@@ -84,7 +84,7 @@ func (s *settings) readAll(sources []source) error {
 }
 
 func (s *settings) read(src source, outer scope, depth int) error {
-	text, err := textfile.Read(src.path)
+	text, err := localfile.ReadText(src.path)
 	if src.optional && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ENOTDIR)) {
 		return nil
 	} else if err != nil {
@@ -100,7 +100,7 @@ func (s *settings) read(src source, outer scope, depth int) error {
 			if s.final {
 				name = s.hostName()
 			}
-			current = scope{skipped: !hostpattern.MatchList(d.args, name), undecided: outer.undecided}
+			current = scope{skipped: !address.MatchPatterns(d.args, name), undecided: outer.undecided}
 		case d.keyword == "match":
 			current = s.match(d)
 			current.undecided = cmp.Or(current.undecided, outer.undecided)

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/gardenboot/gardenboot/bootstrap/internal/machinecheck"
+	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -67,7 +67,7 @@ func Ask(ctx context.Context, root *sshtarget.Conn) error {
 			return err
 		}
 	}
-	err := root.Command("sh", machinecheck.Args("no-control-plane", controlPlaneScript)...).Run(ctx)
+	err := root.Command("sh", remote.CheckArgs("no-control-plane", controlPlaneScript)...).Run(ctx)
 	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && exit.Code == 1 {
 		return fmt.Errorf("%w: init has not succeeded on %s, but it says %.300q", ErrRefused, root.Name(), bytes.TrimSpace(exit.Stderr))
 	}

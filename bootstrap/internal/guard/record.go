@@ -10,13 +10,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/stamp"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // The handover's record is a ConfigMap beside the Worker.
 const (
-	RecordName                = "gardenboot-handover"
-	RecordFormat stamp.Format = "1"
+	RecordName                    = "gardenboot-handover"
+	RecordFormat extension.Format = "1"
 )
 
 // The keys of the record. All but the first three are optional.

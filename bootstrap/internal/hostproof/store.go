@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/stamp"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // This package keeps its entries in the Secret with the machines' host keys, so that
@@ -29,8 +29,8 @@ import (
 // name has, so the two kinds of entry never collide. Later releases must be able to
 // read them.
 const (
-	storeName                = "gardenboot-host-keys"
-	storeFormat stamp.Format = "1"
+	storeName                    = "gardenboot-host-keys"
+	storeFormat extension.Format = "1"
 
 	secretEntry  = "proof_secret"
 	demandPrefix = "proof_due_"

@@ -18,7 +18,6 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
-	"github.com/gardenboot/gardenboot/sshtarget/internal/hostpattern"
 )
 
 // ErrMismatch is sshtarget.ErrHostKeyMismatch.
@@ -96,7 +95,7 @@ func checkCertificate(authorities []ssh.PublicKey, key ssh.PublicKey, names ...s
 		return fmt.Errorf("the host certificate is signed by %s, not by %s", Fingerprints(cert.SignatureKey), Fingerprints(authorities...))
 	}
 	for _, principal := range cert.ValidPrincipals {
-		if !slices.ContainsFunc(names, func(name string) bool { return hostpattern.Match(strings.ToLower(principal), strings.ToLower(name)) }) {
+		if !slices.ContainsFunc(names, func(name string) bool { return address.MatchPattern(strings.ToLower(principal), strings.ToLower(name)) }) {
 			continue
 		}
 		if err := new(ssh.CertChecker).CheckCert(principal, cert); err != nil {

@@ -21,9 +21,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/textfile"
+	"github.com/gardenboot/gardenboot/internal/localfile"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/address"
-	"github.com/gardenboot/gardenboot/sshtarget/internal/hostpattern"
 )
 
 // KnownHosts is sshtarget.KnownHosts, which states the contract.
@@ -126,7 +125,7 @@ func (k KnownHosts) lookUp(target string) (knownHost, error) {
 		return known, flow.Permanent(errors.New("the path of the known_hosts file is empty"))
 	}
 	for _, path := range k.Files {
-		text, err := textfile.Read(path)
+		text, err := localfile.ReadText(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EISDIR) && !errors.Is(err, syscall.ENOTDIR) {
 			known.unreadable = err
 		}
@@ -173,7 +172,7 @@ func (h *knownHost) add(path, text, name string) {
 func matchHosts(field, name string) bool {
 	hashed, isHashed := strings.CutPrefix(field, "|1|")
 	if !isHashed {
-		return hostpattern.MatchList(strings.Split(strings.ToLower(field), ","), name)
+		return address.MatchPatterns(strings.Split(strings.ToLower(field), ","), name)
 	}
 	encodedSalt, hash, _ := strings.Cut(hashed, "|")
 	salt, err := base64.StdEncoding.DecodeString(encodedSalt)
@@ -190,7 +189,7 @@ func appendLine(path, line string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	existing, err := textfile.ReadRaw(path)
+	existing, err := localfile.ReadRaw(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -210,7 +209,7 @@ func appendLine(path, line string) error {
 // that file's encoding. Windows PowerShell saves files as UTF-16, where a line
 // in UTF-8 would be unreadable.
 func nextLine(existing []byte, line string) ([]byte, error) {
-	text := textfile.Decode(existing)
+	text := localfile.DecodeText(existing)
 	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
 		line = "\n" + line
 	}

@@ -6,7 +6,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // These are exported by sshtarget, which says what they mean.
@@ -61,5 +61,5 @@ func ContextError(ctx context.Context) error {
 	if cause := context.Cause(ctx); errors.Is(cause, net.ErrClosed) {
 		return cause
 	}
-	return ctxerr.Cause(ctx)
+	return errs.FromContext(ctx)
 }

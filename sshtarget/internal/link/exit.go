@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gardenboot/gardenboot/internal/printable"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // ExitError says how a session's process has ended. See sshtarget.ExitError.
@@ -20,7 +20,7 @@ type ExitError struct {
 func (e *ExitError) Error() string {
 	text := fmt.Sprintf("exit status %d", e.Code)
 	if e.Signal != "" {
-		text = "ended by signal " + printable.Replace(e.Signal, ' ')
+		text = "ended by signal " + safetext.LineWith(e.Signal, ' ')
 	}
 	if said := LastWords(e.Stderr); said != "" {
 		text += ": " + said
@@ -66,5 +66,5 @@ func LastWords(output []byte) string {
 		cut, output = "...", output[len(output)-maxLastWords:]
 	}
 	lines := strings.FieldsFunc(string(output), func(r rune) bool { return r == '\n' || r == '\r' })
-	return cut + printable.Replace(strings.Join(lines, "; "), ' ')
+	return cut + safetext.LineWith(strings.Join(lines, "; "), ' ')
 }

@@ -10,12 +10,12 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/errs"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 const (
@@ -35,7 +35,7 @@ func (c Command) DialContext(ctx context.Context, network, addr string) (net.Con
 		return nil, err
 	}
 	if ctx.Err() != nil {
-		return nil, ctxerr.Cause(ctx)
+		return nil, errs.FromContext(ctx)
 	}
 	conn, err := start(strings.NewReplacer("%%", "%", "%h", to.Host, "%p", strconv.Itoa(to.Port)).Replace(string(c)))
 	if err != nil {
@@ -47,7 +47,7 @@ func (c Command) DialContext(ctx context.Context, network, addr string) (net.Con
 // commandConn is the standard input and output of a running command.
 type commandConn struct {
 	stdin, stdout *os.File
-	stderr        tail
+	stderr        safetext.Tail
 	stop          context.CancelFunc
 	exited        chan struct{}
 	failure       error // set before exited is closed
@@ -68,6 +68,7 @@ func start(line string) (*commandConn, error) {
 	life, stop := context.WithCancel(context.Background())
 	c := &commandConn{stdin: stdin, stdout: stdout, stop: stop, exited: make(chan struct{})}
 	cmd := shellCommand(life, line)
+	c.stderr.Limit = maxStderr
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = theirStdin, theirStdout, &c.stderr, exitGrace
 	cmd.Cancel = func() error { return signalAll(cmd.Process, syscall.SIGTERM) }
 	if err := cmd.Start(); err != nil {
@@ -134,7 +135,7 @@ func (c *commandConn) Close() error {
 }
 
 // ProxyStderr returns the end of what the command has printed, for the error of a login.
-func (c *commandConn) ProxyStderr() string { return c.stderr.String() }
+func (c *commandConn) ProxyStderr() string { return strings.TrimSpace(string(c.stderr.Bytes())) }
 
 func (c *commandConn) LocalAddr() net.Addr  { return &net.TCPAddr{} }
 func (c *commandConn) RemoteAddr() net.Addr { return &net.TCPAddr{} }
@@ -144,24 +145,4 @@ func (c *commandConn) SetWriteDeadline(t time.Time) error { return c.stdin.SetWr
 
 func (c *commandConn) SetDeadline(t time.Time) error {
 	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
-}
-
-// tail keeps the last bytes written to it.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-maxStderr):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.TrimSpace(string(t.text))
 }

@@ -14,7 +14,7 @@ import (
 	"net/url"
 
 	"github.com/gardenboot/gardenboot/flow"
-	"github.com/gardenboot/gardenboot/internal/ctxerr"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 const maxResponseHeader = 64 << 10
@@ -43,7 +43,7 @@ func (p HTTP) DialContext(ctx context.Context, network, addr string) (net.Conn, 
 	tunnel, err := p.connect(conn, to.String())
 	interrupted := !stop()
 	if interrupted {
-		err = ctxerr.Cause(ctx)
+		err = errs.FromContext(ctx)
 	}
 	if err != nil {
 		_ = conn.Close()

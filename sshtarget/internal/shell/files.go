@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
@@ -26,7 +27,7 @@ var ErrLocked = errors.New("another Sync has the directory")
 // further calls. Its methods block until they are done or the session ends.
 type FileScript struct {
 	*script
-	stderr     tail
+	stderr     safetext.Tail
 	replyBytes int
 	numbering  *remote.Numbering
 }
@@ -125,7 +126,7 @@ func (f *FileScript) result() error {
 			return ErrLocked
 		}
 		<-f.stderrDone
-		exit.Stderr = f.stderr.bytes()
+		exit.Stderr = f.stderr.Bytes()
 	}
 	return fileError(err)
 }
@@ -142,7 +143,7 @@ func (f *FileScript) endedEarly() error {
 func (m Machine) Stream(ctx context.Context, call remote.Call, w io.Writer) (string, error) {
 	p := m.newProcess(Command{Stdout: w, Grace: remote.StopTick})
 	err := p.run(ctx, remote.Download, call)
-	return string(p.stderr.bytes()), fileError(err)
+	return string(p.stderr.Bytes()), fileError(err)
 }
 
 // ErrNoSFTPServer means that [Machine.StartSFTP] found no program to start.
@@ -188,7 +189,7 @@ func (e utilityError) Is(target error) bool {
 // just the end.
 func CompleteComplaint(stderr string, err error) bool {
 	_, complained := errors.AsType[utilityError](err)
-	return complained && len(stderr) < maxTail
+	return complained && len(stderr) < safetext.DefaultTail
 }
 
 // fileError turns the exit of a file utility into its message.

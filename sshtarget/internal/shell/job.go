@@ -11,6 +11,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
@@ -34,11 +35,11 @@ type Offset struct{ Stdout, Stderr int64 }
 
 // Start starts the job unless it exists.
 func (j Job) Start(ctx context.Context) error {
-	var reply tail
+	var reply safetext.Tail
 	p := j.Machine.newProcess(Command{Dir: j.Command.Dir, Env: j.Command.Env, Stdout: &reply})
 	err := p.run(ctx, remote.Jobs, remote.SelectJob(j.Name), remote.Detach(j.Command.Argv...))
-	if err == nil && string(reply.bytes()) != remote.Detached {
-		said := link.LastWords(maskValues(p.stderr.bytes(), j.Command.Env))
+	if err == nil && string(reply.Bytes()) != remote.Detached {
+		said := link.LastWords(maskValues(p.stderr.Bytes(), j.Command.Env))
 		return utilityError(cmp.Or(said, "its supervisor was killed before it answered: call Detach again"))
 	}
 	return err
@@ -48,11 +49,11 @@ func (j Job) Start(ctx context.Context) error {
 func (j Job) Status(ctx context.Context) (remote.Job, error) { return j.ask(ctx, remote.JobStatus()) }
 
 func (j Job) ask(ctx context.Context, call remote.Call) (remote.Job, error) {
-	var reply tail
+	var reply safetext.Tail
 	if err := j.Machine.newProcess(Command{Stdout: &reply}).run(ctx, remote.Jobs, remote.SelectJob(j.Name), call); err != nil {
 		return remote.Job{}, fileError(err)
 	}
-	return remote.ParseJob(string(reply.bytes()))
+	return remote.ParseJob(string(reply.Bytes()))
 }
 
 // Wait copies the job's output from offset on, across dropped links, until it ends.
@@ -76,7 +77,7 @@ func (j Job) Wait(ctx context.Context, offset *Offset) error {
 		case status.State == remote.JobLost:
 			return ErrJobLost
 		case status.Code != 0:
-			return &link.ExitError{Code: status.Code, Stderr: maskValues(w.stderr.bytes(), j.Command.Env)}
+			return &link.ExitError{Code: status.Code, Stderr: maskValues(w.stderr.Bytes(), j.Command.Env)}
 		case status.Incomplete && (j.Command.Stdout != nil || j.Command.Stderr != nil):
 			return ErrOutputLost
 		}
@@ -88,7 +89,7 @@ func (j Job) Wait(ctx context.Context, offset *Offset) error {
 type waiter struct {
 	Job
 	offset     *Offset
-	stderr     tail
+	stderr     safetext.Tail
 	supervisor remote.ProcessID // of the job that it first saw
 }
 
@@ -142,7 +143,7 @@ func (w *waiter) follow(ctx context.Context, running bool) (complete bool, err e
 	err = p.run(ctx, remote.Jobs, remote.SelectJob(w.Name), remote.FollowJob(supervisor, w.offset.Stdout, w.offset.Stderr))
 	w.offset.Stdout += p.out.written.Load()
 	w.offset.Stderr += p.errOut.written.Load()
-	_, _ = w.stderr.Write(p.stderr.bytes())
+	_, _ = w.stderr.Write(p.stderr.Bytes())
 	return err == nil && !p.gaveWay.Load(), err
 }
 

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gardenboot/gardenboot/internal/redact"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // MaxInMemory is the most that a machine can make one call hold.
@@ -103,30 +102,6 @@ func (b *Buffer) Bytes() []byte {
 	return b.data[:len(b.data):len(b.data)]
 }
 
-const maxTail = 32 << 10
-
-// tail keeps the end of what is written to it.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, p...)
-	if len(t.data) > 2*maxTail {
-		t.data = t.data[:copy(t.data, t.data[len(t.data)-maxTail:])]
-	}
-	return len(p), nil
-}
-
-func (t *tail) bytes() []byte {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return bytes.Clone(t.data[max(0, len(t.data)-maxTail):])
-}
-
 // maskValues hides the values of env in output. It looks for each line of a
 // value separately, since the output may have been cut or indented.
 func maskValues(output []byte, env []string) []byte {
@@ -140,5 +115,5 @@ func maskValues(output []byte, env []string) []byte {
 			}
 		}
 	}
-	return append([]byte(nil), redact.Replace(string(output), "***", secrets...)...) // nil if empty
+	return append([]byte(nil), safetext.Hide(string(output), "***", secrets...)...) // nil if empty
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
@@ -62,7 +63,7 @@ type process struct {
 	gaveWay  atomic.Bool
 
 	out, errOut *sink
-	stderr      tail
+	stderr      safetext.Tail
 	failed      chan error    // of the caller's streams
 	started     chan struct{} // closed once id and noStart are set
 	id          remote.ProcessID
@@ -258,7 +259,7 @@ func (p *process) finish() error {
 		return err
 	}
 	if failed {
-		exit.Stderr = maskValues(p.stderr.bytes(), p.cmd.Env)
+		exit.Stderr = maskValues(p.stderr.Bytes(), p.cmd.Env)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
 // shutdownPoll is how often a machine that is still up is asked for its boot ID.
@@ -50,7 +51,7 @@ func (m Machine) Reboot(ctx context.Context) error {
 }
 
 func (m Machine) bootID(ctx context.Context, call remote.Call) (string, error) {
-	var reply tail
+	var reply safetext.Tail
 	err := m.newProcess(Command{Stdout: &reply}).run(ctx, remote.Control, call)
-	return strings.TrimSpace(string(reply.bytes())), err
+	return strings.TrimSpace(string(reply.Bytes())), err
 }

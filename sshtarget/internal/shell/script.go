@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gardenboot/gardenboot/internal/remote"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
@@ -22,7 +23,7 @@ type script struct {
 	stdout     *bufio.Reader
 	sent       chan struct{} // closed once startErr is set and standard input is free
 	startErr   error
-	greeting   tail // what the login's start-up files and the set-up calls print
+	greeting   safetext.Tail // what the login's start-up files and the set-up calls print
 	stderrDone chan struct{}
 	heardHello bool // on standard error; valid once stderrDone is closed
 }
@@ -89,7 +90,7 @@ func (s *script) awaitStart() (remote.Process, error) {
 	if err := s.Link.Check(); err != nil {
 		return remote.Process{}, err
 	}
-	switch said := link.LastWords(s.greeting.bytes()); {
+	switch said := link.LastWords(s.greeting.Bytes()); {
 	case s.heardHello:
 		err = errors.New("it may have run, but its output did not arrive: do the login's start-up files redirect it?")
 	case exited && exit.Signal != "": // a sudo that logs output loses what it has buffered

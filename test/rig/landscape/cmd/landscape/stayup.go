@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gardenboot/gardenboot/internal/shellword"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
@@ -35,8 +35,8 @@ func stayUp(ctx context.Context, dir string, fill *strings.Replacer) error {
 	bin, enter := filepath.Join(dir, "bin"), filepath.Join(dir, "enter")
 	script := fill.Replace(`#!/bin/sh
 export KUBECONFIG={kubeconfig} WORKER={worker} SSH_KEY={ssh-key} MANIFESTS={manifests} INVENTORY={inventory} INGRESS={ingress} NAMESPACE={namespace}
-`) + `export PATH=` + bin + `:` + shellword.Quote(filepath.Join(toolsDir, "bin")) + `:"$PATH" SCRATCH=` + dir + ` KUBECACHEDIR=` + dir + `/cache
-cd ` + shellword.Quote(checkout) + ` || exit
+`) + `export PATH=` + bin + `:` + safetext.ShellWord(filepath.Join(toolsDir, "bin")) + `:"$PATH" SCRATCH=` + dir + ` KUBECACHEDIR=` + dir + `/cache
+cd ` + safetext.ShellWord(checkout) + ` || exit
 [ $# -gt 0 ] || set -- "${SHELL:-sh}"
 exec "$@"
 `

@@ -1,0 +1,11 @@
+package localfile_test
+
+import (
+	"testing"
+
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
+)
+
+func TestMain(m *testing.M) { suite.Main(m) }
+
+func TestLocalFile(t *testing.T) { suite.Run(t, "localfile") }
