@@ -24,9 +24,11 @@ func (c secretAdder) Create(ctx context.Context, obj client.Object, options ...c
 	return c.Client.Create(ctx, obj, options...)
 }
 
-func (c secretAdder) Patch(ctx context.Context, obj client.Object, patch client.Patch, options ...client.PatchOption) error {
+// Patch sends the whole object instead. Gardener has computed the patch already,
+// so it would take the file out again in every rerun.
+func (c secretAdder) Patch(ctx context.Context, obj client.Object, _ client.Patch, _ ...client.PatchOption) error {
 	c.addTo(obj)
-	return c.Client.Patch(ctx, obj, patch, options...)
+	return c.Update(ctx, obj)
 }
 
 func (c secretAdder) addTo(obj client.Object) {

@@ -102,7 +102,9 @@ var _ = Describe("A Shoot's directory, on provider-local", Ordered, inLab, func(
 	})
 
 	It("which bootstrap.Attach finds again", patience, func(ctx context.Context) {
-		conn, err := bootstrap.Attach(ctx, machines(ctx))
+		guest := machines(ctx)
+		guest.Bastion = &bastion.Options{Ingress: guest.Bastion.Ingress} // what a guest keeps would outlast the next run
+		conn, err := bootstrap.Attach(ctx, guest)
 		Expect(err).NotTo(HaveOccurred())
 		defer func() { Expect(conn.Disconnect()).To(Succeed()) }()
 		expectRealUserData(ctx, conn)
