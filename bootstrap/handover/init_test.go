@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync"
 	"testing/fstest"
@@ -100,7 +101,16 @@ var _ = Describe("Init", suite.FakeClock, func() {
 		Expect(state()).To(Equal(handover.InitFailed))
 
 		w.onInit(succeed)
-		w.config.Manifests, w.config.Init.Retry = fstest.MapFS{"sub/new.yaml": {Data: []byte("kind: Shoot\nkind: Project\nkind: CloudProfile")}, ".git/config": {}}, true
+		var inOneFile []byte
+		Expect(fs.WalkDir(w.config.Manifests, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			text, err := fs.ReadFile(w.config.Manifests, name)
+			inOneFile = append(append(inOneFile, text...), "---\n"...)
+			return err
+		})).To(Succeed())
+		w.config.Manifests, w.config.Init.Retry = fstest.MapFS{"sub/new.yaml": {Data: inOneFile}, ".git/config": {}}, true
 		w.finish()
 		w.finish()
 		Expect(w.inits()).To(HaveLen(2))

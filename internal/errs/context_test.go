@@ -3,18 +3,12 @@ package errs_test
 import (
 	"context"
 	"io"
-	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/internal/errs"
 )
-
-func TestCtxerr(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "ctxerr")
-}
 
 var _ = It("adds a context's error once it has ended, and only once", func() {
 	ctx, cancel := context.WithCancelCause(context.Background())

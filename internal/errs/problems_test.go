@@ -2,18 +2,12 @@ package errs_test
 
 import (
 	"io"
-	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/internal/errs"
 )
-
-func TestProblems(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "problems")
-}
 
 var _ = Describe("List", func() {
 	It("is no error while it is empty", func() {

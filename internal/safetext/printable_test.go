@@ -2,18 +2,12 @@ package safetext_test
 
 import (
 	"strings"
-	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/internal/safetext"
 )
-
-func TestPrintable(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "printable")
-}
 
 var _ = It("Line and Replace leave nothing that a terminal would obey", func() {
 	const hostile = "a\x1b[2J\r\nb\u009b\u202e界"

@@ -4,18 +4,12 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/gardenboot/gardenboot/internal/safetext"
 )
-
-func TestRedact(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "redact")
-}
 
 var _ = Describe("Secrets", func() {
 	secrets := safetext.Secrets{"0123456789abcdef", ""}
