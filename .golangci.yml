@@ -45,7 +45,7 @@ linters:
         # The layers, from the bottom. A package may import only those below it.
         helpers:
           list-mode: lax
-          files: ["${base-path}/internal/safetext/*", "${base-path}/internal/errs/*", "${base-path}/internal/localfile/*", "!$test"]
+          files: ["${base-path}/internal/safetext/*", "${base-path}/internal/errs/*", "${base-path}/internal/localfile/*", "${base-path}/internal/cloud/*", "!$test"]
           deny: &ours
             - pkg: github.com/gardenboot/gardenboot/
               desc: that package is not below this one; see the layout in docs/contributing.md
@@ -76,6 +76,7 @@ linters:
           allow:
             - github.com/gardenboot/gardenboot/flow
             - github.com/gardenboot/gardenboot/internal/await
+            - github.com/gardenboot/gardenboot/internal/cloud
             - github.com/gardenboot/gardenboot/internal/errs
             - github.com/gardenboot/gardenboot/internal/extension
             - github.com/gardenboot/gardenboot/internal/localfile
@@ -89,6 +90,7 @@ linters:
           allow:
             - github.com/gardenboot/gardenboot/flow
             - github.com/gardenboot/gardenboot/internal/await
+            - github.com/gardenboot/gardenboot/internal/cloud
             - github.com/gardenboot/gardenboot/internal/errs
             - github.com/gardenboot/gardenboot/internal/extension
             - github.com/gardenboot/gardenboot/internal/safetext
@@ -97,13 +99,14 @@ linters:
         # These work without the handover.
         bootstrap:
           list-mode: lax
-          files: ["${base-path}/bootstrap/*.go", "${base-path}/bootstrap/internal/**", "${base-path}/bootstrap/csr/*", "${base-path}/bootstrap/inventory/*", "${base-path}/bootstrap/node/*", "!$test"]
+          files: ["${base-path}/bootstrap/*.go", "${base-path}/bootstrap/internal/**", "${base-path}/bootstrap/csr/*", "${base-path}/bootstrap/health/*", "${base-path}/bootstrap/inventory/*", "${base-path}/bootstrap/node/*", "!$test"]
           allow:
             - github.com/gardenboot/gardenboot/bastion
             - github.com/gardenboot/gardenboot/bootstrap$
             - github.com/gardenboot/gardenboot/bootstrap/internal/
             - github.com/gardenboot/gardenboot/flow
             - github.com/gardenboot/gardenboot/internal/await
+            - github.com/gardenboot/gardenboot/internal/cloud
             - github.com/gardenboot/gardenboot/internal/errs
             - github.com/gardenboot/gardenboot/internal/extension
             - github.com/gardenboot/gardenboot/internal/localfile
@@ -112,6 +115,24 @@ linters:
             - github.com/gardenboot/gardenboot/internal/safetext
             - github.com/gardenboot/gardenboot/sshtarget
           deny: *ours
+        # The handover does not know who calls it.
+        handover:
+          list-mode: lax
+          files: ["${base-path}/bootstrap/handover/*", "!$test"]
+          deny:
+            - pkg: github.com/gardenboot/gardenboot/bootstrap/diagnose
+              desc: that package is above the handover
+            - pkg: github.com/gardenboot/gardenboot/bootstrap/runner
+              desc: that package is above the handover
+        # The tool is on top, and the fakes are for users' tests.
+        library:
+          list-mode: lax
+          files: ["**/bootstrap/**", "!**/cmd/**", "!**/bootstraptest/**", "!$test"]
+          deny:
+            - pkg: github.com/gardenboot/gardenboot/internal/cli
+              desc: only a main package may import the tool
+            - pkg: github.com/gardenboot/gardenboot/bootstrap/bootstraptest
+              desc: only tests may import the fakes
     forbidigo:
       forbid:
         - pattern: ^(fmt\.Print(|f|ln)|print|println|os\.Exit|log\.Fatal.*)$

@@ -177,7 +177,7 @@ func (b *Bastion) readLags(ctx context.Context, read *extensionsv1alpha1.Bastion
 // ended but obj is gone already, it still deletes the keys.
 func finishDeletion(ctx context.Context, c client.Client, obj *extensionsv1alpha1.Bastion, timeout time.Duration) error {
 	key := client.ObjectKeyFromObject(obj)
-	waitErr := extension.WaitDeleted(ctx, c, obj, timeout)
+	waitErr := waitDeleted(ctx, c, obj, timeout)
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestLimit)
 	defer cancel()

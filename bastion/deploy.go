@@ -18,6 +18,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/cloud"
 	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
@@ -39,7 +40,8 @@ const writeGrace = 750 * time.Millisecond
 // Deploy replaces a Bastion, which means waiting for its deletion, if its keys
 // are lost, or if its user, type, class, provider configuration or use of
 // [Options.HostKeys] differs. It also does so if the Bastion admits more than
-// [Options.Ingress], or admits less and the provider cannot add a range.
+// [Options.Ingress], or admits less and the provider cannot add a range. For an
+// exception, see [Bastion.MarkIrreplaceable].
 //
 // The error matches [ErrNotOurs] if this package did not make the Bastion, and
 // [ErrHeld] if a guest can neither use nor replace it.
@@ -59,7 +61,7 @@ func (b *Bastion) Deploy(ctx context.Context) error {
 			return nil
 		}
 		if err == nil {
-			err = extension.WaitDeleted(ctx, b.client, d.obj, b.options.CleanupTimeout)
+			err = waitDeleted(ctx, b.client, d.obj, b.options.CleanupTimeout)
 		}
 		if err != nil {
 			return fmt.Errorf("deploy %s: %w", b.name(), err)
@@ -93,6 +95,8 @@ func (b *Bastion) deployOnce(ctx context.Context, replaced *keeping) (*deploymen
 		unfit = err.Error()
 	case err != nil:
 		return nil, err
+	case keepingOf(obj) == irreplaceable:
+		return b.share(ctx, obj, k)
 	default:
 		unfit = b.misfit(obj, k)
 	}
@@ -133,7 +137,7 @@ func (b *Bastion) mayChange(obj *extensionsv1alpha1.Bastion) bool {
 func (b *Bastion) misfit(obj *extensionsv1alpha1.Bastion, k *keys) string {
 	o, admitted := b.options, ingressOf(obj)
 	if o.HostKeys == nil && !k.host.in(obj) {
-		return "it has no host key of ours, and Options.HostKeys is not set"
+		return "it has no host key of ours, and none was given"
 	}
 	if o.Guest {
 		if b.mayChange(obj) && !covers(admitted, o.Ingress) {
@@ -146,18 +150,19 @@ func (b *Bastion) misfit(obj *extensionsv1alpha1.Bastion, k *keys) string {
 	config, _ := decodeConfig(obj.Spec.ProviderConfig)
 	switch {
 	case o.HostKeys != nil && k.host.in(obj):
-		return "its user data holds a host key, and Options.HostKeys is set"
+		return "its user data holds a host key, and another was given"
 	case obj.Annotations[annotationUser] != o.User:
 		return fmt.Sprintf("its user is %q", obj.Annotations[annotationUser])
 	case obj.Spec.Type != o.Type:
 		return fmt.Sprintf("its type is %q", obj.Spec.Type)
 	case ptr.Deref(obj.Spec.Class, extensionsv1alpha1.ExtensionClassShoot) != ptr.Deref(o.Class, extensionsv1alpha1.ExtensionClassShoot):
-		return "its class differs"
+		return fmt.Sprintf("its class is %q, and not %q",
+			ptr.Deref(obj.Spec.Class, extensionsv1alpha1.ExtensionClassShoot), ptr.Deref(o.Class, extensionsv1alpha1.ExtensionClassShoot))
 	case !reflect.DeepEqual(config, wantedConfig):
 		return "its provider configuration differs"
 	case !covers(o.Ingress, admitted):
 		return fmt.Sprintf("it admits %s, which is more than is wanted", admitted)
-	case !covers(admitted, o.Ingress) && !widensInPlace(o.Type):
+	case !covers(admitted, o.Ingress) && cloud.Of(o.Type).Bastion.FixedIngress:
 		return fmt.Sprintf("it admits only %s, and its provider cannot add a range", admitted)
 	}
 	return ""
@@ -199,7 +204,7 @@ func (b *Bastion) markAsHolder(obj *extensionsv1alpha1.Bastion) {
 	maps.Copy(obj.Labels, b.options.Labels)
 	obj.Annotations[annotationHolder] = b.holder
 	obj.Annotations[annotationUser] = b.options.User
-	obj.Annotations[annotationPort] = strconv.Itoa(b.options.Port)
+	obj.Annotations[annotationPort] = strconv.Itoa(cmp.Or(b.options.Port, defaultPort))
 }
 
 // reuse adds this run to an existing Bastion. It asks for a reconcile only if
@@ -212,7 +217,7 @@ func (b *Bastion) reuse(ctx context.Context, before *extensionsv1alpha1.Bastion,
 	reconcile := b.mayChange(before) && extension.Errored(before)
 	if !b.options.Guest && holderOf(before) != b.holder {
 		b.markAsHolder(d.obj)
-		reconcile = reconcile || losesMachineAccess(before.Spec.Type)
+		reconcile = reconcile || cloud.Of(before.Spec.Type).Bastion.CutOffByInfrastructure
 	}
 	if b.mayChange(before) && !covers(ingressOf(before), b.options.Ingress) {
 		d.obj.Spec.Ingress, reconcile = policiesFor(b.options.Ingress), true

@@ -224,8 +224,9 @@ var _ = Describe("Deploy", suite.FakeClock, func() {
 
 		It("keeps keys that the other has begun to use", func(ctx SpecContext) {
 			b := w.new()
-			w.intercept(func(request string) error { return map[string]error{"create Bastion": errors.New("refused")}[request] })
-			Expect(b.Deploy(ctx)).NotTo(Succeed())
+			refused := errors.New("refused")
+			w.intercept(func(request string) error { return map[string]error{"create Bastion": refused}[request] })
+			Expect(b.Deploy(ctx)).To(MatchError(refused))
 			w.once("delete Secret", func() { w.open(ctx) })
 			Expect(b.Abort(ctx)).To(Succeed())
 			Expect(w.deploy(ctx, guest).Wait(ctx)).To(Succeed())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -48,7 +49,8 @@ func ExampleList() {
 	removeOld := func(ctx context.Context, c client.Client) error {
 		infos, err := bastion.List(ctx, c, "")
 		for _, info := range infos {
-			if time.Since(info.Created) > 24*time.Hour {
+			// Once an irreplaceable one is gone, there is no way to its machines.
+			if time.Since(info.Created) > 24*time.Hour && !info.Irreplaceable {
 				err = errors.Join(err, bastion.Remove(ctx, c, info.Namespace, info.Name))
 			}
 		}
@@ -65,4 +67,19 @@ func ExampleNew() {
 	fmt.Println(err)
 	// Output:
 	// configure Bastion shoot--garden--root/debug: Ingress[0]: 2001:db8::/64: the provider gcp takes no IPv6 range; give an IPv4 one
+}
+
+// This lets OpenSSH jump through a Bastion that a run has kept.
+func ExampleReadAccess() {
+	jumpHost := func(ctx context.Context, c client.Client) (string, error) {
+		access, err := bastion.ReadAccess(ctx, c, "shoot--garden--root", "debug")
+		if err != nil {
+			return "", err
+		}
+		if err := os.WriteFile("bastion.key", access.ClientKey, 0o600); err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("Host bastion\n HostName %s\n Port %d\n User %s\n IdentityFile bastion.key\n", access.Host, access.Port, access.User), nil
+	}
+	_ = jumpHost
 }

@@ -7,35 +7,22 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
+	"github.com/gardenboot/gardenboot/internal/cloud"
 	"github.com/gardenboot/gardenboot/internal/errs"
 )
-
-// refusesIPv6 reports whether the provider fails a Bastion that has any IPv6
-// range.
-func refusesIPv6(provider string) bool { return provider == "gcp" }
-
-// widensInPlace reports whether the provider can add a range to a running
-// Bastion. Azure does not notice the change. AWS sends all ranges again, and EC2
-// refuses those that it has already.
-func widensInPlace(provider string) bool { return provider != "azure" && provider != "aws" }
-
-// losesMachineAccess reports whether a reconcile of the Infrastructure cuts the
-// bastion off from the machines. On AWS it revokes the rule that the Bastion has
-// added to their security group, and only a reconcile of the Bastion restores it.
-func losesMachineAccess(provider string) bool { return provider == "aws" }
 
 func (o Options) validateIngress() errs.Problems {
 	var wrong errs.Problems
 	for i, prefix := range o.Ingress {
-		switch field := fmt.Sprintf("Ingress[%d]", i); {
+		switch field := errs.GoOrTool(fmt.Sprintf("Ingress[%d]", i), "--bastion-ingress-cidr"); {
 		case !prefix.IsValid():
-			wrong.Field(field, "must be a range such as 203.0.113.7/32")
+			wrong.Addf("%w: must be a range such as 203.0.113.7/32", field)
 		case prefix.Addr().Is4In6():
-			wrong.Field(field, "%s: write an IPv4 range as IPv4; see netip.Addr.Unmap", prefix)
+			wrong.Addf("%w: %s: write an IPv4 range as IPv4%w", field, prefix, errs.GoOrTool("; see netip.Addr.Unmap", ""))
 		case prefix.Bits() == 0 && !prefix.Addr().IsUnspecified():
-			wrong.Field(field, "%s would admit the whole internet; if that is meant, write %s", prefix, prefix.Masked())
-		case prefix.Addr().Is6() && refusesIPv6(o.Type):
-			wrong.Field(field, "%s: the provider %s takes no IPv6 range; give an IPv4 one", prefix, o.Type)
+			wrong.Addf("%w: %s would admit the whole internet; if that is meant, write %s", field, prefix, prefix.Masked())
+		case prefix.Addr().Is6() && cloud.Of(o.Type).Bastion.RefusesIPv6:
+			wrong.Addf("%w: %s: the provider %s takes no IPv6 range; give an IPv4 one", field, prefix, o.Type)
 		}
 	}
 	for i, addr := range o.DetectedIngress {
@@ -43,10 +30,11 @@ func (o Options) validateIngress() errs.Problems {
 	}
 	if len(wrong) == 0 && len(o.ingress()) == 0 {
 		const advice = "give the range that you connect from, such as 203.0.113.7/32"
+		field := errs.GoOrTool("Ingress:", "--bastion-ingress-cidr:")
 		if len(o.DetectedIngress) > 0 {
-			wrong.Field("Ingress", "only IPv6 addresses were detected, and the provider %s takes none; %s", o.Type, advice)
+			wrong.Addf("%w only IPv6 addresses were detected, and the provider %s takes none; %s", field, o.Type, advice)
 		} else {
-			wrong.Field("Ingress", "is required; %s", advice)
+			wrong.Addf("%w is required; %s", field, advice)
 		}
 	}
 	return wrong
@@ -58,7 +46,7 @@ func (o Options) ingress() []netip.Prefix {
 	prefixes := slices.Clone(o.Ingress)
 	for _, addr := range o.DetectedIngress {
 		addr = addr.Unmap()
-		if addr.Is4() || !refusesIPv6(o.Type) {
+		if addr.Is4() || !cloud.Of(o.Type).Bastion.RefusesIPv6 {
 			prefixes = append(prefixes, netip.PrefixFrom(addr, addr.BitLen()))
 		}
 	}

@@ -17,6 +17,9 @@ const (
 	// untilRemoved is what Keep means for a guest. Its user may have written an
 	// ssh_config for this Bastion, and later runs cannot know that.
 	untilRemoved keeping = "until-removed"
+	// irreplaceable is untilRemoved for a Bastion that must not be replaced either.
+	// See [Bastion.MarkIrreplaceable].
+	irreplaceable keeping = "irreplaceable"
 )
 
 // keepingOf returns for how long obj is kept. An earlier release does not write
@@ -26,8 +29,8 @@ func keepingOf(obj *extensionsv1alpha1.Bastion) keeping {
 	switch stored := keeping(obj.Annotations[annotationKeep]); {
 	case stored == untilNextRun, stored == notKept && holderOf(obj) == "":
 		return untilNextRun
-	case stored == notKept:
-		return notKept
+	case stored == notKept, stored == irreplaceable:
+		return stored
 	}
 	return untilRemoved
 }
@@ -40,7 +43,7 @@ func setKeeping(obj *extensionsv1alpha1.Bastion, k keeping) {
 }
 
 func longer(a, b keeping) keeping {
-	if a == notKept || b == untilRemoved {
+	if a == notKept || b == irreplaceable || b == untilRemoved && a != irreplaceable {
 		return b
 	}
 	return a
@@ -60,7 +63,8 @@ func (o Options) keeping() keeping {
 // keepingAfterDeploy returns for how long the Bastion is kept after this run's
 // Deploy. found is the value on the Bastion that the run found or replaced.
 func (o Options) keepingAfterDeploy(found keeping) keeping {
-	if found == untilNextRun && !o.Guest {
+	// An irreplaceable Bastion is replaced only if nobody can log in to it any more.
+	if found == untilNextRun && !o.Guest || found == irreplaceable {
 		found = notKept
 	}
 	return longer(found, o.keeping())

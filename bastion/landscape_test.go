@@ -145,7 +145,7 @@ var _ = Describe("On a real API server", Label("real", "namespaces"), Ordered, C
 	together.It("goes through after the credentials were fixed, and bounds a stuck deletion", func(ctx context.Context) {
 		s := newSite(ctx, landscape.ShootOptions{})
 		s.Cloud.SetFailure(&cloud.Error{Code: "ERR_INFRA_UNAUTHENTICATED", Message: "bad credentials"})
-		impatient, cancel := context.WithCancel(ctx) // Open would give up after 6 minutes
+		impatient, cancel := context.WithCancel(ctx) // Open would give up after 30 s
 		defer cancel()
 		impatient = flow.WithStatus(impatient, func(line string) {
 			if strings.Contains(line, "ERR_INFRA_UNAUTHENTICATED") {

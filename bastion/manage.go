@@ -31,6 +31,8 @@ type Info struct {
 	Holder string `json:"holder,omitempty"`
 	// Kept says that it stays when its last user closes; see [Options.Keep].
 	Kept bool `json:"kept,omitempty"`
+	// Irreplaceable says that no other can be made; see [Bastion.MarkIrreplaceable].
+	Irreplaceable bool `json:"irreplaceable,omitempty"`
 	// Phase is its state in words for a person, such as "Create Succeeded".
 	Phase string `json:"phase"`
 	// Host is its IP address or, without one, its name. Empty: none yet.
@@ -52,6 +54,7 @@ func List(ctx context.Context, c client.Reader, namespace string) ([]Info, error
 		infos[i] = Info{
 			Namespace: obj.Namespace, Name: obj.Name, Type: obj.Spec.Type, Created: obj.CreationTimestamp.Time,
 			Holder: holderOf(obj), Kept: keepingOf(obj) != notKept, Phase: extension.Judge(obj, extension.Baseline{}).Phase, Ingress: ingressOf(obj),
+			Irreplaceable: keepingOf(obj) == irreplaceable,
 		}
 		if hosts := hostsOf(obj); len(hosts) > 0 {
 			infos[i].Host = hosts[0]

@@ -46,7 +46,7 @@ type Options struct {
 	User string
 
 	// Port is the port to connect to. It does not change where the bastion's sshd
-	// listens. Zero: 22.
+	// listens. Zero: 22, or the holder's port if this run has joined another's Bastion.
 	Port int
 
 	// Via is how the bastion is reached. Nil: directly.
@@ -121,7 +121,6 @@ func (o Options) validate() errs.Problems {
 func (o Options) withDefaults() Options {
 	o.Ingress, o.DetectedIngress = o.ingress(), nil
 	o.User = cmp.Or(o.User, defaultUser)
-	o.Port = cmp.Or(o.Port, defaultPort)
 	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
 	o.CleanupTimeout = cmp.Or(o.CleanupTimeout, defaultTimeout)
 	o.Labels = maps.Clone(o.Labels)

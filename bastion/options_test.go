@@ -27,7 +27,7 @@ func detected(addrs ...string) change {
 var _ = Describe("Options", suite.FakeClock, func() {
 	DescribeTable("name every wrong field", func(o bastion.Options, want ...string) {
 		_, err := bastion.New(newWorld().client, o)
-		Expect(err).To(HaveOccurred())
+		Expect(err).To(MatchError(HavePrefix("configure Bastion ")))
 		var fields []string
 		for wrong := range strings.Lines(errors.Unwrap(err).Error()) {
 			name, _, _ := strings.Cut(wrong, ": ")

@@ -103,7 +103,7 @@ var _ = Describe("The user data, on real OpenSSH,", Label("real", "namespaces"),
 			sshtarget.Config{User: access.User, Signers: []ssh.Signer{signer}, HostKeys: sshtarget.Pinned(access.HostKey)})
 		Expect(err).NotTo(HaveOccurred())
 		defer conn.Close()
-		Expect(conn.Command("true").Run(ctx)).NotTo(Succeed())
+		Expect(conn.Command("true").Run(ctx)).To(MatchError(ContainSubstring("forced command")))
 	}, patience)
 
 	It("fails at once on AllowTcpForwarding no, and names it", func(ctx SpecContext) {

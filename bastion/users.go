@@ -77,8 +77,9 @@ func (b *Bastion) neededBy(obj *extensionsv1alpha1.Bastion) string {
 
 // mayDelete reports whether this run should clean up once nobody else uses the
 // Bastion. The holder should. So should any other user, if the holder is in the
-// list of users and can be asked whether it is alive. An older release does not
-// list itself, so we leave its Bastion alone, as we do one without a holder.
+// list of users and can be asked whether it is alive. If it is missing, the list
+// is damaged and the holder may still be at work, so we leave the Bastion alone. We
+// also leave one without a holder, which was kept on purpose.
 func (b *Bastion) mayDelete(obj *extensionsv1alpha1.Bastion) bool {
 	users := usersOf(obj)
 	return holderOf(obj) == b.holder || users[b.holder] != "" && users[holderOf(obj)] != ""

@@ -1,6 +1,7 @@
 package bastion
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/cloud"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -36,9 +39,12 @@ var errMoved = errors.New("the Bastion's address has changed")
 // that key and tries again.
 //
 // It gives up after [Options.Timeout], when an error code for authentication,
-// quota or configuration has lasted 6 minutes, and with [ErrGone] if the
+// quota or configuration has lasted 30 s, and with [ErrGone] if the
 // Bastion is deleted. To learn what it last saw, use errors.As with a
 // *bootstrap.WaitError.
+//
+// It gives up sooner if the extension cannot find the Shoot's network, as on
+// OpenStack and AWS after gardenadm init.
 //
 // Without an earlier Deploy, Wait logs in to the Bastion that another run has
 // deployed. After Disconnect it logs in again.
@@ -112,7 +118,10 @@ func (b *Bastion) connect(ctx context.Context, d *deployment) (*link, error) {
 	}
 	for {
 		obj, err := b.waitForAddress(ctx, d)
-		if err != nil {
+		if errors.Is(err, errCannotBeMade) {
+			b.keepOnFailure.Store(false) // it would be of no use to a rerun
+			return nil, withoutBastion(err, d.obj.Spec.Type)
+		} else if err != nil {
 			return nil, err
 		}
 		conn, err := b.login(ctx, d, obj)
@@ -128,6 +137,7 @@ func (b *Bastion) connect(ctx context.Context, d *deployment) (*link, error) {
 func (b *Bastion) waitForAddress(ctx context.Context, d *deployment) (*extensionsv1alpha1.Bastion, error) {
 	obj := d.obj.DeepCopy()
 	check := extension.Check(b.client, obj, d.since)
+	deadEnd := deadEndTimer{DeadEnd: cloud.Of(obj.Spec.Type).Bastion.CannotBeMade}
 	return obj, await.Until(ctx, b.client, extension.WaitFor(b.client, obj, 0), func(ctx context.Context) (await.State, error) {
 		state, err := check(ctx)
 		if errors.Is(err, extension.ErrGone) {
@@ -139,7 +149,12 @@ func (b *Bastion) waitForAddress(ctx context.Context, d *deployment) (*extension
 		if lost := d.lost(obj); lost != nil {
 			return await.State{}, lost
 		}
-		if state.Done && len(hostsOf(obj)) == 0 {
+		switch hasAddress := len(hostsOf(obj)) > 0; {
+		case hasAddress && keepingOf(obj) == irreplaceable:
+			return await.State{Done: true}, nil // its VM runs, although every reconcile fails
+		case deadEnd.reached(obj, state.LastError):
+			return state, errCannotBeMade
+		case state.Done && !hasAddress:
 			state.Done, state.Hint = false, "status.ingress has no usable IP address or host name"
 		}
 		return state, err
@@ -189,12 +204,11 @@ func (b *Bastion) endpoint(d *deployment, obj *extensionsv1alpha1.Bastion) (ssht
 		config.HostKeys = sshtarget.Pinned(d.keys.host.PublicKey())
 	}
 	if config.HostKeys == nil {
-		return sshtarget.Target{}, config, fmt.Errorf("wait for %s: it has no host key of ours; set Options.HostKeys, or call Deploy to replace it", b.name())
+		return sshtarget.Target{}, config, flow.Permanent(fmt.Errorf("wait for %s: it has no host key of ours; %w", b.name(),
+			errs.GoOrTool("set Options.HostKeys, or call Deploy to replace it", "remove it with: gardenboot down")))
 	}
 	config.User, config.Port = loginOf(obj)
-	if b.options.Port != defaultPort {
-		config.Port = b.options.Port
-	}
+	config.Port = cmp.Or(b.options.Port, config.Port)
 
 	// The UID is in the name because the next Bastion has another host key.
 	target := sshtarget.Target{Name: strings.TrimSuffix(fmt.Sprintf("bastion.%s.%s.%s", obj.Namespace, obj.Name, obj.UID), ".")}

@@ -121,6 +121,18 @@ var _ = Describe("Wait", suite.FakeClock, func() {
 		Eventually(done).Should(Receive(Succeed()))
 	}, patience)
 
+	DescribeTable("of a guest dials", func(ctx SpecContext, given int, want string) {
+		w.deploy(ctx, func(o *bastion.Options) { o.Port = 2222 })
+		w.provide()
+		b := w.deploy(ctx, guest, func(o *bastion.Options) {
+			o.Port, o.Via = given, dialerFunc(func(_ context.Context, _, addr string) (net.Conn, error) {
+				_, port, _ := net.SplitHostPort(addr)
+				return nil, flow.Permanent(errors.New("dialled port " + port + "."))
+			})
+		})
+		Expect(b.Wait(ctx)).To(MatchError(ContainSubstring("dialled port " + want + ".")))
+	}, Entry("the holder's port by default", 0, "2222", patience), Entry("port 22 if it is told to", 22, "22", patience))
+
 	DescribeTable("stops when the Bastion is deleted", func(ctx SpecContext, state func(*extensionsv1alpha1.Bastion), shows string) {
 		b := w.deploy(ctx)
 		w.edit(state)

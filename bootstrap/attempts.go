@@ -23,8 +23,7 @@ type attempts struct {
 	proofs     *proofRules
 	byIdentity map[string]*attempt
 
-	changed chan struct{}          // an attempt has ended, or has set status
-	status  atomic.Pointer[string] // the latest status line of any attempt
+	changed chan struct{} // an attempt has ended, or has a new status
 }
 
 // attempt tries one machine at one set of addresses.
@@ -32,6 +31,7 @@ type attempt struct {
 	addresses []corev1.NodeAddress
 	cancel    context.CancelCauseFunc
 	done      chan struct{} // closed when conn or err is set
+	status    atomic.Pointer[string]
 	conn      *sshtarget.Conn
 	err       error
 	// unverified is a new host key that was accepted without a proof. It is cleared once
@@ -40,9 +40,7 @@ type attempt struct {
 }
 
 func newAttempts(c Config) *attempts {
-	a := &attempts{config: c, proofs: newProofRules(c), changed: make(chan struct{}, 1)}
-	a.report("")
-	return a
+	return &attempts{config: c, proofs: newProofRules(c), changed: make(chan struct{}, 1)}
 }
 
 // follow starts a login to each machine that is new or has other addresses than
@@ -83,8 +81,12 @@ func (a *attempts) forgetStale() {
 }
 
 func (a *attempts) begin(ctx context.Context, m Machine) *attempt {
-	ctx, cancel := context.WithCancelCause(flow.WithStatus(context.WithoutCancel(ctx), a.report))
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	try, config := &attempt{addresses: m.Addresses, cancel: cancel, done: make(chan struct{})}, a.config
+	ctx = flow.WithStatus(ctx, func(line string) {
+		try.status.Store(&line)
+		a.signal()
+	})
 	go func() {
 		try.err = inParallel(1, 1, func(int) (err error) { // turns a panic into an error
 			try.conn, try.unverified, err = config.waitLogin(ctx, m, a.proofs)
@@ -92,7 +94,7 @@ func (a *attempts) begin(ctx context.Context, m Machine) *attempt {
 		})[0]
 		cancel(nil)
 		close(try.done)
-		a.report("")
+		a.signal()
 	}()
 	return try
 }
@@ -121,8 +123,19 @@ func (a *attempts) warnOfUnverified(ctx context.Context, machines []Machine) {
 	}
 }
 
-func (a *attempts) report(line string) {
-	a.status.Store(&line)
+// status returns that of the first machine that is still being tried. With the latest
+// of any machine, a log would get a new line whenever they take turns.
+func (a *attempts) status(machines []Machine) string {
+	for _, m := range machines {
+		try := a.byIdentity[a.config.identity(m)]
+		if line := try.status.Load(); line != nil && !try.ended() {
+			return *line
+		}
+	}
+	return ""
+}
+
+func (a *attempts) signal() {
 	select {
 	case a.changed <- struct{}{}:
 	default:

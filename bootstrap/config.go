@@ -25,7 +25,8 @@ import (
 // and either Client and Worker, or Static, or all three.
 type Config struct {
 	// Client reaches the bootstrap cluster; its scheme needs [AddToScheme]. One
-	// from client.NewWithWatch sees a change at once, and any other is polled.
+	// from client.NewWithWatch sees a change at once, and any other is polled. A
+	// manager's client is refused, since it reads from a cache.
 	Client client.Client
 
 	// Worker is the wanted Worker. It is copied. Name it like the Shoot, since
@@ -34,7 +35,8 @@ type Config struct {
 	Worker *extensionsv1alpha1.Worker
 
 	// Pools names the pools whose machines are wanted: at least Minimum of each.
-	// Empty: all pools. The Worker is deployed whole either way.
+	// Empty: all pools. The Worker is deployed whole either way. Without a Worker,
+	// it chooses among Static by [Machine.Pool].
 	Pools []string
 
 	// Static lists self-managed machines, which nothing here creates or deletes.

@@ -12,9 +12,6 @@ import (
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// eachLimit is how many calls of Each's function run at once.
-const eachLimit = 32
-
 // Connector holds one login to each machine, and the Bastion that they go through.
 // It is safe for concurrent use. If an SSH connection drops, the next operation
 // reconnects. Until the task from [AddTo] has succeeded, a Connector has no machines
@@ -69,26 +66,35 @@ func (c *Connector) Connect(ctx context.Context, machine string) (*sshtarget.Con
 	return s.links[machine].Borrow(), nil
 }
 
-// Each calls fn for every machine, up to 32 at once, and returns when all calls
-// have. The handle that fn gets is closed when it returns. One machine's failure
-// or panic does not stop the others: each is a [*MachineError], and they are
-// joined in the order of [Connector.Machines].
-func (c *Connector) Each(ctx context.Context, fn func(context.Context, Machine, *sshtarget.Conn) error) error {
+// Each calls fn for every machine, and returns when all calls have. The handle that
+// fn gets is closed when it returns. A machine's failure or panic is a [*MachineError],
+// and they are joined in the order of [Connector.Machines].
+//
+// Without options it serves 32 machines at once, and one failure does not stop the
+// others. To restart something on a control plane, pass [AtOnce] and [WaitFor].
+func (c *Connector) Each(ctx context.Context, fn func(context.Context, Machine, *sshtarget.Conn) error, options ...EachOption) error {
 	s, err := c.ready(ctx)
 	if err != nil {
 		return err
 	}
-	gone, copies := s.config.readMachines(ctx, s.machines).gone(s.machines), cloneMachines(s.machines)
-	errs := inParallel(len(copies), eachLimit, func(i int) error {
-		m := copies[i]
-		if err := errors.Join(ctx.Err(), gone[i]); err != nil {
+	r := newRoll(fn, options...)
+	if err := r.choose(s.machines); err != nil {
+		return err
+	}
+	names := machineNames(s.machines)
+	gone := sync.OnceValue(func() []error { return s.config.readMachines(ctx, s.machines).gone(s.machines) })
+	r.reach = func(ctx context.Context, m Machine, fn visitFunc) error {
+		err := gone()[slices.Index(names, m.Name)]
+		if one := []Machine{m}; r.limit > 0 { // with a limit, minutes may have passed since the first read
+			err = s.config.readMachines(ctx, one).gone(one)[0]
+		}
+		if err := errors.Join(ctx.Err(), err); err != nil {
 			return err
 		}
-		conn := s.links[m.Name].Borrow()
-		defer conn.Close()
-		return fn(ctx, m, conn)
-	})
-	return joinMachineErrors(s.machines, errs)
+		m.Addresses = slices.Clone(m.Addresses)
+		return fn(ctx, visit{machine: m, conn: s.links[m.Name], connector: c})
+	}
+	return errors.Join(r.run(ctx)...)
 }
 
 // Disconnect hangs up on the machines and the bastion, and deletes nothing.

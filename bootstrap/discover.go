@@ -13,7 +13,9 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -44,6 +46,8 @@ func gatherMachines(ctx context.Context, c Config, find func(context.Context, Co
 	if c.Worker != nil || len(c.Static) == 0 {
 		v.client(c, &extensionsv1alpha1.Worker{}, &machinev1alpha1.Machine{})
 		v.workerName(c.Worker)
+	} else {
+		v.staticPools(c)
 	}
 	v.timeouts(c.Timeouts)
 	if err := v.err(); err != nil {
@@ -56,9 +60,11 @@ func gatherMachines(ctx context.Context, c Config, find func(context.Context, Co
 			return nil, err
 		}
 		for _, m := range managed {
-			v.Require(!slices.Contains(machineNames(c.Static), m.Name), "Static: %q is also the name of a Machine", m.Name)
+			v.Require(!slices.Contains(machineNames(c.Static), m.Name), "%w %q is also the name of a Machine", errs.GoOrTool("Static:", "--inventory:"), m.Name)
 		}
 		machines = append(machines, managed...)
+	} else if len(c.Pools) > 0 {
+		machines = slices.DeleteFunc(machines, func(m Machine) bool { return !slices.Contains(c.Pools, m.Pool) })
 	}
 	if err := v.err(); err != nil {
 		return nil, err
@@ -86,7 +92,7 @@ func waitManaged(ctx context.Context, c Config) ([]Machine, error) {
 		}
 		switch {
 		case extension.Migrating(worker) && len(found.machines) == 0:
-			return state, errors.New("the Worker is migrated and has no usable Machine left in this cluster")
+			return state, flow.Permanent(errors.New("the Worker is migrated and has no usable Machine left in this cluster"))
 		case extension.Migrating(worker):
 			state.Done = true
 		case worker.DeletionTimestamp != nil:

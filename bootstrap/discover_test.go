@@ -121,7 +121,7 @@ var _ = Describe("The wait for machines", suite.FakeClock, func() {
 			w.machine("m", ours, forbiddenServices)
 			prepare()
 			Expect(w.run().failure()).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("Machine m: services is forbidden"))))
-			Expect(w.transcript()).To(MatchRegexp(task + `: .*machines have an address; last error: Machine m: services is forbidden`))
+			Expect(w.transcript()).To(MatchRegexp(task + `: .*machines have an address; last report: Machine m: services is forbidden`))
 		},
 		Entry("while the Worker is not ready", "Wait for Worker", func() {
 			w.answer(theWorker(), "Create", "Processing")

@@ -4,40 +4,59 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
+	"fmt"
+	"slices"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
+	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
-// eachLoginTimeout is short, because the machines of Each should have booted long ago.
-const eachLoginTimeout = 30 * time.Second
-
 var errNoBastion = errors.New("it cannot be reached without the Bastion")
 
-// Each logs in to the machines of c and calls fn for those that answer. Unlike
-// [Attach], it does not wait for missing machines, and one that is down does not
-// hold up the others. Each login has 30 s, unless c.Timeouts.Login is set. Up to
-// limit machines are served at once, in the order of [ListMachines]; zero means 32.
+// Each logs in to the machines of c and calls fn for those that answer, in the order of
+// [ListMachines]. Unlike [Attach], it does not wait for missing machines. Each login
+// has 30 s, unless c.Timeouts.Login is set.
+//
+// Without options it serves 32 machines at once, and one that is down or fails does
+// not hold up the others. With [AtOnce] it stops at the first such machine, and also
+// if a pool has fewer Machines than its minimum.
 //
 // The error joins a [*MachineError] for each machine that did not answer, for
-// which fn failed, or that is not [MachineState.Usable].
+// which fn failed, that was skipped, or that is not [MachineState.Usable].
 //
 // The Bastion is shared or made, and then removed, as in Attach. Any error counts
 // as a failure for KeepOnFailure. If the Bastion cannot be opened, only machines
-// with a Via of their own are served.
-func Each(ctx context.Context, c Config, limit int, fn func(context.Context, Machine, *sshtarget.Conn) error) error {
+// with a Via of their own can be reached.
+func Each(ctx context.Context, c Config, fn func(context.Context, Machine, *sshtarget.Conn) error, options ...EachOption) error {
+	return newRoll(fn, options...).logInAndRun(ctx, c)
+}
+
+// logInAndRun runs the roll on the machines of c, with a new login for each visit.
+func (r *roll) logInAndRun(ctx context.Context, c Config) error {
 	c, err := c.preparedForEach(ctx)
 	if err != nil {
 		return err
 	}
 	var found poolState
-	machines, err := gatherMachines(ctx, c, func(ctx context.Context, c Config) (_ []Machine, err error) {
-		found, err = readWorkerAndPools(ctx, c, c.workerKey())
+	usable, err := gatherMachines(ctx, c, func(ctx context.Context, c Config) (_ []Machine, err error) {
+		worker := c.workerKey()
+		found, err = readWorkerAndPools(ctx, c, worker)
+		// A Machine that was deleted and not yet replaced is in no list, and is down all the same.
+		if r.protectsQuorum() && found.missing > len(found.unusable()) && !extension.Migrating(worker) {
+			r.stop = fmt.Errorf("%w, since a quorum may be lost: only %s", ErrSkipped, found.progress())
+		}
 		return found.machines, err
 	})
 	if err != nil {
+		return err
+	}
+	all, unusable := slices.Clone(usable), map[string]error{}
+	for _, m := range found.unusable() {
+		all, unusable[m.Name] = append(all, m.Machine), m.whyUnusable()
+	}
+	if err := r.choose(all); err != nil {
 		return err
 	}
 
@@ -45,9 +64,13 @@ func Each(ctx context.Context, c Config, limit int, fn func(context.Context, Mac
 		errs []error
 		b    *bastion.Bastion
 	)
-	if len(machines) == 0 {
+	visited := usable
+	if !r.protectsQuorum() {
+		visited = slices.DeleteFunc(slices.Clone(r.chosen), func(m Machine) bool { return unusable[m.Name] != nil })
+	}
+	if len(usable) == 0 {
 		errs = append(errs, errors.New("no machine has an address"))
-	} else if c.needsBastion(machines...) {
+	} else if r.stop == nil && c.needsBastion(visited...) {
 		options := *c.Bastion
 		options.Guest = true
 		if b, err = bastion.Open(ctx, c.Client, options); err != nil {
@@ -56,19 +79,16 @@ func Each(ctx context.Context, c Config, limit int, fn func(context.Context, Mac
 			c = c.through(b)
 		}
 	}
-	for i, err := range inParallel(len(machines), cmp.Or(limit, eachLimit), func(i int) error {
-		if b == nil && c.needsBastion(machines[i]) {
+	r.reach = func(ctx context.Context, m Machine, fn visitFunc) error {
+		switch {
+		case unusable[m.Name] != nil:
+			return unusable[m.Name]
+		case b == nil && c.needsBastion(m):
 			return errNoBastion
 		}
-		return c.serve(ctx, machines[i], fn)
-	}) {
-		if err != nil {
-			errs = append(errs, &MachineError{Machine: machines[i].Name, Err: err})
-		}
+		return c.serve(ctx, m, fn)
 	}
-	for _, m := range found.unusable() {
-		errs = append(errs, &MachineError{Machine: m.Name, Err: m.whyUnusable()})
-	}
+	errs = append(errs, r.run(ctx)...)
 
 	if b != nil {
 		leave := b.Close
@@ -84,7 +104,7 @@ func Each(ctx context.Context, c Config, limit int, fn func(context.Context, Mac
 func (c Config) preparedForEach(ctx context.Context) (Config, error) {
 	phases := (&run{config: &c, attach: true}).ownPhases()
 	phases.Check(phase.Prepare, func(context.Context) error {
-		c.Timeouts.Login = cmp.Or(c.Timeouts.Login, eachLoginTimeout)
+		c.Timeouts.Login = cmp.Or(c.Timeouts.Login, answerTimeout)
 		return nil
 	})
 	err := phases.Preflight(ctx)
@@ -92,7 +112,7 @@ func (c Config) preparedForEach(ctx context.Context) (Config, error) {
 }
 
 // serve logs in to m alone, calls fn and hangs up. The caller adds m's name to the error.
-func (c Config) serve(ctx context.Context, m Machine, fn func(context.Context, Machine, *sshtarget.Conn) error) error {
+func (c Config) serve(ctx context.Context, m Machine, fn visitFunc) error {
 	var login Connector
 	err := login.logIn(ctx, c, []Machine{m}, false)
 	if _, timedOut := errors.AsType[*WaitError](err); timedOut {
@@ -106,5 +126,5 @@ func (c Config) serve(ctx context.Context, m Machine, fn func(context.Context, M
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return fn(ctx, login.Machines()[0], login.logins.links[m.Name])
+	return fn(ctx, visit{machine: login.Machines()[0], conn: login.logins.links[m.Name], connector: &login})
 }

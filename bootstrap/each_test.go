@@ -44,7 +44,7 @@ var _ = Describe("Each, which logs in by itself", suite.FakeClock, func() {
 	It("serves those that answer, names the rest, and removes its Bastion", func(ctx context.Context) {
 		w.Machines()[0].Down()
 		began := time.Now()
-		err := bootstrap.Each(ctx, w.Config, 0, note)
+		err := bootstrap.Each(ctx, w.Config, note)
 		named, _ := errors.AsType[*bootstrap.MachineError](err)
 		Expect(named).To(HaveField("Machine", a))
 		Expect(served).To(ConsistOf(b))
@@ -55,7 +55,7 @@ var _ = Describe("Each, which logs in by itself", suite.FakeClock, func() {
 	It("names a terminating Machine", func(ctx context.Context) {
 		w.Stall(bootstraptest.Machines)
 		Expect(w.Client.Delete(ctx, &machinev1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: w.Config.Worker.Namespace, Name: a}})).To(Succeed())
-		Expect(bootstrap.Each(ctx, w.Config, 0, note)).To(MatchError(MatchRegexp(`machine ` + a + `: .*Terminating`)))
+		Expect(bootstrap.Each(ctx, w.Config, note)).To(MatchError(MatchRegexp(`machine ` + a + `: .*Terminating`)))
 		Expect(served).To(ConsistOf(b))
 	})
 
@@ -63,14 +63,14 @@ var _ = Describe("Each, which logs in by itself", suite.FakeClock, func() {
 		metal := w.AddStatic("metal")
 		metal.HostKey = sshserver.NewKey().PublicKey()
 		w.Config.Static = []bootstrap.Machine{metal}
-		err := bootstrap.Each(ctx, w.Config, 0, note)
+		err := bootstrap.Each(ctx, w.Config, note)
 		Expect(err).To(MatchError(sshtarget.ErrHostKeyMismatch))
 		Expect(err).To(MatchError(And(HavePrefix("machine metal: "), Not(HavePrefix("machine metal: machine metal")))))
 		Expect(served).To(ConsistOf(a, b))
 	})
 
 	It("takes a panic for that machine's failure", func(ctx context.Context) {
-		err := bootstrap.Each(ctx, w.Config, 0, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
+		err := bootstrap.Each(ctx, w.Config, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
 			if m.Name == a {
 				panic("oops")
 			}
@@ -84,10 +84,10 @@ var _ = Describe("Each, which logs in by itself", suite.FakeClock, func() {
 
 	It("keeps to the order and the limit", func(ctx context.Context) {
 		began := time.Now()
-		Expect(bootstrap.Each(ctx, w.Config, 1, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
+		Expect(bootstrap.Each(ctx, w.Config, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
 			time.Sleep(time.Minute)
 			return note(ctx, m, conn)
-		})).To(Succeed())
+		}, bootstrap.AtOnce(1))).To(Succeed())
 		Expect(served).To(Equal([]string{a, b}))
 		Expect(time.Since(began)).To(BeNumerically(">=", 2*time.Minute))
 	})
@@ -96,19 +96,19 @@ var _ = Describe("Each, which logs in by itself", suite.FakeClock, func() {
 		w.Fail(bootstraptest.Bastions, "no quota", gardencorev1beta1.ErrorInfraQuotaExceeded)
 		w.Config.Static = []bootstrap.Machine{w.AddStatic("metal")}
 		w.Config.Static[0].Via = w.Config.SSH.Via
-		Expect(bootstrap.Each(ctx, w.Config, 0, note)).To(MatchError(And(ContainSubstring("no quota"), ContainSubstring(a), ContainSubstring(b))))
+		Expect(bootstrap.Each(ctx, w.Config, note)).To(MatchError(And(ContainSubstring("no quota"), ContainSubstring(a), ContainSubstring(b))))
 		Expect(served).To(ConsistOf("metal"))
 	})
 
 	It("reaches internal addresses through a Bastion behind an outside proxy", func(ctx context.Context) {
 		w.Config.ViaOutside = true
-		Expect(bootstrap.Each(ctx, w.Config, 0, note)).To(Succeed())
+		Expect(bootstrap.Each(ctx, w.Config, note)).To(Succeed())
 		Expect(served).To(ConsistOf(a, b))
 	})
 
 	DescribeTable("with KeepOnFailure leaves the Bastion", func(ctx context.Context, result error, left int) {
 		w.Config.Bastion.KeepOnFailure = true
-		err := bootstrap.Each(ctx, w.Config, 0, func(context.Context, bootstrap.Machine, *sshtarget.Conn) error { return result })
+		err := bootstrap.Each(ctx, w.Config, func(context.Context, bootstrap.Machine, *sshtarget.Conn) error { return result })
 		Expect(errors.Is(err, result)).To(BeTrue(), "got %v", err)
 		Expect(bastion.List(ctx, w.Client, "")).To(HaveLen(left))
 	}, Entry("after a failure", errors.New("no"), 1), Entry("not after a success", nil, 0))

@@ -5,22 +5,23 @@ import (
 	"fmt"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 var (
 	// ErrInvalidConfig says that the [Config] is wrong. The error names every
 	// wrong field, and nothing was created.
-	ErrInvalidConfig = errors.New("invalid bootstrap.Config")
+	ErrInvalidConfig = errs.GoOrTool("invalid bootstrap.Config", "the flags or files are wrong")
 	// ErrWorkerDiffers says that the cluster holds another spec under the
-	// Worker's name. The error names the fields, and nothing was written.
+	// Worker's name. The error shows the differences, and nothing was written.
 	ErrWorkerDiffers = errors.New("the existing Worker differs")
 	// ErrManagedCluster says that preflight refused the cluster because Gardener
 	// manages it, or because that could not be ruled out. [Config.AllowManaged]
 	// skips the check.
-	ErrManagedCluster = errors.New("set Config.AllowManaged to skip this check")
+	ErrManagedCluster = errs.GoOrTool("set Config.AllowManaged to skip this check", "skip this check")
 	// ErrNeedsBastion says that a machine has only internal addresses, and that
 	// the [Config] names no way to reach those.
-	ErrNeedsBastion = errors.New("set Config.Bastion, or Config.Internal if these addresses can be reached from here")
+	ErrNeedsBastion = errs.GoOrTool("set Config.Bastion, or Config.Internal if these addresses can be reached from here", "it needs a Bastion")
 	// ErrNotReady says that the task which [AddTo] returned has not succeeded.
 	ErrNotReady = errors.New("the Connector is not ready: use it in tasks that come after the ID from AddTo")
 	// ErrMachineGone says that a Machine was deleted, has failed or was
@@ -65,10 +66,10 @@ type causesError struct {
 
 func (e causesError) Unwrap() error { return errors.Join(e.error, e.causes) }
 
-// joinMachineErrors joins errs, each under the name of the machine at its index.
-func joinMachineErrors(machines []Machine, errs []error) error {
+// joinMachineErrors joins failures, each under the name of the machine at its index.
+func joinMachineErrors(machines []Machine, failures []error) error {
 	var named []error
-	for i, err := range errs {
+	for i, err := range failures {
 		if err != nil {
 			named = append(named, &MachineError{Machine: machines[i].Name, Err: err})
 		}

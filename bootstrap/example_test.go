@@ -60,6 +60,20 @@ func ExampleRun_wrongConfig() {
 	//   SSH.Signers: needs at least one key; see sshtarget.ParseKey
 }
 
+// This restarts the kubelets one at a time, and stops at one that does not come back.
+func ExampleWaitFor() {
+	restart := func(ctx context.Context, _ bootstrap.Machine, host *sshtarget.Conn) error {
+		return host.Sudo().Command("systemctl", "restart", "kubelet").Run(ctx)
+	}
+	healthy := func(ctx context.Context, _ bootstrap.Machine, host *sshtarget.Conn) error {
+		return host.Command("curl", "-sf", "localhost:10248/healthz").Run(ctx)
+	}
+	config := bootstrap.Config{Client: cluster, Worker: manifest, SSH: sshtarget.Config{Signers: []ssh.Signer{loginKey}}}
+	if err := bootstrap.Each(context.Background(), config, restart, bootstrap.WaitFor(healthy)); err != nil {
+		log.Print(err)
+	}
+}
+
 func ExampleAddTo() {
 	g := flow.New("installer")
 	infrastructure := g.Add(flow.Task{Name: "Deploy Infrastructure", Run: func(context.Context) error { return nil }})
@@ -93,4 +107,63 @@ func ExampleAddTo() {
 	// 4 Log in to bastion
 	// 5 Log in to machines
 	// 6 Init
+}
+
+// After a failure, the results say which machines are untouched.
+func ExampleResults() {
+	upgrade := func(ctx context.Context, _ bootstrap.Machine, host *sshtarget.Conn) error {
+		return host.Sudo().Command("/opt/bin/upgrade").Run(ctx)
+	}
+	config := bootstrap.Config{Client: cluster, Worker: manifest, SSH: sshtarget.Config{Signers: []ssh.Signer{loginKey}}}
+	var results []bootstrap.MachineResult
+	if err := bootstrap.Each(context.Background(), config, upgrade, bootstrap.AtOnce(1), bootstrap.Results(&results)); err != nil {
+		log.Print(err)
+	}
+	for _, result := range results {
+		if result.Outcome == bootstrap.Unreachable || result.Outcome == bootstrap.Skipped {
+			fmt.Println(result.Machine, "still has the old version")
+		}
+	}
+}
+
+func ExampleFindMachine() {
+	machines := []bootstrap.Machine{{Name: "rack-metal-10"}, {Name: "rack-metal-2"}}
+
+	found, _ := bootstrap.FindMachine(machines, "metal-2")
+	fmt.Println(found.Name)
+	_, err := bootstrap.FindMachine(machines, "metal-1")
+	fmt.Println(errors.Is(err, bootstrap.ErrUnknownMachine))
+	// Output:
+	// rack-metal-2
+	// true
+}
+
+// This shows why a machine is not among those of ListMachines.
+func ExampleListMachineStates() {
+	states, err := bootstrap.ListMachineStates(context.Background(), cluster, "shoot--garden--root")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, state := range states {
+		if !state.Usable {
+			fmt.Printf("%q is in the phase %q: %q\n", state.Name, state.Phase, state.LastError)
+		}
+	}
+}
+
+// An installer can tell its user what to change.
+func ExampleRun_errors() {
+	advice := func(err error) string {
+		switch failed, onMachine := errors.AsType[*bootstrap.MachineError](err); {
+		case errors.Is(err, bootstrap.ErrManagedCluster):
+			return "use a temporary cluster, and not a seed"
+		case errors.Is(err, bootstrap.ErrNeedsBastion):
+			return "turn the bastion on"
+		case onMachine:
+			return "look at the console of " + failed.Machine
+		}
+		return "run again"
+	}
+	fmt.Println(advice(&bootstrap.MachineError{Machine: "cp-0", Err: context.DeadlineExceeded}))
+	// Output: look at the console of cp-0
 }

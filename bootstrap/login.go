@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -93,7 +94,7 @@ func (a *attempts) wait(ctx context.Context, machines []Machine) (map[string]*ss
 		links, failures := a.results(machines)
 		a.warnOfUnverified(ctx, machines)
 		progress := fmt.Sprintf("logged in to %d of %d machines", len(links), len(machines))
-		flow.Status(ctx, joinNonEmpty(progress, *a.status.Load()))
+		flow.Status(ctx, joinNonEmpty(progress, a.status(machines)))
 		switch {
 		case len(links) == len(machines):
 			return links, nil
@@ -133,10 +134,14 @@ func (c Config) refresh(ctx context.Context, machines []Machine) error {
 	return joinMachineErrors(machines, objects.gone(machines))
 }
 
+// repeatedTimeout matches the part of a machine's error that only repeats its name,
+// and that the time is up.
+var repeatedTimeout = regexp.MustCompile(`connect to \S+: context deadline exceeded; `)
+
 func loginTimeout(phase string, waited time.Duration, ended, failures error) error {
 	err := &WaitError{Object: "the logins", Phase: phase, Waited: waited, Err: causesError{ended, failures}}
 	if failures != nil {
-		err.LastError = failures.Error()
+		err.LastError = repeatedTimeout.ReplaceAllString(failures.Error(), "")
 	}
 	switch {
 	case errors.Is(ended, context.Canceled):

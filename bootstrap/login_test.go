@@ -146,7 +146,7 @@ var _ = Describe("Logging in", suite.FakeClock, func() {
 		var timeout *bootstrap.WaitError
 		Expect(errors.As(err, &timeout)).To(BeTrue())
 		Expect(err).To(And(MatchError(context.DeadlineExceeded), MatchError(sshtarget.ErrAuth), Not(MatchError(context.Canceled))))
-		Expect(err).To(MatchError(MatchRegexp("logged in to 1 of 3.*machine a: .*login refused.*machine b: .*no route.*user data")))
+		Expect(err).To(MatchError(MatchRegexp("logged in to 1 of 3.*\n.*\n +machine a: vm-a:22: login refused.*\n +machine b: .*no route.*\n.*user data")))
 		Eventually(fine.open.Load).Should(BeZero())
 	})
 

@@ -34,6 +34,9 @@ type Machine struct {
 	// SelfManaged says that the machine has no Machine object. It is set for every entry
 	// of [Config.Static].
 	SelfManaged bool
+	// First puts a self-managed machine before the other self-managed ones. An export
+	// sets it for the machine that init ran on.
+	First bool
 
 	// User is the SSH user name. Empty: that of [Config.SSH].
 	User string
@@ -74,6 +77,10 @@ func compareMachines(a, b Machine) int {
 		return 1
 	case b.SelfManaged && !a.SelfManaged:
 		return -1
+	case a.First && !b.First:
+		return -1
+	case b.First && !a.First:
+		return 1
 	}
 	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 }

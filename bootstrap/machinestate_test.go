@@ -55,10 +55,10 @@ var _ = Describe("The Machines of a Worker with two pools", suite.FakeClock, fun
 	It("are no failure of Each if they are in a pool that was not chosen", func() {
 		w.config.Pools = []string{"cp"}
 		var served []string
-		Expect(bootstrap.Each(w.ctx, w.config, 1, func(_ context.Context, m bootstrap.Machine, _ *sshtarget.Conn) error {
+		Expect(bootstrap.Each(w.ctx, w.config, func(_ context.Context, m bootstrap.Machine, _ *sshtarget.Conn) error {
 			served = append(served, m.Name)
 			return nil
-		})).To(Succeed())
+		}, bootstrap.AtOnce(1))).To(Succeed())
 		Expect(served).To(Equal([]string{"up"}))
 	})
 })

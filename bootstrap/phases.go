@@ -1,12 +1,15 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/await"
 )
 
 // Bind adds the checks and tasks of [Run] to a larger run. They work on *c, to
@@ -46,12 +49,11 @@ func (r *run) bind(phases *phase.Run) {
 	})
 	phases.Check(phase.RightCluster, r.checkUnmanaged, r.checkOnlyWorker, r.checkMachinesReadable, r.checkHostKeysReadable, r.checkBastionReadable)
 
-	if !r.attach {
-		// Prepare may still add a Worker, so these tasks are skipped only if there is no
-		// Prepare either.
-		noWorker := given.Worker == nil && given.Prepare == nil
-		phases.Set(phase.Worker, flow.Task{Name: "Deploy Worker", Run: r.deployWorker, Skip: noWorker})
-		phases.Set(phase.WorkerReady, flow.Task{Name: "Wait for Worker", Run: r.waitWorker, Skip: noWorker})
+	// Prepare may still add a Worker, so its tasks are left out only if there is no
+	// Prepare either.
+	if !r.attach && (given.Worker != nil || given.Prepare != nil) {
+		phases.Set(phase.Worker, flow.Task{Name: "Deploy Worker", Run: r.deployWorker})
+		phases.Set(phase.WorkerReady, flow.Task{Name: "Wait for Worker", Run: r.waitWorker})
 	}
 	if r.choose == nil {
 		phases.Set(phase.Machines, flow.Task{Name: "Wait for machines", Run: r.waitMachines})
@@ -60,15 +62,14 @@ func (r *run) bind(phases *phase.Run) {
 	}
 
 	// The plan is fixed before Prepare runs. If the caller gave a Worker and no Bastion,
-	// Prepare is unlikely to add one, so the plan skips the Bastion's tasks. If Prepare
-	// does add one, the login task opens it.
-	noBastion := given.Bastion == nil && (given.Prepare == nil || given.Worker != nil)
-	logIn := flow.Task{Name: "Log in to machines", Run: r.logIn, Undo: r.hangUp}
-	if noBastion {
-		logIn.Run, logIn.Undo = r.openAndLogIn, r.connector.Abort
+	// Prepare is unlikely to add one, so the plan leaves the Bastion's tasks out. If
+	// Prepare does add one, the login task opens it.
+	logIn := flow.Task{Name: "Log in to machines", Run: r.openAndLogIn, Undo: r.abort}
+	if given.Bastion != nil || given.Prepare != nil && given.Worker == nil {
+		phases.Set(phase.Bastion, flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.abort})
+		phases.Set(phase.BastionLogin, flow.Task{Name: "Log in to bastion", Run: r.waitBastion})
+		logIn.Run, logIn.Undo = r.logIn, r.hangUp
 	}
-	phases.Set(phase.Bastion, flow.Task{Name: "Deploy Bastion", Run: r.deployBastion, Undo: r.connector.Abort, Skip: noBastion})
-	phases.Set(phase.BastionLogin, flow.Task{Name: "Log in to bastion", Run: r.waitBastion, Skip: noBastion})
 	phases.Set(phase.Logins, logIn)
 }
 
@@ -151,7 +152,7 @@ func (r *run) waitBastion(ctx context.Context) error {
 	return r.bastion.Wait(ctx)
 }
 
-// openAndLogIn makes up for the skipped tasks if Prepare did add a Bastion.
+// openAndLogIn makes up for the tasks that were left out if Prepare did add a Bastion.
 func (r *run) openAndLogIn(ctx context.Context) error {
 	if err := r.deployBastion(ctx); err != nil {
 		return err
@@ -172,4 +173,26 @@ func (r *run) logIn(ctx context.Context) error {
 	return r.connector.logIn(ctx, c, r.machines, r.choose == nil)
 }
 
-func (r *run) hangUp(context.Context) error { return r.connector.Disconnect() }
+func (r *run) hangUp(context.Context) error {
+	return cmp.Or(r.connector.Disconnect(), flow.ErrNothingToUndo)
+}
+
+// abort hangs up, and removes the Bastion unless it is kept or another run uses it.
+func (r *run) abort(ctx context.Context) error {
+	existed := r.bastionExists(ctx)
+	if err := r.connector.Abort(ctx); err != nil || existed && !r.bastionExists(ctx) {
+		return err
+	}
+	return flow.ErrNothingToUndo
+}
+
+// bastionExists only decides what the progress says, so it does not wait long for
+// an answer.
+func (r *run) bastionExists(ctx context.Context) bool {
+	if r.bastion == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	return !await.Gone(await.Get(ctx, r.config.Client, r.config.bastionKey()))
+}

@@ -10,6 +10,8 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gardenboot/gardenboot/internal/cloud"
 )
 
 // deploymentLabel is the label by which a Machine names its MachineDeployment.
@@ -65,8 +67,7 @@ func cutZone(deployment string) (string, int) {
 // zoneOf returns the value for the zone label of m's Node, or "" if it is not known.
 func zoneOf(m *machinev1alpha1.Machine, w *extensionsv1alpha1.Worker, pool extensionsv1alpha1.WorkerPool) string {
 	zone := cmp.Or(m.Spec.NodeTemplateSpec.Labels[corev1.LabelTopologyZone], zoneInPool(m, pool))
-	// An Azure pool lists the zone "1", and its Nodes have "westeurope-1".
-	if _, err := strconv.Atoi(zone); err == nil && w.Spec.Type == "azure" {
+	if _, err := strconv.Atoi(zone); err == nil && cloud.Of(w.Spec.Type).Pools.NumberedZones {
 		return strings.ToLower(w.Spec.Region) + "-" + zone
 	}
 	return zone

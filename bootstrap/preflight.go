@@ -10,6 +10,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
@@ -40,6 +41,11 @@ func (c Config) existingWorker(ctx context.Context) (*extensionsv1alpha1.Worker,
 // workerKey returns an empty Worker with the name of ours.
 func (c Config) workerKey() *extensionsv1alpha1.Worker {
 	return &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: c.Worker.Namespace, Name: c.Worker.Name}}
+}
+
+// bastionKey returns an empty Bastion with the name of ours.
+func (c Config) bastionKey() *extensionsv1alpha1.Bastion {
+	return &extensionsv1alpha1.Bastion{ObjectMeta: metav1.ObjectMeta{Namespace: c.Bastion.Namespace, Name: c.Bastion.Name}}
 }
 
 func (r *run) checkUnmanaged(ctx context.Context) error {
@@ -79,8 +85,8 @@ func (r *run) checkOnlyWorker(ctx context.Context) error {
 	}
 	for _, other := range workers.Items {
 		if other.Name != c.Worker.Name {
-			return fmt.Errorf("%s already exists, and two Workers in one namespace delete each other's machines: use its name instead of %q, or another namespace",
-				await.Name(&other), c.Worker.Name)
+			return flow.Permanent(fmt.Errorf("%s already exists, and two Workers in one namespace delete each other's machines: use its name instead of %q, or another namespace",
+				await.Name(&other), c.Worker.Name))
 		}
 	}
 	return nil
@@ -109,6 +115,6 @@ func (r *run) checkBastionReadable(ctx context.Context) error {
 	if c.Bastion == nil {
 		return nil
 	}
-	_, err := await.Find(ctx, c.Client, &extensionsv1alpha1.Bastion{ObjectMeta: metav1.ObjectMeta{Namespace: c.Bastion.Namespace, Name: c.Bastion.Name}})
+	_, err := await.Find(ctx, c.Client, c.bastionKey())
 	return err
 }

@@ -58,7 +58,7 @@ var _ = Describe("Preflight", suite.FakeClock, func() {
 		Entry("of a scheme without our kinds", func(c *bootstrap.Config) { c.Client = fake.NewClientBuilder().Build() }, "lacks Worker, Machine, Bastion", "AddToScheme"),
 		Entry("of a Worker without names", func(c *bootstrap.Config) { c.Worker.Name, c.Worker.Namespace = "", "Not DNS" }, "Worker.Name:", "Worker.Namespace:"),
 		Entry("of a pool named twice", func(c *bootstrap.Config) { c.Worker.Spec.Pools = append(c.Worker.Spec.Pools, c.Worker.Spec.Pools[0]) }, "Worker.Spec.Pools[1].Name:"),
-		Entry("of pools without machines", func(c *bootstrap.Config) { c.Worker.Spec.Pools[0].Minimum = 0 }, "Minimum 0"),
+		Entry("of pools without machines", func(c *bootstrap.Config) { c.Worker.Spec.Pools[0].Minimum = 0 }, "a minimum of 0"),
 		Entry("of an IPv6 range on GCP", func(c *bootstrap.Config) {
 			c.Worker.Spec.Type, c.Bastion.Ingress = "gcp", []netip.Prefix{netip.MustParsePrefix("2001:db8::/32")}
 		}, "Bastion.Ingress"),

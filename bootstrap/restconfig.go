@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -57,28 +58,39 @@ func (c *Connector) AdminRESTConfig(ctx context.Context, machine string) (*rest.
 // admin.conf has after "gardenadm connect". It is read from the machine, with
 // sudo and once; call RESTConfig again when the token has expired.
 func (c *Connector) RESTConfig(ctx context.Context, machine string, kubeconfig []byte) (*rest.Config, error) {
-	config, server, err := parseKubeconfig(kubeconfig)
-	if err != nil {
-		return nil, &MachineError{Machine: machine, Err: fmt.Errorf("refusing its kubeconfig: %w", err)}
-	}
 	conn, err := c.Connect(ctx, machine)
 	if err != nil {
 		return nil, err
 	}
+	m := Machine{Name: machine}
+	for _, known := range c.Machines() {
+		if known.Name == machine {
+			m = known
+		}
+	}
+	config, err := m.RESTConfig(ctx, conn, kubeconfig)
+	if err != nil {
+		return nil, &MachineError{Machine: machine, Err: err}
+	}
+	return config, nil
+}
+
+// RESTConfig is [Connector.RESTConfig] for a caller that has a login to m, such as
+// the function that [Each] calls. It works until conn is closed.
+func (m Machine) RESTConfig(ctx context.Context, conn *sshtarget.Conn, kubeconfig []byte) (*rest.Config, error) {
+	config, server, err := parseKubeconfig(kubeconfig)
+	if err != nil {
+		return nil, flow.Permanent(fmt.Errorf("refusing its kubeconfig: %w", err))
+	}
 	if config.BearerTokenFile != "" {
 		token, err := conn.Sudo().ReadFile(ctx, adminTokenFile)
 		if err != nil {
-			return nil, &MachineError{Machine: machine, Err: fmt.Errorf("read the token of its kubeconfig: %w", err)}
+			return nil, fmt.Errorf("read the token of its kubeconfig: %w", err)
 		}
 		config.BearerToken, config.BearerTokenFile = strings.TrimSpace(string(token)), ""
 	}
-	tunnel := &apiTunnel{machine: conn, server: server}
-	for _, m := range c.Machines() {
-		if m.Name == machine {
-			own, _ := sshtarget.FromAddresses(m.Name, m.Addresses, sshtarget.ViaBastion) // the login has checked them
-			tunnel.ownHosts = own.Addrs
-		}
-	}
+	own, _ := sshtarget.FromAddresses(m.Name, m.Addresses, sshtarget.ViaBastion) // the login has checked them
+	tunnel := &apiTunnel{machine: conn, server: server, ownHosts: own.Addrs}
 	config.Proxy, config.Dial = tunnel.proxy, tunnel.dial
 	return config, nil
 }

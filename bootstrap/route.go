@@ -25,8 +25,7 @@ func (c Config) routeTo(m Machine) (route, error) {
 	r, endsInside := route{via: c.SSH.Via, jumps: c.SSH.Jumps}, false
 	switch {
 	case m.Via != nil:
-		_, direct := m.Via.(*net.Dialer)
-		r, endsInside = route{via: m.Via}, !direct
+		r, endsInside = route{via: m.Via}, !m.Direct()
 	case c.Bastion != nil, len(c.SSH.Jumps) > 0:
 		endsInside = true
 	case c.SSH.Via != nil:
@@ -46,6 +45,13 @@ func (c Config) routeTo(m Machine) (route, error) {
 	target.Label = m.Name
 	r.target = target
 	return r, err
+}
+
+// Direct reports whether m is dialled straight from this computer, whatever the way to
+// the other machines is. See [Machine.Via].
+func (m Machine) Direct() bool {
+	_, direct := m.Via.(*net.Dialer)
+	return direct
 }
 
 // needsBastion reports whether the route to any of machines passes the bastion.

@@ -351,7 +351,7 @@ var _ = Describe("AddTo", suite.FakeClock, func() {
 		}
 		_, ready := bootstrap.AddTo(g, c)
 		g.Add(flow.Task{Name: "Fail", After: []flow.ID{ready}, Run: func(context.Context) error { return context.Canceled }})
-		Expect(g.Plan()).To(ContainElement(And(HaveField("Name", "Deploy Bastion"), HaveField("Skip", true))))
+		Expect(g.Plan()).NotTo(ContainElement(HaveField("Name", "Deploy Bastion")))
 
 		run := runGraph(w, g)
 		w.answer(theBastion(), "Create", "Succeeded")

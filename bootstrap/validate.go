@@ -16,21 +16,14 @@ import (
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/cloud"
 	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // validator collects what is wrong with a Config, so that one error names it all.
-type validator struct {
-	errs.Problems
-	causes error // for errors.Is
-}
+type validator struct{ errs.Problems }
 
-func (v *validator) err() error {
-	if err := v.Err(ErrInvalidConfig); err != nil {
-		return causesError{err, v.causes}
-	}
-	return nil
-}
+func (v *validator) err() error { return v.Err(ErrInvalidConfig) }
 
 // Validate makes those checks of [Run] that need no cluster, and returns an
 // [ErrInvalidConfig] that names every wrong field. Client and SSH.Signers may
@@ -75,12 +68,20 @@ func (v *validator) settings(c Config) {
 		v.workerSpec(c.Worker)
 		v.pools(c, c.Worker)
 	} else {
-		v.Require(len(c.Static) > 0, "Worker: is required, unless Static lists machines")
-		v.Require(len(c.Static) == 0 || len(c.Pools) == 0, "Pools: needs a Worker")
+		v.Require(len(c.Static) > 0, "%w", errs.GoOrTool("Worker: is required, unless Static lists machines", "--inventory: lists no machine"))
+		v.staticPools(c)
 	}
 	v.machines(c, "Static", c.Static)
 	v.bastion(c)
 	v.timeouts(c.Timeouts)
+}
+
+// staticPools checks Pools for a Config without a Worker.
+func (v *validator) staticPools(c Config) {
+	for _, pool := range c.Pools {
+		known := slices.ContainsFunc(c.Static, func(m Machine) bool { return m.Pool == pool })
+		v.Require(known || len(c.Static) == 0, "%w has the pool %q", errs.GoOrTool("Pools: no machine", "--pool: no machine"), pool)
+	}
 }
 
 func (v *validator) client(c Config, kinds ...runtime.Object) {
@@ -88,6 +89,7 @@ func (v *validator) client(c Config, kinds ...runtime.Object) {
 		v.Field("Client", "is required")
 		return
 	}
+	v.Require(!await.Cached(c.Client), "Client: reads from a cache, as a manager's client does; %s", await.UncachedRemedy)
 	var missing []string
 	for _, kind := range kinds {
 		if _, _, err := c.Client.Scheme().ObjectKinds(kind); err != nil {
@@ -129,48 +131,51 @@ func (v *validator) cloudPools(w *extensionsv1alpha1.Worker) {
 	if w == nil {
 		return
 	}
+	pools := cloud.Of(w.Spec.Type).Pools
 	for i, pool := range w.Spec.Pools {
-		require := func(field string, set bool, providers ...string) {
-			v.Require(set || !slices.Contains(providers, w.Spec.Type), "Worker.Spec.Pools[%d].%s: is required by the provider %s", i, field, w.Spec.Type)
+		require := func(field string, set, needed bool) {
+			v.Require(set || !needed, "Worker.Spec.Pools[%d].%s: is required by the provider %s", i, field, w.Spec.Type)
 		}
-		require("NodeTemplate", pool.NodeTemplate != nil, "aws", "gcp")
-		require("Volume", pool.Volume != nil, "aws", "gcp", "azure")
-		require("Zones", len(pool.Zones) > 0, "aws", "gcp", "openstack")
+		require("NodeTemplate", pool.NodeTemplate != nil, pools.NeedNodeTemplate)
+		require("Volume", pool.Volume != nil, pools.NeedVolume)
+		require("Zones", len(pool.Zones) > 0, pools.NeedZones)
 	}
 }
 
 func (v *validator) pools(c Config, w *extensionsv1alpha1.Worker) {
 	for _, name := range c.Pools {
-		v.Require(slices.Contains(poolNames(w), name), "Pools: the Worker has no pool %q, only %q", name, poolNames(w))
+		v.Require(slices.Contains(poolNames(w), name), "%w has no pool %q, only %q", errs.GoOrTool("Pools: the Worker", "--pool: the Worker"), name, poolNames(w))
 	}
 	chosen := chosenPools(w, c.Pools)
 	anyMachine := slices.ContainsFunc(chosen, func(pool extensionsv1alpha1.WorkerPool) bool { return pool.Minimum != 0 })
-	v.Require(anyMachine || len(chosen) == 0 || len(c.Static) > 0, "Worker.Spec.Pools: every chosen pool has Minimum 0, so no machine would come")
+	v.Require(anyMachine || len(chosen) == 0 || len(c.Static) > 0, "Worker.Spec.Pools: every chosen pool has a minimum of 0, so no machine would come")
 }
 
 // machines checks a list of machines, and the settings for logging in to them.
 func (v *validator) machines(c Config, list string, machines []Machine) {
 	seen := map[string]bool{}
 	for i, m := range machines {
+		// The tool's machines come from an inventory, whose reader has checked names and ports.
 		field := fmt.Sprintf("%s[%d]", list, i)
 		v.name(field+".Name", m.Name, validation.IsDNS1123Subdomain)
 		v.Require(m.Name == "" || !seen[m.Name], "%s.Name: %q is used twice", field, m.Name)
 		seen[m.Name] = true
 		_, err := c.routeTo(m)
-		v.Require(err == nil, "%s.Addresses: %v", field, err)
-		v.causes = errors.Join(v.causes, err)
+		v.Require(err == nil, "%w: %w", errs.GoOrTool(field+".Addresses", "--inventory"), err)
 		v.Require(isPort(m.Port), "%s.Port: %d is no port", field, m.Port)
 	}
 	v.Require(isPort(c.SSH.Port), "SSH.Port: %d is no port", c.SSH.Port)
 	v.Require(c.SSH.DialTimeout >= 0, "SSH.DialTimeout: is negative")
-	v.Require(c.Worker != nil || !c.needsKeyStore(machines), "SSH.HostKeys: is required without a Worker, beside which the keys would be kept; "+
-		"use sshtarget.KnownHostsFile, or give each machine a HostKey")
+	v.Require(c.Worker != nil || !c.needsKeyStore(machines), "%w: is required without a Worker, beside which the keys would be kept; %w",
+		errs.GoOrTool("SSH.HostKeys", "--known-hosts"),
+		errs.GoOrTool("use sshtarget.KnownHostsFile, or give each machine a HostKey", "name a file, or give each machine in the inventory a hostKey"))
 }
 
 func isPort(port int) bool { return port >= 0 && port <= 65535 }
 
 func (v *validator) signers(c Config) {
-	v.Require(len(c.SSH.Signers) > 0, "SSH.Signers: needs at least one key; see sshtarget.ParseKey")
+	v.Require(len(c.SSH.Signers) > 0, "%w",
+		errs.GoOrTool("SSH.Signers: needs at least one key; see sshtarget.ParseKey", "there is no key: name one with --ssh-key or --ssh-agent"))
 	for i, signer := range c.SSH.Signers {
 		v.Require(signer != nil, "SSH.Signers[%d]: is nil", i)
 	}
@@ -182,8 +187,8 @@ func (v *validator) bastion(c Config) {
 	}
 	// New never calls the client, and a missing one is reported elsewhere.
 	if _, err := bastion.New(struct{ client.Client }{}, *c.Bastion); err != nil {
-		for problem := range strings.SplitSeq(errors.Unwrap(err).Error(), "\n") {
-			v.Addf("Bastion.%s", problem)
+		for _, problem := range errors.Unwrap(err).(interface{ Unwrap() []error }).Unwrap() { // New joins its problems
+			v.Addf("%w", errs.GoOrTool("Bastion."+problem.Error(), "the Bastion: "+errs.ForTool(problem)))
 		}
 	}
 }

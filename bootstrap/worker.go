@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -101,10 +101,10 @@ func (w *Worker) change(ctx context.Context, current *extensionsv1alpha1.Worker,
 		return write, err
 	}
 	if !w.config.Update {
-		return false, fmt.Errorf("%s: %w in %s; changing it can replace or delete machines, so set Config.Update to do that, or use Attach",
-			await.Name(current), ErrWorkerDiffers, strings.Join(fields, ", "))
+		return false, fmt.Errorf("%s: %w:%s\nChanging it can replace or delete machines%w",
+			await.Name(current), ErrWorkerDiffers, fields, errs.GoOrTool(", so set Config.Update to do that, or use Attach", ""))
 	}
-	if !guarded && !guard.OnlyAddsMachines(fields, current, wanted) {
+	if !guarded && !guard.OnlyAddsMachines(fields.Fields(), current, wanted) {
 		return false, guard.ErrDue
 	}
 	current.Spec = wanted.Spec

@@ -37,14 +37,14 @@ var _ = Describe("The Worker", suite.FakeClock, func() {
 		Expect(w.stored().ResourceVersion).To(Equal(worker.ResourceVersion))
 	})
 
-	It("is not written when it differs; the error names the fields and no value", func() {
+	It("is not written when it differs; the error shows the fields and both values", func() {
 		worker := theWorker()
 		w.edit(worker, func() { worker.Spec.Pools = append(worker.Spec.Pools, extensionsv1alpha1.WorkerPool{Name: "etcd"}) })
 		w.useBastion()
-		w.config.Worker.Spec.Pools[0].MachineType = "sensitive"
+		w.config.Worker.Spec.Pools[0].MachineType = "huge"
 		err := w.run().failure()
 		Expect(err).To(MatchError(bootstrap.ErrWorkerDiffers))
-		Expect(err).To(MatchError(And(ContainSubstring("in spec.pools[cp].machineType, spec.pools[etcd];"), Not(ContainSubstring("sensitive")))))
+		Expect(err).To(MatchError(MatchRegexp(`\n  spec.pools\[cp\].machineType: "\S*" in the cluster, "huge" wanted\n  spec.pools\[etcd\]: .* in the cluster, nothing wanted\n`)))
 		Expect(w.stored().ResourceVersion).To(Equal(worker.ResourceVersion))
 		Expect(w.get(theBastion())).To(beAbsent())
 	})

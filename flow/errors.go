@@ -7,6 +7,10 @@ import (
 	"strings"
 )
 
+// ErrNothingToUndo is for an Undo to return if it has removed nothing. It counts as
+// a success, and [Progress] does not call the task undone.
+var ErrNothingToUndo = errors.New("nothing to undo")
+
 // Permanent marks err as one that another attempt will not fix, which stops a
 // task's retries. The message stays the same, and [errors.Is] and [errors.As]
 // still find err. Permanent(nil) is nil.

@@ -58,6 +58,8 @@ type Event struct {
 	Status string
 	// Err is why the attempt, task, Undo or flow failed.
 	Err error
+	// Undone is set in an UndoEnded event, unless the Undo returned [ErrNothingToUndo].
+	Undone bool
 	// Elapsed is how long the task, Undo or flow took, in the events that end one.
 	Elapsed time.Duration
 	// Done counts the tasks that have ended, out of Total.

@@ -37,7 +37,7 @@ type Task struct {
 	// Undo cleans up after Run. If the flow fails, it is called once for each
 	// task that had started, whether that task succeeded or not, so it must cope
 	// with half-done work. It runs after the Undo of every task that depends on
-	// this one. Nil: nothing to undo.
+	// this one, and may return [ErrNothingToUndo]. Nil: nothing to undo.
 	Undo func(context.Context) error
 }
 

@@ -37,41 +37,34 @@ type live struct {
 	size   func() (columns, rows int)
 
 	mu      sync.Mutex
-	flows   int         // how many have started and not ended
-	running []*liveTask // oldest first
+	flows   int            // how many have started and not ended
+	running []*runningTask // oldest first
 	latest  Event
 	timer   *time.Timer // draws the next frame
 	hurried bool        // the timer is set to settleDelay
 	drawn   bool        // a frame is on the screen
 }
 
-type liveTask struct {
-	started Event
-	detail  string
-}
-
 func (l *live) observe(e Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.latest = e
-	isTask := func(t *liveTask) bool { return t.started.Task == e.Task && t.started.Flow == e.Flow }
+	isTask := func(t *runningTask) bool { return t.started.Task == e.Task && t.started.Flow == e.Flow }
 	switch i := slices.IndexFunc(l.running, isTask); {
 	case e.Kind == FlowStarted:
 		l.flows++
 	case e.Kind == FlowEnded:
 		l.flows = max(0, l.flows-1)
-		l.print(e)
+		l.erase()
 	case e.Kind == TaskEnded, e.Kind == UndoEnded:
 		l.running = slices.DeleteFunc(l.running, isTask)
-		l.print(e)
 	case i < 0 && (e.Kind == TaskStarted || e.Kind == UndoStarted):
-		l.running = append(l.running, &liveTask{started: e})
-	case e.Kind == TaskStatus && strings.HasPrefix(e.Status, "warning: "):
-		l.print(e)
-	case i >= 0 && e.Kind == TaskStatus:
-		l.running[i].detail = e.Status
-	case i >= 0 && e.Kind == TaskRetrying && e.Err != nil:
-		l.running[i].detail = fmt.Sprintf("attempt %d failed: %s", e.Attempt, firstLine(e.Err))
+		l.running = append(l.running, &runningTask{started: e})
+	case i >= 0:
+		l.running[i].note(e)
+	}
+	if line := describe(e); line != "" {
+		l.print(e, line)
 	}
 
 	if l.timer == nil {
@@ -85,9 +78,17 @@ func (l *live) observe(e Event) {
 	l.hurried = l.flows > 0
 }
 
+// erase takes the frame off the screen.
+func (l *live) erase() {
+	if l.drawn {
+		_, _ = io.WriteString(l.w, eraseBelow)
+		l.drawn = false
+	}
+}
+
 // print writes a line that stays on the screen: a warning, or the result of a
 // task or flow.
-func (l *live) print(e Event) {
+func (l *live) print(e Event, line string) {
 	mark, colour := "✓", green
 	switch {
 	case e.Kind == UndoEnded && e.Err == nil:
@@ -99,7 +100,7 @@ func (l *live) print(e Event) {
 	case e.State == Skipped:
 		mark, colour = "-", faint
 	}
-	line := l.paint(colour, mark) + " " + describe(e) + "\r\n"
+	line = l.paint(colour, mark) + " " + line + "\r\n"
 	if l.drawn {
 		line, l.drawn = eraseBelow+line, false
 	}
@@ -136,10 +137,7 @@ func (l *live) frame(now time.Time) []string {
 
 	var lines []string
 	for _, t := range l.running[:min(len(l.running), rows-2)] {
-		text := fmt.Sprintf("%s (%s)", t.started.Task, now.Sub(t.started.Time).Truncate(time.Second))
-		if t.started.Kind == UndoStarted {
-			text = "undo " + text
-		}
+		text := t.title(now)
 		if t.detail != "" {
 			text += ": " + t.detail
 		}

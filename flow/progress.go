@@ -1,10 +1,12 @@
 package flow
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
-	"sync"
+	"strings"
+	"time"
 
 	"golang.org/x/term"
 
@@ -13,12 +15,13 @@ import (
 
 // Progress returns an observer that shows a flow to a person.
 //
-// If w is a terminal, each ended task gets a line, and below those the running
-// tasks are redrawn with their time and status, cut to the window's size. A status
-// that starts with "warning: " gets a line that stays. Colour is left out when
-// NO_COLOR is set. Elsewhere, and when TERM is "dumb", each event is one plain
-// line. An error shows with its first line, which for an attempt that is retried
-// is cut to 160 columns.
+// Each task gets one line when it has ended, and so does each status that starts
+// with "warning: ". A task's error is not shown: print the one from [Graph.Run].
+//
+// If w is a terminal, the running tasks are redrawn below those lines with their
+// time and status, cut to the window's size. Colour is left out when NO_COLOR is
+// set. Elsewhere, and when TERM is "dumb", a task that has run for 10 s gets a
+// line with its status, and at most every 10 s another if that has changed.
 //
 // Control characters in names, statuses and errors are replaced. Write errors
 // are ignored. Nothing is written, and nothing keeps running, once the flow has
@@ -38,59 +41,55 @@ func Progress(w io.Writer) func(Event) {
 		}
 	}
 
-	var mu sync.Mutex
-	return func(e Event) {
-		if line := describe(e); line != "" {
-			mu.Lock()
-			defer mu.Unlock()
-			_, _ = fmt.Fprintf(w, "[%d/%d] %s\n", e.Done, e.Total, line)
-		}
-	}
+	return (&plain{w: w, running: map[taskKey]*plainTask{}, latest: map[string]Event{}}).observe
 }
 
-// describe returns the line to show for an event, or "" if it needs none.
+// describe returns the line that stays for an event, or "" if it needs none. It
+// leaves errors out, because the caller of Graph.Run gets them.
 func describe(e Event) string {
 	var what string
-	switch e.Kind {
-	case FlowStarted, TaskStarted:
-		what = "started"
-	case TaskStatus:
-		what = safetext.Line(e.Status)
-	case TaskRetrying:
-		what = fmt.Sprintf("attempt %d failed, retrying", e.Attempt)
-	case TaskEnded, FlowEnded:
-		what = outcome(e)
-	case UndoStarted:
-		what = "undoing"
-	case UndoEnded:
-		what = "undone in " + shortDuration(e.Elapsed)
-		if e.Err != nil {
-			what = "undo failed after " + shortDuration(e.Elapsed)
-		}
-	}
-	if what == "" {
+	switch took := shortDuration(e.Elapsed); {
+	case isWarning(e):
+		what = e.Status
+	case e.Kind == TaskEnded && e.State == Skipped:
+		what = "skipped"
+	case e.Kind == TaskEnded && e.State != Succeeded:
+		what = e.State.String() + " after " + took
+	case e.Kind == TaskEnded, e.Kind == FlowEnded && e.State == Succeeded && e.Total > 1:
+		what = "done in " + took
+	case e.Kind == UndoEnded && e.Err != nil:
+		what = "undo failed after " + took
+	case e.Kind == UndoEnded && e.Undone:
+		what = "undone in " + took
+	default:
 		return ""
 	}
-	switch {
-	case e.Err == nil:
-	case e.Kind == TaskRetrying:
-		what += ": " + fit(firstLine(e.Err), retryColumns)
-	case e.Kind == UndoEnded, e.Kind == TaskEnded && e.State == Failed:
-		what += ": " + firstLine(e.Err)
-	}
-	if e.Task == "" {
-		return safetext.Line(e.Flow) + ": " + what
-	}
-	return safetext.Line(e.Task) + ": " + what
+	return safetext.Line(cmp.Or(e.Task, e.Flow) + ": " + what)
 }
 
-func outcome(e Event) string {
-	switch e.State {
-	case Skipped:
-		return "skipped"
-	case Succeeded:
-		return "done in " + shortDuration(e.Elapsed)
-	default:
-		return e.State.String() + " after " + shortDuration(e.Elapsed)
+func isWarning(e Event) bool { return e.Kind == TaskStatus && strings.HasPrefix(e.Status, "warning: ") }
+
+// runningTask is what a display knows of a task, or an Undo, that has not ended.
+type runningTask struct {
+	started Event
+	detail  string // its status, or why its last attempt failed
+}
+
+// note takes the detail from e, if it has one.
+func (t *runningTask) note(e Event) {
+	switch {
+	case e.Kind == TaskStatus && !isWarning(e):
+		t.detail = e.Status
+	case e.Kind == TaskRetrying && e.Err != nil:
+		t.detail = fmt.Sprintf("attempt %d failed: %s", e.Attempt, firstLine(e.Err))
 	}
+}
+
+// title names the task, and says how long it has been running.
+func (t *runningTask) title(now time.Time) string {
+	title := fmt.Sprintf("%s (%s)", t.started.Task, now.Sub(t.started.Time).Truncate(time.Second))
+	if t.started.Kind == UndoStarted {
+		return "undo " + title
+	}
+	return title
 }

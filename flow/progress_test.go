@@ -1,10 +1,8 @@
 package flow_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -20,34 +18,56 @@ import (
 const hostile = "a\x1b[2Jb\r\nc\u009b\u202e\xff\a"
 
 var _ = Describe("Progress", suite.FakeClock, func() {
-	It("writes plain lines to what is no terminal", func(ctx SpecContext) {
+	// logOf runs g and returns its log. The clock is fake, so the times are exact.
+	logOf := func(ctx context.Context, g *flow.Graph) (string, error) {
+		out := gbytes.NewBuffer()
+		_, err := g.Run(ctx, flow.Options{Observer: flow.Progress(out)})
+		time.Sleep(time.Minute) // nothing may follow
+		return string(out.Contents()), err
+	}
+
+	It("logs one line for each task, and calls undone only what was", func(ctx SpecContext) {
 		g := flow.New("install")
-		a := g.Add(flow.Task{Name: "check", Skip: true, Run: succeed})
-		g.Add(flow.Task{Name: "deploy", After: after(a), Retry: flow.Retry{Attempts: 2, Delay: 1}, Undo: succeed,
-			Run: func(ctx context.Context) error { flow.Status(ctx, hostile); return errors.New("no\x1b[0m\nmore") }})
-		var out bytes.Buffer
-		_, err := g.Run(ctx, flow.Options{Observer: flow.Progress(&out)})
-		Expect(err).To(HaveOccurred())
-		Expect(regexp.MustCompile(`(in|after) [0-9.]+m?s`).ReplaceAllString(out.String(), "$1 T")).To(Equal(`[0/2] install: started
-[1/2] check: skipped
-[1/2] deploy: started
-[1/2] deploy: a�[2Jb  c����
-[1/2] deploy: attempt 1 failed, retrying: no�[0m
-[2/2] deploy: failed after T: after 2 attempts: no�[0m
-[2/2] deploy: undoing
-[2/2] deploy: undone in T
-[2/2] install: failed after T
+		check := g.Add(flow.Task{Name: "check", Skip: true, Run: succeed})
+		look := g.Add(flow.Task{Name: "look", After: after(check), Run: succeed, Undo: func(context.Context) error { return flow.ErrNothingToUndo }})
+		g.Add(flow.Task{Name: "deploy", After: after(look), Retry: flow.Retry{Attempts: 2, Delay: time.Second}, Undo: succeed,
+			Run: func(ctx context.Context) error { flow.Status(ctx, "busy"); return errors.New("no") }})
+		log, err := logOf(ctx, g)
+		Expect(err).To(MatchError(`task "deploy": after 2 attempts: no`))
+		Expect(log).To(Equal(`[1/3] check: skipped
+[2/3] look: done in 0s
+[3/3] deploy: failed after 1s
+[3/3] deploy: undone in 0s
+`))
+	})
+
+	It("logs what a task of over 10 s is waiting for, and nothing twice", func(ctx SpecContext) {
+		g := flow.New("install")
+		silent := g.Add(flow.Task{Name: "think", Run: func(context.Context) error { time.Sleep(25 * time.Second); return nil }})
+		g.Add(flow.Task{Name: "boot", After: after(silent), Run: func(ctx context.Context) error {
+			for _, status := range []string{"brief", hostile, "warning: old", hostile, "nearly"} {
+				flow.Status(ctx, status)
+				time.Sleep(7 * time.Second)
+			}
+			return nil
+		}})
+		Expect(logOf(ctx, g)).To(Equal(`[0/2] think (10s): still running
+[1/2] think: done in 25s
+[1/2] boot (10s): a�[2Jb  c����
+[1/2] boot: warning: old
+[1/2] boot (30s): nearly
+[2/2] boot: done in 35s
+[2/2] install: done in 1m0s
 `))
 	})
 
 	It("cuts a retry's long error short, and keeps the final one whole", func(ctx SpecContext) {
-		g, long := flow.New("install"), strings.Repeat("[+]ping ok ", 200)+"[-]etcd failed"
-		g.Add(flow.Task{Name: "ask", Retry: flow.Retry{Attempts: 2}, Run: func(context.Context) error { return errors.New(long) }})
-		var out bytes.Buffer
-		_, err := g.Run(ctx, flow.Options{Observer: flow.Progress(&out)})
+		g, long := flow.New("install"), strings.Repeat("[+]ping ok, ", 200)+"[-]etcd failed"
+		g.Add(flow.Task{Name: "ask", Retry: flow.Retry{Attempts: 2, Delay: 15 * time.Second}, Run: func(context.Context) error { return errors.New(long) }})
+		log, err := logOf(ctx, g)
 		Expect(err).To(MatchError(HaveSuffix(long)))
-		Expect(out.String()).To(ContainSubstring("\n[0/1] ask: attempt 1 failed, retrying: " + long[:159] + "…\n"))
-		Expect(out.String()).To(ContainSubstring("after 2 attempts: " + long + "\n"))
+		Expect(log).To(And(HavePrefix("[0/1] ask (10s): attempt 1 failed:\n    [+]ping ok,"), HaveSuffix("…\n[1/1] ask: failed after 15s\n")))
+		Expect(len(log)).To(BeNumerically("<", 500))
 	})
 
 	It("fits its frames to the terminal, and falls silent when the flow ends", func(ctx SpecContext) {

@@ -62,7 +62,8 @@ type TaskReport struct {
 	Start, End time.Time
 	// Err is why the task failed or was cancelled.
 	Err error
-	// Undone says that Undo was called, and UndoErr what it returned.
+	// Undone says that Undo was called, and UndoErr what it returned. Both are zero
+	// if that was [ErrNothingToUndo].
 	Undone  bool
 	UndoErr error
 }

@@ -221,11 +221,15 @@ func (r *run) endTask(t *task, state State, err error, now time.Time) {
 }
 
 func (r *run) endUndo(c *call, err error, now time.Time) {
-	c.report.Undone, c.report.UndoErr = true, err
+	undone := !errors.Is(err, ErrNothingToUndo)
+	if !undone {
+		err = nil
+	}
+	c.report.Undone, c.report.UndoErr = undone, err
 	if err != nil {
 		r.errs = append(r.errs, &TaskError{Task: c.Name, Undo: true, Err: err})
 	}
-	r.emit(c.task, Event{Kind: UndoEnded, Time: now, Elapsed: now.Sub(c.start), Err: err})
+	r.emit(c.task, Event{Kind: UndoEnded, Time: now, Elapsed: now.Sub(c.start), Err: err, Undone: undone})
 	r.release(c.task)
 }
 

@@ -15,11 +15,6 @@ func firstLine(err error) string {
 	return safetext.Line(line)
 }
 
-// retryColumns limits how much we show of the error of a retried attempt. Such
-// errors can be many, and can quote a server's whole answer. If the task fails
-// in the end, Graph.Run returns the last one in full.
-const retryColumns = 160
-
 // fit cuts s to the given number of terminal columns.
 func fit(s string, columns int) string {
 	used, cut := 0, 0

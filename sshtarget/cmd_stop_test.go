@@ -48,7 +48,8 @@ var _ = Describe("Stopping", Label("real", "namespaces", "root"), func() {
 			job.Grace = cmd.Grace
 			Expect(job.Stop(ctx)).To(Succeed())
 			Expect(commandLines(ctx, host)()).To(And(ContainElement("sleep 601"), Not(ContainElement("sleep 600"))), script)
-			Expect(<-result).To(HaveOccurred())
+			// A job that is still there after its grace gets KILL, and leaves no exit code.
+			Expect(<-result).To(Or(MatchError(sshtarget.ErrJobLost), MatchError(ContainSubstring("exit status"))))
 			Expect(job.Remove(ctx)).To(Succeed())
 		}
 	},
@@ -111,7 +112,7 @@ var _ = Describe("Stopping", Label("real", "namespaces", "root"), func() {
 		stopped := inBackground(func() error { return conn.Job("job").Stop(ctx) })
 		Eventually(stopped, 3*soon).Should(Receive(Succeed()))
 		close(unblock)
-		Expect(<-result).To(HaveOccurred())
+		Expect(exitOf(<-result).Code).To(Equal(130))
 		Expect(total).To(Equal(size))
 	},
 		Entry("with MaxSessions 2", patience, sandbox.HostOptions{Settings: []string{"MaxSessions 2"}}),

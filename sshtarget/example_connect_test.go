@@ -78,14 +78,7 @@ func ExampleKnownHostsFile() {
 }
 
 func ExampleConn_Forward() {
-	addr, hostKey, loginKey, stop := startExampleServer()
-	defer stop()
-	conn, err := sshtarget.Dial(context.Background(), sshtarget.Target{Addrs: []string{addr}},
-		sshtarget.Config{User: "gardener", Signers: []ssh.Signer{loginKey}, HostKeys: sshtarget.Pinned(hostKey)})
-	if err != nil {
-		fmt.Println(err)
-		return
-	}
+	conn := dialExampleServer()
 	defer conn.Close()
 
 	local, err := net.Listen("tcp", "127.0.0.1:0")
@@ -99,6 +92,43 @@ func ExampleConn_Forward() {
 	err = conn.Forward(ctx, local, "localhost:6443")
 	fmt.Println("time is up:", errors.Is(err, context.DeadlineExceeded))
 	// Output: time is up: true
+}
+
+// Code that closes what it is given can get a borrowed Conn.
+func ExampleConn_Borrow() {
+	conn := dialExampleServer()
+	defer conn.Close()
+
+	_ = conn.Borrow().Close()
+	fmt.Println("still connected:", conn.Connected())
+	// Output: still connected: true
+}
+
+// This accepts only hosts that are already known, like StrictHostKeyChecking=yes.
+func ExampleKnownHosts() {
+	login := func(ctx context.Context, target sshtarget.Target, key ssh.Signer) (*sshtarget.Conn, error) {
+		conn, err := sshtarget.Dial(ctx, target, sshtarget.Config{
+			User: "admin", Port: 2222, Signers: []ssh.Signer{key},
+			HostKeys: sshtarget.KnownHosts{Files: []string{"/etc/ssh/ssh_known_hosts"}, Strict: true},
+		})
+		if errors.Is(err, sshtarget.ErrAuth) {
+			return nil, fmt.Errorf("the host is the right one, but does not accept our key: %w", err)
+		}
+		return conn, err
+	}
+	_ = login
+}
+
+// dialExampleServer returns a login to a stand-in for a machine.
+func dialExampleServer() *sshtarget.Conn {
+	addr, hostKey, loginKey, stop := startExampleServer()
+	conn, err := sshtarget.Dial(context.Background(), sshtarget.Target{Addrs: []string{addr}},
+		sshtarget.Config{User: "gardener", Signers: []ssh.Signer{loginKey}, HostKeys: sshtarget.Pinned(hostKey)})
+	stop() // the login stays
+	if err != nil {
+		log.Fatal(err)
+	}
+	return conn
 }
 
 // startExampleServer stands in for a machine. It accepts one login.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"os"
 	"strings"
@@ -63,14 +64,20 @@ func ExampleConn_Sync() {
 	ctx := context.Background()
 
 	report, err := conn.Sudo().Sync(ctx, os.DirFS("manifests"), "/var/lib/gardenadm/manifests", sshtarget.SyncOptions{
-		Delete:   true,
-		DryRun:   true,
-		OnChange: func(c sshtarget.Change) { fmt.Println(c.Kind, c.Path) },
+		Mode:    0o644,
+		DirMode: 0o755,
+		Delete:  true,
+		DryRun:  true,
+		OnChange: func(c sshtarget.Change) {
+			if c.Kind == sshtarget.ChangeDelete {
+				fmt.Println("would delete", c.Path)
+			}
+		},
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(report.Unchanged, "files are up to date")
+	fmt.Printf("would write %d files of %d bytes; %d are up to date\n", report.Written, report.Bytes, report.Unchanged)
 }
 
 // Run again after a crash, this follows the first run and starts no second one.
@@ -100,4 +107,61 @@ func ExamplePrefixer() {
 	// Output:
 	// [cp-1] ready
 	// [cp-0] pulling images
+}
+
+// A later process can find a job by its name.
+func ExampleJob_Status() {
+	var conn *sshtarget.Conn // from Dial or Wait
+
+	status, err := conn.Sudo().Job("init").Status(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	switch status.State {
+	case sshtarget.JobMissing:
+		fmt.Println("never started")
+	case sshtarget.JobRunning:
+		fmt.Println("still running")
+	case sshtarget.JobExited:
+		fmt.Println("exit code", status.Code)
+	case sshtarget.JobLost:
+		fmt.Println("killed, or ended by a reboot")
+	}
+}
+
+// With a stored offset, a program that restarts shows no output twice.
+func ExampleJob_Wait() {
+	follow := func(ctx context.Context, conn *sshtarget.Conn, stored *sshtarget.JobOffset) error {
+		job := conn.Sudo().Job("init")
+		job.Stdout, job.Stderr, job.Offset = os.Stdout, os.Stderr, *stored
+		err := job.Wait(ctx)
+		*stored = job.Offset
+		if errors.Is(err, sshtarget.ErrJobLost) {
+			return fmt.Errorf("init may be half done: %w", err)
+		}
+		return err
+	}
+	_ = follow
+}
+
+func ExampleConn_DownloadTree() {
+	var conn *sshtarget.Conn // from Dial or Wait
+
+	err := conn.DownloadTree(context.Background(), "/var/log/pods", "logs", sshtarget.DownloadOptions{
+		Filter: func(path string, _ fs.DirEntry) bool { return !strings.HasSuffix(path, ".gz") },
+	})
+	if errors.Is(err, sshtarget.ErrRemotePermission) {
+		log.Fatal("only root may read these: use conn.Sudo()")
+	} else if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// This gives a person root's shell on the machine, as ssh does.
+func ExampleConn_Interact() {
+	var conn *sshtarget.Conn // from Dial or Wait
+
+	if err := conn.Sudo().Interact(context.Background(), os.Stdin, os.Stdout); err != nil {
+		log.Fatal(err)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -53,7 +54,7 @@ var _ = Describe("On a hardened or strained machine", Label("real", "namespaces"
 
 		_, result = startJob(ctx, root.Shell(idle), "idle")
 		Expect(root.Job("idle").Stop(ctx)).To(Succeed())
-		Expect(<-result).To(HaveOccurred())
+		Expect(exitOf(<-result).Code).To(Equal(130))
 		Eventually(commandLines(ctx, host)).ShouldNot(ContainElement("sleep 600"))
 		Expect(inspect(ctx, host, "ls /var/log/sudo-io")).NotTo(BeEmpty())
 	},
@@ -92,13 +93,13 @@ var _ = Describe("On a hardened or strained machine", Label("real", "namespaces"
 		startJob(ctx, conn.Shell(idle), "third")
 
 		Expect(conn.Job("second").Stop(ctx)).To(Succeed())
-		Expect(<-stopped).To(HaveOccurred())
+		Expect(exitOf(<-stopped).Code).To(Equal(130))
 		signals <- ssh.SIGUSR1
 		Expect(exitOf(<-signalled).Code).To(Equal(3))
 		Expect(out.Contents()).To(BeEquivalentTo("started\n"))
 	})
 
-	DescribeTable("a wait leaves no shell behind", func(ctx context.Context, end func(context.CancelFunc, io.Closer)) {
+	DescribeTable("a wait leaves no shell behind", func(ctx context.Context, want error, end func(context.CancelFunc, io.Closer)) {
 		host := startHost(ctx, sandbox.HostOptions{})
 		conn := connect(ctx, host).Sudo()
 		waiting, cancel := context.WithCancel(ctx)
@@ -107,11 +108,11 @@ var _ = Describe("On a hardened or strained machine", Label("real", "namespaces"
 		follower := ContainElement(MatchRegexp(`follow \d+:\d+ 0 0`))
 		Expect(commandLines(ctx, host)()).To(follower)
 		end(cancel, conn)
-		Expect(<-result).To(HaveOccurred())
+		Expect(<-result).To(MatchError(want))
 		Eventually(commandLines(ctx, host)).Should(And(Not(follower), ContainElement("sleep 600")))
 	},
-		Entry("when it is cancelled", patience, func(cancel context.CancelFunc, _ io.Closer) { cancel() }),
-		Entry("when the link is closed", patience, func(_ context.CancelFunc, conn io.Closer) { _ = conn.Close() }),
+		Entry("when it is cancelled", patience, context.Canceled, func(cancel context.CancelFunc, _ io.Closer) { cancel() }),
+		Entry("when the link is closed", patience, net.ErrClosed, func(_ context.CancelFunc, conn io.Closer) { _ = conn.Close() }),
 	)
 
 	It("a job that fills its disk has its true end, and the next is refused", Label("root"), patience, func(ctx context.Context) {

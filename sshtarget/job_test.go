@@ -72,7 +72,7 @@ var _ = Describe("Job", Label("real", "namespaces"), func() {
 		Expect(client.Start()).To(Succeed())
 		Expect(bufio.NewReader(printed).ReadString('\n')).To(Equal("before\n"))
 		Expect(client.Process.Kill()).To(Succeed())
-		Expect(client.Wait()).To(HaveOccurred())
+		Expect(client.Wait()).To(MatchError("signal: killed"))
 
 		Expect(root.Job("init").Status(ctx)).To(Equal(sshtarget.JobStatus{State: sshtarget.JobRunning}))
 		job, out := detach(ctx, gated)

@@ -212,7 +212,7 @@ var _ = Describe("ProxyCommand", func() {
 		pids := strings.Fields(orFail(bufio.NewReader(conn).ReadString('\n')))
 		reading := awaitByte(conn)
 		Expect(conn.Close()).To(Succeed())
-		Eventually(reading).Should(Receive(HaveOccurred()))
+		Eventually(reading).Should(Receive(MatchError(net.ErrClosed)))
 		Expect(pids).To(HaveLen(2))
 		for _, pid := range pids {
 			Eventually(func() string { stat, _ := os.ReadFile("/proc/" + pid + "/stat"); return string(stat) }, soon).Should(Or(BeEmpty(), ContainSubstring(") Z ")))

@@ -205,7 +205,7 @@ var _ = Describe("A transfer", Label("real", "namespaces"), func() {
 		inspect(ctx, host, `kill $(grep -lx sftp-server /proc/[0-9]*/comm | cut -d/ -f3)`)
 		Eventually(commandLines(ctx, host)).ShouldNot(ContainElement(ContainSubstring("sftp-server")))
 		_, err = io.ReadAll(file)
-		Expect(err).To(HaveOccurred())
+		Expect(err).To(And(MatchError(sshtarget.ErrConnectionLost), Not(MatchError(io.EOF))))
 	})
 
 	DescribeTable("that is cancelled has let go of", func(ctx context.Context, transfer func(context.Context, *slowStream) error) {

@@ -156,7 +156,7 @@ var _ = Describe("WriteFile", Label("real", "namespaces"), func() {
 		w, result := halfWritten(ctx, connect(ctx, host))
 		inspect(ctx, host, `set -- .gardenboot-*; pid=${1#*-}; kill -KILL "${pid%%-*}"`)
 		Expect(w.Close()).To(Succeed())
-		Eventually(result).Should(Receive(HaveOccurred()))
+		Eventually(result).Should(Receive(MatchError(ContainSubstring("KILL"))))
 		Expect(stagesOn(ctx, host)()).NotTo(BeEmpty())
 		Expect(conn.WriteFile(ctx, "g", strings.NewReader("next"), 0o600)).To(Succeed())
 		expectOld(ctx)

@@ -16,12 +16,21 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-const apiServerName = "api.cluster.test"
+const (
+	apiServerName = "api.cluster.test"
+	// healthUserAgent is what package health sends with each request.
+	healthUserAgent = "gardenboot-health"
+)
 
 // ServeAPI serves h with TLS on a port of the machine's loopback, as a stand-in
 // for a kube-apiserver. It returns a kubeconfig for
 // bootstrap.Connector.RESTConfig. A request without that kubeconfig's token
 // gets 401. If the port is in use, the test fails.
+//
+// The requests of package health, and so the handover's, do not reach h. To them
+// the cluster is healthy, with a Node for each machine that serves an API or has
+// called [Machine.Join], unless [Env.FailCluster] says otherwise. If h is nil, all
+// requests get those answers.
 func (m *Machine) ServeAPI(port int, h http.Handler) (kubeconfig []byte) {
 	kubeconfig, err := m.serveAPI(port, h)
 	if err != nil {
@@ -40,16 +49,24 @@ func (m *Machine) serveAPI(port int, h http.Handler) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.apiPorts.Store(port, true)
+	m.servesAPI.Store(true)
+	m.Join()
 	token := rand.Text()
 	server := &http.Server{
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate.Raw}, PrivateKey: key}}},
 		ErrorLog:  log.New(io.Discard, "", 0),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Header.Get("Authorization") != "Bearer "+token {
+			switch {
+			case m.refuses(port):
+				panic(http.ErrAbortHandler) // ends a connection from before the fault
+			case r.Header.Get("Authorization") != "Bearer "+token:
 				http.Error(w, "Unauthorized", http.StatusUnauthorized)
-				return
+			case h == nil, r.UserAgent() == healthUserAgent:
+				m.env.serveCluster(w, r)
+			default:
+				h.ServeHTTP(w, r)
 			}
-			h.ServeHTTP(w, r)
 		}),
 	}
 	m.env.serving.Go(func() {

@@ -93,7 +93,8 @@ type script struct {
 // -v2", and "" matches everything. If several patterns match, the longest wins,
 // and of equal ones the latest.
 //
-// A command that matches no pattern fails the test, and exits with 127.
+// A command that matches no pattern fails the test, and exits with 127. The
+// exception is "printenv SSH_CONNECTION", which the handover runs.
 func (e *Env) Handle(pattern string, h Handler) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -170,10 +171,19 @@ func (e *Env) record(r *run, line string) Handler {
 			best = s
 		}
 	}
-	if best.handler == nil {
-		return e.unscripted
+	switch {
+	case best.handler != nil:
+		return best.handler
+	case line == "printenv SSH_CONNECTION":
+		return printConnection
 	}
-	return best.handler
+	return e.unscripted
+}
+
+// printConnection answers the handover, which asks for a machine's IP address if its
+// Machine reports only a name.
+func printConnection(ctx context.Context, p *Process) int {
+	return Reply(fmt.Sprintf("192.0.2.1 40000 %s 22\n", p.Machine.internalIP))(ctx, p)
 }
 
 func (e *Env) unscripted(_ context.Context, p *Process) int {

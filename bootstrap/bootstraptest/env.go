@@ -61,6 +61,14 @@ type Options struct {
 	// Boot prepares each new machine before it can be reached. It must not write
 	// to the cluster or inject a fault there. Nil: nothing to prepare.
 	Boot func(*Machine)
+
+	// AddToScheme adds the caller's own kinds to the cluster. Nil: it has only those
+	// of bootstrap.AddToScheme.
+	AddToScheme func(*runtime.Scheme) error
+
+	// WithStatus holds an empty object of each of those kinds that has a status
+	// subresource. Nil: none has.
+	WithStatus []client.Object
 }
 
 // Env is a fake cluster with the cloud behind it. Its methods are safe for
@@ -92,7 +100,8 @@ type Env struct {
 	scripts  []script
 	runs     []*run
 
-	failedChecks sync.Map // the reason, by the check's name
+	failedChecks  sync.Map // the reason, by the check's name
+	clusterFaults sync.Map // has each ClusterFault that is not healed
 }
 
 // New starts an Env. When the test ends, the Env cancels the contexts of the
@@ -112,12 +121,22 @@ func New(t T, o Options) *Env {
 	o.Caller = cmp.Or(o.Caller, netip.MustParseAddr("203.0.113.7"))
 
 	scheme := runtime.NewScheme()
-	if err := bootstrap.AddToScheme(scheme); err != nil {
+	kinds := runtime.NewSchemeBuilder(bootstrap.AddToScheme)
+	if o.AddToScheme != nil {
+		kinds.Register(o.AddToScheme)
+	}
+	if err := kinds.AddToScheme(scheme); err != nil {
 		t.Fatalf("bootstraptest: %v", err)
 		return nil
 	}
+	for _, obj := range o.WithStatus {
+		if _, _, err := scheme.ObjectKinds(obj); err != nil {
+			t.Fatalf("bootstraptest: Options.WithStatus holds a %T, which Options.AddToScheme has not added", obj)
+			return nil
+		}
+	}
 	e := &Env{t: t, options: o, bastions: map[types.UID]*bastionHost{}}
-	e.cluster = fakecluster.New(scheme, e.runControllers)
+	e.cluster = fakecluster.New(scheme, e.runControllers, o.WithStatus...)
 	e.Client = e.cluster.Client()
 	t.Cleanup(e.close)
 

@@ -82,6 +82,24 @@ func ExampleEnv_Fail() {
 	// <nil>
 }
 
+// A Handler of your own can look at the command, and change the machine.
+func ExampleEnv_Handle() {
+	t := new(exampleT)
+	defer t.end()
+
+	env := bootstraptest.New(t, bootstraptest.Options{})
+	env.Handle("setup apply", func(_ context.Context, p *bootstraptest.Process) int {
+		p.Machine.WriteFile("/etc/setup.done", []byte("applied "+p.Command.Args[2]), 0o644)
+		return 0
+	})
+
+	fmt.Println(install(context.Background(), env.Config))
+	fmt.Println(env.Machines()[0].Files()["/etc/setup.done"].Content)
+	// Output:
+	// <nil>
+	// applied /etc/setup.yaml
+}
+
 // exampleT stands in for the test that an example lacks.
 type exampleT struct{ cleanup func() }
 

@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +33,9 @@ type Machine struct {
 	hostname               string
 	internalIP, externalIP netip.Addr
 	gone                   bool // guarded by the Env's mu
+
+	servesAPI, joined atomic.Bool
+	apiPorts          *sync.Map // has each port of ServeAPI; a pointer keeps Machine comparable
 }
 
 // File is a file, directory or symbolic link on a [Machine].
@@ -52,7 +57,7 @@ func (e *Env) Machines() []*Machine {
 // AddStatic starts a self-managed machine that accepts the key in Config, and
 // returns its entry for Config.Static, with an external address and its host key.
 func (e *Env) AddStatic(name string) bootstrap.Machine {
-	m := &Machine{Name: name, hostname: name}
+	m := &Machine{Name: name, hostname: name, apiPorts: new(sync.Map)}
 	_, m.internalIP, m.externalIP = e.newHost()
 	e.boot(m, []ssh.PublicKey{e.key})
 	return bootstrap.Machine{
@@ -65,6 +70,7 @@ func (e *Env) boot(m *Machine, keys []ssh.PublicKey) {
 	m.env = e
 	m.host = sshfake.NewMachine(e.options.User, keys, sshfake.Hooks{
 		Start:       m.start,
+		Refuses:     m.refuses,
 		Unsupported: func(err error) { e.fail("on %s: %v", m.Name, err) },
 	})
 	if e.options.Boot != nil {

@@ -3,6 +3,7 @@ package bootstraptest
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -153,7 +154,7 @@ func (p pass) reconcileMachine(m *machinev1alpha1.Machine) {
 }
 
 func (p pass) startMachine(object *machinev1alpha1.Machine) *Machine {
-	m := &Machine{Name: object.Name, uid: object.UID}
+	m := &Machine{Name: object.Name, uid: object.UID, apiPorts: new(sync.Map)}
 	_, internal, external := p.newHost()
 	m.internalIP, m.hostname = internal, p.options.Provider.hostname(m.Name, internal)
 	if p.options.Direct {

@@ -67,7 +67,7 @@ func clusterSpecs(newWorld world) {
 	It("lets only the bastion reach the machine, and only on port 22", func(ctx SpecContext) {
 		direct := config
 		direct.Bastion, direct.Internal, direct.Timeouts.Login = nil, true, time.Second
-		Expect(bootstrap.Attach(ctx, direct)).Error().To(HaveOccurred())
+		Expect(bootstrap.Attach(ctx, direct)).Error().To(Or(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("no route"))))
 
 		options := *config.Bastion
 		options.Name, options.Namespace, options.Type, options.Guest = worker.Name, worker.Namespace, worker.Spec.Type, true
@@ -80,7 +80,7 @@ func clusterSpecs(newWorld world) {
 		Expect(link.Close()).To(Succeed())
 		brief, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		Expect(b.DialContext(brief, "tcp", host+":6443")).Error().To(HaveOccurred())
+		Expect(b.DialContext(brief, "tcp", host+":6443")).Error().To(Or(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("rejected"))))
 	})
 
 	It("writes nothing to the Worker on a rerun", func(ctx SpecContext) {

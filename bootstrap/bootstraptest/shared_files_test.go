@@ -82,7 +82,7 @@ func fileSpecs(m *machine) {
 		Expect(m.user.ReadFile(ctx, "/etc")).Error().To(MatchError(ContainSubstring("Is a directory")))
 		Expect(m.user.WriteFile(ctx, "/tmp", strings.NewReader(""), 0o600)).To(MatchError(ContainSubstring("not a regular file")))
 		Expect(fs.Stat(m.user.FS(ctx, "/etc"), "missing")).Error().To(MatchError(fs.ErrNotExist))
-		Expect(m.user.DownloadTree(ctx, "/missing", GinkgoT().TempDir(), sshtarget.DownloadOptions{})).NotTo(Succeed())
+		Expect(m.user.DownloadTree(ctx, "/missing", GinkgoT().TempDir(), sshtarget.DownloadOptions{})).To(MatchError(fs.ErrNotExist))
 	})
 
 	It("lets only root at root's files", Label("root"), func(ctx SpecContext) {

@@ -132,7 +132,11 @@ func commandSpecs(m *machine) {
 
 			Expect(job.Stop(ctx)).To(Succeed())
 			Expect(job.Status(ctx)).To(Equal(want))
-			Eventually(ended).Should(Receive(HaveOccurred()))
+			if want.State == sshtarget.JobLost {
+				Eventually(ended).Should(Receive(MatchError(sshtarget.ErrJobLost)))
+			} else {
+				Eventually(ended).Should(Receive(MatchError(ContainSubstring("exit status %d", want.Code))))
+			}
 		},
 		Entry("that obeys, with its exit code", "obeys", untilINT, time.Minute, sshtarget.JobStatus{State: sshtarget.JobExited, Code: 7}),
 		Entry("that does not, and loses it", "resists", ignoreINT, time.Millisecond, sshtarget.JobStatus{State: sshtarget.JobLost}),

@@ -58,7 +58,7 @@ func describeRun(w *world) {
 		w.send(ctx, forA())
 		w.send(ctx, serving("b", nil, renewal))
 		Expect(csr.Wait(firstLook(ctx), w.user, o)).To(And(MatchError(context.Canceled),
-			MatchError(ContainSubstring("1 of 2 machines have an approved serving request (machine m-b has no serving request open"))))
+			MatchError(ContainSubstring("1 of 2 machines have an approved serving request\n  machine m-b has no serving request open"))))
 
 		Expect(csr.Wait(ctx, w.user, o, "m-a")).To(Succeed())
 		Expect(csr.Wait(firstLook(ctx), w.user, o, "m-a", "m-z")).To(MatchError(ContainSubstring("no machine m-z with a Hostname")))

@@ -19,6 +19,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/bootstrap/health"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/safetext"
@@ -57,6 +58,11 @@ type Report struct {
 	Cause string `json:"cause"`
 	// InitOutput holds the last lines of init's output, unless init has succeeded.
 	InitOutput []string `json:"initOutput,omitempty"`
+	// Findings are what the machine of a broken API server shows: its services, and
+	// the last lines of its logs.
+	Findings []string `json:"findings,omitempty"`
+	// Health is the new cluster's. Nil: there is none yet, or no machine answered.
+	Health *health.Report `json:"health,omitempty"`
 	// Status is the bootstrap cluster's view. Nil: it could not be read.
 	Status *Status `json:"status,omitempty"`
 	// Missing lists what could not be got, and why.
@@ -72,6 +78,10 @@ func (r Report) String() string {
 		}
 	}
 	list("The end of init's output", r.InitOutput)
+	list("On that machine", r.Findings)
+	if r.Health != nil {
+		text += "\n" + r.Health.String()
+	}
 	if r.Status != nil {
 		text += "\n" + r.Status.String()
 	}
@@ -86,6 +96,7 @@ func (r Report) String() string {
 //	objects/KIND.json           with events, and without Secrets
 //	pods/NAMESPACE/POD/CONTAINER.log
 //	machines/MACHINE/           cloud-init's log, journals, Pods' logs, disk, memory and routes
+//	machines/MACHINE/pods/      more of the logs of etcd and the rest of the control plane
 //
 // It keeps the last 256 KiB of a log, and 8 MiB in each of these directories. What
 // it cannot get is listed in the Report and is no error; it fails only if w does,
@@ -102,7 +113,7 @@ func Archive(ctx context.Context, w io.Writer, o Options) (Report, error) {
 		o.Namespace = o.Bootstrap.Worker.Namespace
 	}
 	if o.Timeout < 0 || o.Bootstrap.Client != nil && o.Namespace == "" {
-		return Report{}, errors.New("diagnose.Options: a Client needs a Namespace, and Timeout must not be negative")
+		return Report{}, errs.GoOrTool("diagnose.Options: a Client needs a Namespace, and Timeout must not be negative", "--timeout is negative")
 	}
 	c := &collector{Options: o, secrets: newSecrets(o.Namespace), files: map[string]string{}, used: map[string]int{}, inits: map[string]sshtarget.JobStatus{}}
 	for _, value := range o.Secrets {
@@ -121,15 +132,17 @@ func Archive(ctx context.Context, w io.Writer, o Options) (Report, error) {
 // secret that the first log quotes.
 type collector struct {
 	Options
-	status    *Status
-	statusErr error
-	loginErr  error
+	status        *Status
+	statusErr     error
+	loginErr      error
+	healthOptions health.Options
 
 	mu      sync.Mutex
 	secrets *secrets
 	files   map[string]string
 	used    map[string]int                 // bytes, by top directory
 	inits   map[string]sshtarget.JobStatus // by machine, where init was started
+	views   []health.Report                // of the new cluster, one from each machine
 	missing []string
 }
 
@@ -183,7 +196,7 @@ func (c *collector) keepLog(ctx context.Context, name string, read func(context.
 	defer cancel()
 	log := newLog()
 	c.miss(name, read(ctx, log))
-	c.keep(name, wholeLines(log))
+	c.keep(name, joinPartialLines(wholeLines(log)))
 }
 
 func (c *collector) hideSecrets() {
@@ -207,7 +220,7 @@ func (c *collector) line(text string) string {
 }
 
 func (c *collector) report() Report {
-	r := Report{Status: c.status, Missing: []string{}}
+	r := Report{Status: c.status, Health: c.clusterHealth(), Missing: []string{}}
 	slices.Sort(c.missing)
 	for _, text := range c.missing {
 		r.Missing = append(r.Missing, c.line(text))
@@ -234,7 +247,10 @@ func (c *collector) report() Report {
 		}
 		return r
 	}
+	server, broken := brokenAPIServer(r.Health)
 	switch s := c.status; {
+	case broken:
+		r.Cause, r.Findings = c.explainAPIServer(server)
 	case c.statusErr != nil:
 		r.Cause = c.line("The bootstrap cluster cannot be read: " + c.statusErr.Error())
 	case s != nil && len(s.Problems) > 0:
@@ -244,6 +260,8 @@ func (c *collector) report() Report {
 		r.Cause = strings.TrimSuffix(fmt.Sprintf("%s %s is not ready (%s): %s", waiting.Kind, waiting.Name, waiting.Phase, waiting.Hint), ": ")
 	case c.loginErr != nil:
 		r.Cause = c.line("A login has failed: " + c.loginErr.Error())
+	case r.Health != nil && !r.Health.Healthy:
+		r.Cause = r.Health.Problems[0]
 	default:
 		r.Cause = "None found: no resource, machine or init reports an error"
 	}

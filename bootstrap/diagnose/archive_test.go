@@ -26,6 +26,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
@@ -43,7 +44,7 @@ var _ = Describe("The archive", suite.FakeClock, func() {
 
 	It("names a failed init's last words, and holds objects and logs", func(ctx context.Context) {
 		const reason = "Error: failed to read the token: permission denied"
-		Expect(w.up(ctx, bootstraptest.Exit(3, "starting\n\x1b[31m"+reason+"\x1b[0m\n"))).NotTo(Succeed())
+		Expect(w.up(ctx, bootstraptest.Exit(3, "starting\n\x1b[31m"+reason+"\x1b[0m\n"))).To(MatchError(handover.ErrInitFailed))
 		Expect(bastion.Remove(ctx, w.Client, w.namespace, w.Config.Worker.Name)).To(Succeed()) // a failed init keeps it
 		w.addPod(ctx, w.namespace, "mcm", "from mcm\n")
 		w.addPod(ctx, "extension-local", "provider", "from the provider\n")
@@ -65,7 +66,7 @@ var _ = Describe("The archive", suite.FakeClock, func() {
 	It("shows an init that still runs, and then one that a reboot has ended", func(ctx context.Context) {
 		limited, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		Expect(w.up(limited, hang)).NotTo(Succeed())
+		Expect(w.up(limited, hang)).To(MatchError(context.DeadlineExceeded))
 		report, _ := w.archive(ctx)
 		Expect(report.Cause).To(MatchRegexp(`still running .*: so far$`))
 		w.Machines()[0].Reboot()
@@ -88,7 +89,7 @@ var _ = Describe("The archive", suite.FakeClock, func() {
 	})
 
 	DescribeTable("still has the cluster's part", func(ctx context.Context, spoil func(), missing string) {
-		Expect(w.up(ctx, bootstraptest.Exit(1, ""))).NotTo(Succeed())
+		Expect(w.up(ctx, bootstraptest.Exit(1, ""))).To(MatchError(handover.ErrInitFailed))
 		Expect(bastion.Remove(ctx, w.Client, w.namespace, w.Config.Worker.Name)).To(Succeed()) // a failed init keeps it
 		spoil()
 		w.options.Timeout = 2 * time.Minute
@@ -192,7 +193,7 @@ var _ = Describe("The archive", suite.FakeClock, func() {
 			}
 			return text.String() + "still readable\n"
 		}
-		Expect(w.up(ctx, bootstraptest.Exit(1, echo()))).NotTo(Succeed())
+		Expect(w.up(ctx, bootstraptest.Exit(1, echo()))).To(MatchError(handover.ErrInitFailed))
 
 		worker, ours := &extensionsv1alpha1.Worker{}, &extensionsv1alpha1.Bastion{}
 		Expect(w.Client.Get(ctx, client.ObjectKeyFromObject(w.Config.Worker), ours)).To(Succeed())

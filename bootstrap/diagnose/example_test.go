@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
@@ -24,4 +27,26 @@ func ExampleArchive() {
 	defer file.Close()
 	report, err := diagnose.Archive(ctx, file, diagnose.Options{Bootstrap: config.Bootstrap})
 	fmt.Println(report.Cause, err)
+	for _, line := range slices.Concat(report.Findings, report.InitOutput) {
+		fmt.Println(" ", line)
+	}
+}
+
+// This needs no login, and so also works when no machine has come up.
+func ExampleReadStatus() {
+	var cluster client.Client // for the bootstrap cluster
+	status, err := diagnose.ReadStatus(context.Background(), cluster, "shoot--garden--root")
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	for _, resource := range status.Resources {
+		if !resource.Ready {
+			fmt.Println(resource.Kind, resource.Phase, resource.LastError, resource.Hint)
+		}
+	}
+	for _, machine := range status.UnusableMachines {
+		fmt.Println(machine.Name, machine.Phase, machine.LastError)
+	}
+	fmt.Println(status.Next)
 }

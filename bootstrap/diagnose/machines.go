@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 	"time"
 
@@ -13,21 +14,19 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/bootstrap/health"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // secretsScript prints, as YAML documents, the files on a machine whose secrets a log may quote.
 const secretsScript = `find ` + handover.ManifestsDir + ` /etc/kubernetes/*.conf -type f -exec sh -c 'for f; do printf "\n---\n"; cat "$f"; done' sh {} + 2>/dev/null; true`
 
-// podLogsScript prints the end of each container's log. The control plane runs as
-// static Pods, so there may be no API server to ask. Of a long output we keep the
-// end, which is why the API server and etcd come last.
+// podLogsScript prints the end of each container's log.
 const podLogsScript = `cd /var/log/pods 2>/dev/null || exit 0
-show() { [ ! -f "$1" ] || { printf '==> %s <==\n' "$1" && tail -n "$2" "$1"; }; }
-for f in */*/*.log; do case $f in *_etcd-* | *_kube-apiserver-*) ;; *) show "$f" 30 ;; esac; done
-for f in *_etcd-*/*/*.log *_kube-apiserver-*/*/*.log; do show "$f" 60; done`
+for f in */*/*.log; do [ ! -f "$f" ] || { printf '==> %s <==\n' "$f" && tail -n 30 "$f"; }; done`
 
 // machineCommands returns what is run on each machine, by the file that takes its output.
 func machineCommands() map[string][]string {
@@ -35,7 +34,7 @@ func machineCommands() map[string][]string {
 	journal := func(args ...string) []string {
 		return append([]string{"journalctl", "--no-pager", "-o", "short-iso", "-n", lines}, args...)
 	}
-	return map[string][]string{
+	commands := map[string][]string{
 		"cloud-init.log":             {"tail", "-n", lines, "/var/log/cloud-init.log"},
 		"cloud-init-output.log":      {"tail", "-n", lines, "/var/log/cloud-init-output.log"},
 		"sshd.log":                   journal("-u", "ssh", "-u", "sshd"),
@@ -48,6 +47,8 @@ func machineCommands() map[string][]string {
 		"memory.txt":                 {"cat", "/proc/meminfo"},
 		"routes.txt":                 {"sh", "-c", "ip route && ip -6 route || cat /proc/net/route"},
 	}
+	maps.Copy(commands, controlPlaneCommands())
+	return commands
 }
 
 func (c *collector) gatherMachines(ctx context.Context) {
@@ -66,6 +67,9 @@ func (c *collector) gatherMachines(ctx context.Context) {
 	default:
 		config.Bastion, config.Pools = nil, nil
 	}
+	var err error
+	c.healthOptions, err = deployed.HealthOptions(ctx)
+	c.miss("where init has left its kubeconfig", err)
 	config.Worker = deployed.Worker
 	config.Prepare = func(ctx context.Context, config *bootstrap.Config) error {
 		if prepare := c.Bootstrap.Prepare; prepare != nil {
@@ -78,30 +82,24 @@ func (c *collector) gatherMachines(ctx context.Context) {
 		}
 		return nil
 	}
-	c.loginErr = bootstrap.Each(ctx, config, 0, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
+	c.loginErr = bootstrap.Each(ctx, config, func(ctx context.Context, m bootstrap.Machine, conn *sshtarget.Conn) error {
 		flow.Status(ctx, "reading the logs of "+m.Name)
-		return c.gatherMachine(ctx, m.Name, conn.Sudo())
+		return c.gatherMachine(ctx, m, conn.Sudo())
 	})
-	for _, err := range byMachine(c.loginErr) {
+	for _, err := range errs.Split[*bootstrap.MachineError](c.loginErr) {
 		c.miss(what, err)
 	}
 }
 
-// byMachine takes apart the errors that [bootstrap.Each] has joined. An error
-// from before the logins names no machine, and stays whole.
-func byMachine(err error) []error {
-	_, namesMachine := errors.AsType[*bootstrap.MachineError](err)
-	if joined, ok := err.(interface{ Unwrap() []error }); ok && namesMachine {
-		return joined.Unwrap()
-	}
-	return []error{err}
-}
-
 // gatherMachine fails if no command runs as root there, and lists any lesser failure.
-func (c *collector) gatherMachine(ctx context.Context, name string, root *sshtarget.Conn) error {
+func (c *collector) gatherMachine(ctx context.Context, m bootstrap.Machine, root *sshtarget.Conn) error {
 	if err := c.learnMachineSecrets(ctx, root); err != nil {
 		return err
 	}
+	name, view := m.Name, health.Look(ctx, m, root, c.healthOptions)
+	c.mu.Lock()
+	c.views = append(c.views, view)
+	c.mu.Unlock()
 	c.miss("init/"+name, c.gatherInit(ctx, name, root))
 	for file, argv := range machineCommands() {
 		c.keepLog(ctx, "machines/"+name+"/"+file, func(ctx context.Context, w io.Writer) error {

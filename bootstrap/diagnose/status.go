@@ -21,6 +21,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/cloud"
 	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/internal/safetext"
 )
@@ -166,6 +167,14 @@ func (s *Status) readBastions(ctx context.Context, c client.Client) error {
 	}
 	ours, err := bastion.List(ctx, c, s.Namespace)
 	s.Bastions = append(s.Bastions, ours...)
+	// An irreplaceable Bastion goes on working, although its extension no longer finds the network.
+	for _, b := range ours {
+		for i, r := range s.Resources {
+			if b.Irreplaceable && r.Kind == "Bastion" && r.Name == b.Name && r.Phase != "being deleted" && cloud.Of(b.Type).Bastion.CannotBeMade.Matches(r.LastError) {
+				s.Resources[i].LastError, s.Resources[i].Ready = "", true
+			}
+		}
+	}
 	return err
 }
 

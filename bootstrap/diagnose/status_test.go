@@ -9,9 +9,11 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/diagnose"
+	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
@@ -30,7 +32,7 @@ var _ = Describe("The status", suite.FakeClock, func() {
 	It("follows a handover from nothing, over a failed init, to the kubeconfig", func(ctx context.Context) {
 		Expect(w.status(ctx)).To(And(HaveField("Worker", ""), HaveField("Next", HavePrefix("Nothing is deployed"))))
 
-		Expect(w.up(ctx, bootstraptest.Exit(1, "no"))).NotTo(Succeed())
+		Expect(w.up(ctx, bootstraptest.Exit(1, "no"))).To(MatchError(handover.ErrInitFailed))
 		Expect(w.status(ctx)).To(And(
 			HaveField("Migrated", true), HaveField("Machines", HaveLen(2)), HaveField("Problems", ConsistOf("Init has failed on "+w.Machines()[0].Name)),
 			HaveField("Resources", ContainElements(
@@ -46,7 +48,7 @@ var _ = Describe("The status", suite.FakeClock, func() {
 
 	It("shows a broken Machine with its error, as text and without a key", func(ctx context.Context) {
 		w.Fail(bootstraptest.Machines, "no \x1b]0;title\a\u009b2J capacity\nNext: for "+string(w.key))
-		Expect(w.up(ctx, found)).NotTo(Succeed())
+		Expect(w.up(ctx, found)).To(MatchError(ContainSubstring("capacity")))
 		s := w.status(ctx)
 		Expect(s.Machines).To(BeEmpty())
 		Expect(s.UnusableMachines).To(HaveEach(And(HaveField("Phase", "CrashLoopBackOff"), HaveField("Pool", "control-plane"), HaveField("LastError", ContainSubstring("capacity")))))
@@ -54,13 +56,13 @@ var _ = Describe("The status", suite.FakeClock, func() {
 		Expect(fmt.Sprintf("%v %#v", s, s)).NotTo(MatchRegexp(`[\x1b\a\x{9b}]|\\x1b|\nNext: for|b3BlbnNzaC1r`))
 	})
 
-	It("shows a terminating Machine, which has no number", func(ctx context.Context) {
+	It("shows a terminating Machine", func(ctx context.Context) {
 		w.create(ctx, w.Config.Worker.DeepCopy())
 		name := w.Machines()[0].Name
 		w.terminate(ctx, name)
 		s := w.status(ctx)
 		Expect(s.Problems).To(ContainElement(And(ContainSubstring(name), ContainSubstring("Terminating"))))
-		Expect(s.String()).To(MatchRegexp(`\n- +` + name + ` .* Terminating\n`))
+		Expect(s.String()).To(MatchRegexp(`\n` + name + ` .* Terminating\n`))
 	})
 
 	It("shows an Infrastructure that fails or is not served before there is a Worker", func(ctx context.Context) {
@@ -76,6 +78,6 @@ var _ = Describe("The status", suite.FakeClock, func() {
 
 	It("lists what it may not read, and fails only without the Workers", func(ctx context.Context) {
 		Expect(diagnose.ReadStatus(ctx, w.denying("DNSRecord"), w.namespace)).To(HaveField("Unread", ConsistOf(ContainSubstring("right to list the kind DNSRecord"))))
-		Expect(diagnose.ReadStatus(ctx, w.denying("Worker"), w.namespace)).Error().To(HaveOccurred())
+		Expect(diagnose.ReadStatus(ctx, w.denying("Worker"), w.namespace)).Error().To(Satisfy(apierrors.IsForbidden))
 	})
 })

@@ -39,6 +39,11 @@ func (s *Status) judge() {
 		}
 	}
 	s.Next = s.nextStep()
+	for _, b := range s.Bastions {
+		if b.Irreplaceable && s.Init == handover.InitSucceeded {
+			s.Next += ". The Bastion costs money, but no other can be made. When you no longer need it: gardenboot bastions remove " + b.Name
+		}
+	}
 }
 
 func notReady(r Resource) bool { return !r.Ready }
@@ -53,7 +58,7 @@ func (s *Status) nextStep() string {
 	case slices.ContainsFunc(s.Resources, func(r Resource) bool { return r.Phase == "being deleted" && r.Kind != "Bastion" }):
 		return "A deletion is under way. If it was interrupted, finish it with: gardenboot down --all"
 	case s.Init == handover.InitSucceeded && s.count("Secret") > 0:
-		return "The control plane is up. Before you delete the bootstrap cluster: gardenboot export DIR"
+		return "Init has succeeded. To see whether the cluster works: gardenboot health. Before you delete the bootstrap cluster: gardenboot export DIR"
 	case s.Init == handover.InitSucceeded:
 		return "Init has succeeded. Run gardenboot up again to fetch the kubeconfig"
 	case s.Init == handover.InitFailed:
@@ -71,8 +76,7 @@ func (s *Status) nextStep() string {
 	return "Unless gardenboot up is running, run it again to go on. " + orTearDown
 }
 
-// String returns the status as tables for a terminal. A machine's number is its
-// index in Machines.
+// String returns the status as tables for a terminal.
 func (s Status) String() string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
@@ -92,19 +96,15 @@ func (s Status) String() string {
 	for _, r := range s.Resources {
 		fmt.Fprintf(w, "%s\t%s\t%s\n", r.Kind, r.Name, r.Phase)
 	}
-	fmt.Fprintln(w, "\n#\tMACHINE\tPOOL\tZONE\tADDRESSES\tPHASE")
-	for i, m := range slices.Concat(s.Machines, s.UnusableMachines) {
-		number := "-"
-		if i < len(s.Machines) {
-			number = fmt.Sprint(i)
-		}
+	fmt.Fprintln(w, "\nMACHINE\tPOOL\tZONE\tADDRESSES\tPHASE")
+	for _, m := range slices.Concat(s.Machines, s.UnusableMachines) {
 		var addresses []string
 		for _, a := range m.Addresses {
 			if !slices.Contains(addresses, a.Address) { // a name often stands under two types
 				addresses = append(addresses, a.Address)
 			}
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", number, m.Name, cmp.Or(m.Pool, "-"), cmp.Or(m.Zone, "-"), cmp.Or(strings.Join(addresses, ", "), "-"), m.Phase)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", m.Name, cmp.Or(m.Pool, "-"), cmp.Or(m.Zone, "-"), cmp.Or(strings.Join(addresses, ", "), "-"), m.Phase)
 	}
 	fmt.Fprintln(w)
 	for _, unread := range s.Unread {

@@ -35,12 +35,12 @@ func newScheme() (*runtime.Scheme, error) {
 }
 
 // connect sends nothing yet. Every request, discovery included, ends with ctx.
-func connect(ctx context.Context, field string, config *rest.Config) (c *cluster, err error) {
+func connect(ctx context.Context, field error, config *rest.Config) (c *cluster, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
 		if err != nil {
 			cancel()
-			err = fmt.Errorf("%w: %s: %w", ErrInvalidConfig, field, err)
+			err = fmt.Errorf("%w: %w %w", ErrInvalidConfig, field, err)
 		}
 	}()
 	config = rest.CopyConfig(config)

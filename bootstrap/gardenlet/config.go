@@ -87,12 +87,7 @@ type request struct {
 }
 
 // invalid returns an ErrInvalidConfig that lists the problems, or nil.
-func invalid(wrong errs.Problems) error {
-	if len(wrong) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%w: %s", ErrInvalidConfig, strings.Join(wrong, "; "))
-}
+func invalid(wrong errs.Problems) error { return wrong.Err(ErrInvalidConfig) }
 
 func (c Config) namespace() string { return cmp.Or(c.Namespace, constants.GardenNamespace) }
 
@@ -102,7 +97,7 @@ func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, defaultTimeou
 func (c Config) targetProblems() (wrong errs.Problems) {
 	wrong.Require(c.Target != nil, "Target is nil")
 	wrong.Require(len(validation.IsDNS1123Label(c.namespace())) == 0, "Namespace %q is not a DNS label", c.Namespace)
-	wrong.Require(c.Timeout >= 0, "Timeout is negative")
+	wrong.Require(c.Timeout >= 0, "%w", errs.GoOrTool("Timeout is negative", "--timeout is negative"))
 	return wrong
 }
 
@@ -118,7 +113,7 @@ func newRequest(c Config) (*request, error) {
 	if c.Garden != nil && r.config != nil {
 		var err error
 		r.garden, err = gardenCluster(c.Garden, r.config.GardenClientConnection.GardenClusterAddress)
-		wrong.Require(err == nil, "%v", err)
+		wrong.Require(err == nil, "%w", err)
 	}
 	return r, invalid(wrong)
 }

@@ -18,8 +18,8 @@ import (
 
 var _ = Describe("Config", func() {
 	It("is refused with every missing field named", func(ctx context.Context) {
-		Expect(Deploy(ctx, Config{})).Error().To(And(MatchError(ErrInvalidConfig), MatchError(MatchRegexp("Target is nil; Chart is missing.*; Gardenlet is nil; Garden is nil"))))
-		Expect(Wait(ctx, Config{})).To(MatchError("invalid gardenlet configuration: Target is nil"))
+		Expect(Deploy(ctx, Config{})).Error().To(And(MatchError(ErrInvalidConfig), MatchError(MatchRegexp("Target is nil\n  Chart is missing.*\n  Gardenlet is nil\n  Garden is nil"))))
+		Expect(Wait(ctx, Config{})).To(MatchError("invalid gardenlet configuration:\n  Target is nil"))
 	})
 
 	withConfig := func(text string) func(*Config) { return func(c *Config) { c.Gardenlet.Spec.Config = raw(text) } }

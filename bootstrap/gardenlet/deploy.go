@@ -9,6 +9,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // Outcome says what [Deploy] did. It is empty with an error.
@@ -46,12 +47,12 @@ func Deploy(ctx context.Context, c Config) (Outcome, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout())
 	defer cancel()
-	garden, err := connect(ctx, "Garden", c.Garden)
+	garden, err := connect(ctx, errs.GoOrTool("Garden:", "--garden-kubeconfig:"), c.Garden)
 	if err != nil {
 		return "", err
 	}
 	defer garden.close()
-	target, err := connect(ctx, "Target", c.Target)
+	target, err := connect(ctx, errs.GoOrTool("Target:", "the new cluster's kubeconfig:"), c.Target)
 	if err != nil {
 		return "", err
 	}

@@ -2,6 +2,7 @@ package gardenlet_test
 
 import (
 	"context"
+	"embed"
 	"fmt"
 	"log"
 
@@ -59,4 +60,15 @@ func ExampleAddTo() {
 	// Create the cluster
 	// Deploy gardenlet eu-1
 	// Wait for gardenlet eu-1
+}
+
+// An installer can carry the chart in its own binary.
+func ExampleChartFromFS() {
+	var charts embed.FS // with "//go:embed all:charts/gardenlet"
+
+	chart, err := gardenlet.ChartFromFS(charts, "charts/gardenlet")
+	if err != nil {
+		log.Fatal(err)
+	}
+	_ = gardenlet.Config{Chart: chart}
 }

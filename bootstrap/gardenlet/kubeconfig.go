@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 const addressField = "spec.config.gardenClientConnection.gardenClusterAddress"
@@ -21,26 +23,27 @@ const addressField = "spec.config.gardenClientConnection.gardenClusterAddress"
 // certificate.
 func gardenCluster(garden *rest.Config, address *string) (*clientcmdapi.Cluster, error) {
 	if garden.Insecure {
-		return nil, errors.New("the Garden config skips TLS verification, so the gardenlet would hand its token to any server: give it the garden's CA bundle")
+		return nil, fmt.Errorf("%w skips TLS verification, so the gardenlet would hand its token to any server: give it the garden's CA bundle",
+			errs.GoOrTool("the Garden config", "--garden-kubeconfig"))
 	}
 	cluster := &clientcmdapi.Cluster{Server: garden.Host, TLSServerName: garden.ServerName, CertificateAuthorityData: garden.CAData}
-	source := "Garden.Host"
+	source := errs.GoOrTool("Garden.Host", "the server of --garden-kubeconfig")
 	if address != nil {
-		cluster.Server, cluster.TLSServerName, source = *address, "", "the Gardenlet's "+addressField
+		cluster.Server, cluster.TLSServerName, source = *address, "", errors.New("the Gardenlet's "+addressField)
 	}
 	if !strings.Contains(cluster.Server, "://") {
 		cluster.Server = "https://" + cluster.Server
 	}
 	server, err := url.Parse(cluster.Server)
 	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil {
-		return nil, fmt.Errorf("%s is not a plain https URL", source)
+		return nil, fmt.Errorf("%w is not a plain https URL", source)
 	}
 	if address == nil && onThisMachine(server.Hostname()) {
-		return nil, fmt.Errorf("a pod cannot reach Garden.Host %s: set the Gardenlet's %s", server.Host, addressField)
+		return nil, fmt.Errorf("a pod cannot reach %w %s: set the Gardenlet's %s", source, server.Host, addressField)
 	}
 	if len(garden.CAData) == 0 && garden.CAFile != "" {
 		if cluster.CertificateAuthorityData, err = os.ReadFile(garden.CAFile); err != nil {
-			return nil, fmt.Errorf("read Garden.CAFile: %w", err)
+			return nil, fmt.Errorf("read %w: %w", errs.GoOrTool("Garden.CAFile", "the certificate-authority of --garden-kubeconfig"), err)
 		}
 	}
 	return cluster, nil

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // Wait returns when every replica of the gardenlet's Deployment is up to date
@@ -29,7 +30,7 @@ func Wait(ctx context.Context, c Config) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout())
 	defer cancel()
-	target, err := connect(ctx, "Target", c.Target)
+	target, err := connect(ctx, errs.GoOrTool("Target:", "the new cluster's kubeconfig:"), c.Target)
 	if err != nil {
 		return err
 	}

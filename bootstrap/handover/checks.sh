@@ -37,6 +37,17 @@ program_runs() {
 	[ "$2" = false ] || "$1" version >/dev/null || fail "$1 version has failed"
 }
 
+# gardenadm_is PROGRAM VERSION PATH. What follows a "+" does not change the release.
+# A program that gives no answer is left to program_runs.
+gardenadm_is() {
+	PATH=${3:-$PATH}
+	answer=$("$1" version 2>/dev/null) || return 0
+	case $answer in
+	"" | "gardenadm version $2" | "gardenadm version $2+"*) ;;
+	*) fail "$1 says: $answer" ;;
+	esac
+}
+
 containerd_serves_cri() {
 	plugins=$(ctr plugins ls) || fail "containerd does not answer"
 	printf '%s\n' "$plugins" | grep -Eq '^io\.containerd\.grpc\.v1 +cri .* ok *$' ||

@@ -82,6 +82,7 @@ var _ = Describe("The checks before init, on a real machine,", Label("real", "na
 			/srv/runtime/containerd -c 'read _ </run/idle' >/dev/null 2>&1 &
 			undo kill $!; until grep -qx containerd /proc/$!/comm; do sleep 0.01; done`),
 		Entry("with the plugins of containerd 1.6", `plugins 'io.containerd.grpc.v1           cri                      linux/amd64    ok        '`),
+		Entry("with a distributor's build of gardenadm", `program /opt/bin/gardenadm 'echo gardenadm version v1.155.2+own.1'`),
 		Entry("where cloud-init is disabled", `cloud_init 'echo status: disabled'`),
 		Entry("where cloud-init has ended with an error", `cloud_init 'echo status: error; exit 1'; touch /run/cloud-init/result.json`),
 		Entry("with what the kubelet's package and an empty volume leave", `file /etc/kubernetes/manifests/.kubelet-keep; mkdir -p /var/lib/etcd/lost+found`),
@@ -92,9 +93,12 @@ var _ = Describe("The checks before init, on a real machine,", Label("real", "na
 			spoil(ctx, script)
 			Expect(check(ctx)).To(failWith(want))
 		},
+		Entry("a sudo that wants a password", Label("root"), `file /etc/sudoers.d/zz 'ALL ALL=(ALL) PASSWD: ALL'`, `sudo: .*wants a password`),
+		Entry("a sudo that runs commands as another user", Label("root"), `file /etc/sudoers.d/zz 'Defaults runas_default=nobody'`, `sudo: .*as nobody, not as root`),
 		Entry("a cloud-init that gives no status", `cloud_init 'echo Traceback >&2; exit 1'`, `first-boot: .*Traceback`),
 		Entry("a gardenadm that needs a newer C library",
 			`program /opt/bin/gardenadm 'echo "libc.so.6: version GLIBC_2.34 not found" >&2; exit 1'`, `init-program: .*GLIBC_2.34`),
+		Entry("another release of gardenadm", `program /opt/bin/gardenadm 'echo gardenadm version v1.155.20'`, `gardenadm-version: .*v1.155.20`),
 		Entry("a gardenadm that is empty", `program /opt/bin/gardenadm; : >/opt/bin/gardenadm`, `init-program: `),
 		Entry("containerd with its CRI plugin off", `plugins ''`, `containerd: .*CRI`),
 		Entry("containerd whose CRI plugin has failed", `plugins 'io.containerd.grpc.v1    cri    linux/amd64    error    '`, `containerd: .*CRI`),
@@ -158,6 +162,41 @@ var _ = Describe("The checks before init, on a real machine,", Label("real", "na
 		Expect(check(ctx)).To(Succeed())
 	})
 
+	DescribeTable("pass a command line that finds gardenadm by itself:",
+		func(ctx context.Context, command ...string) {
+			config.Init.Command = command
+			Expect(check(ctx)).To(Succeed())
+		},
+		Entry("after cd", "sh", "-c", "cd /opt/bin && ./gardenadm init"),
+		Entry("in the directory that env gives", "env", "-C", "/opt", "bin/gardenadm", "init"),
+		Entry("in a variable's directory", "sh", "-c", "D=/opt/bin; $D/gardenadm init"),
+		Entry("in a quoted variable's directory", "sh", "-c", `"$HOME"/../opt/sbin/gardenadm init`),
+		Entry("in a version's directory", "sh", "-c", "/opt/v*/gardenadm init"),
+		Entry("on a PATH of its own", "env", "PATH=/srv/tools:/usr/bin", "gardenadm", "init"),
+		Entry("on a profile's PATH", "sh", "-c", ". /etc/profile; gardenadm init"),
+		Entry("on a login shell's PATH", "sh", "-lc", "gardenadm init"),
+		Entry("once it has installed it", "sh", "-c", "install /mnt/download /tmp/gardenadm && /tmp/gardenadm init"),
+	)
+
+	It("refuse a gardenadm of another release in the directory that the command line changes to", func(ctx context.Context) {
+		spoil(ctx, `program /opt/gardenadm 'echo gardenadm version v1.150.0'`)
+		config.Init.Command = []string{"sh", "-c", "cd /opt && ./gardenadm init"}
+		Expect(check(ctx)).To(failWith("gardenadm-version: .*v1.150.0"))
+		config.Init.Version = "v1.150.0"
+		Expect(check(ctx)).To(Succeed())
+	})
+
+	DescribeTable("refuse a command line whose gardenadm is certain to be missing:",
+		func(ctx context.Context, command ...string) {
+			config.Init.Command = command
+			Expect(check(ctx)).To(failWith("init-program: .*gardenadm is not installed"))
+		},
+		Entry("as its first word", "./gardenadm", "init"),
+		Entry("by its absolute path", "sh", "-c", `cd /tmp && "/srv/gardenadm" init`),
+		Entry("on root's PATH", "timeout", "1h", "gardenadm", "init"),
+		Entry("on root's PATH, in a script", "sh", "-c", "gardenadm init | tee log"),
+	)
+
 	It("leave an init of one's own its load balancer, but need its program to be executable", func(ctx context.Context) {
 		config.Init.Command = []string{"/opt/bin/own-init"}
 		listener, err := host.Listen("0.0.0.0:443")
@@ -168,4 +207,15 @@ var _ = Describe("The checks before init, on a real machine,", Label("real", "na
 		Expect(host.Run(ctx, "chmod 644 /opt/bin/own-init")).Error().NotTo(HaveOccurred())
 		Expect(check(ctx)).To(failWith("init-program: "))
 	})
+
+	// This comes last, since the login keeps the settings that it was made with.
+	DescribeTable("refuse an sshd with",
+		func(ctx context.Context, setting string) {
+			spoil(ctx, `file /etc/ssh/sshd_config.d/00-hardened.conf '`+setting+`'`)
+			Expect(host.RestartSSH(ctx)).To(Succeed())
+			Expect(host.DropConnections(ctx)).To(Succeed())
+			Eventually(ctx, check).WithTimeout(time.Minute).Should(failWith("tunnel: .*the server forbids it"))
+		},
+		Entry(nil, "AllowTcpForwarding no"), Entry(nil, "PermitOpen 127.0.0.1:6443"),
+	)
 })

@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/gardenboot/gardenboot/bootstrap/internal/owncluster"
+	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 // object is a JSON object. The Cluster's contents are merged in this form, so
@@ -30,21 +31,21 @@ type object = map[string]any
 // they may come from Gardener's admission plugins, which we cannot run.
 func mergeCluster(current, wanted *extensionsv1alpha1.Cluster) error {
 	if current.ResourceVersion == "" {
-		owncluster.Mark(&current.ObjectMeta)
+		extension.MarkOwnCluster(&current.ObjectMeta)
 	}
 	everything := func(have object) object { return have }
 	keepOfShoot, keepOfProfile := everything, everything
-	if owncluster.Marked(current.ObjectMeta) {
+	if extension.IsOwnCluster(current.ObjectMeta) {
 		keepOfShoot, keepOfProfile = filledInLater, func(object) object { return nil }
 	}
 	if wanted.Spec.Seed != nil {
 		current.Spec.Seed = wanted.Spec.Seed
 	}
 	if err := mergeDefaulted(&current.Spec.Shoot, wanted.Spec.Shoot, keepOfShoot, gardencorev1beta1.SetObjectDefaults_Shoot); err != nil {
-		return fmt.Errorf("read the Shoot in the Cluster %s: %w", wanted.Name, err)
+		return flow.Permanent(fmt.Errorf("read the Shoot in the Cluster %s: %w", wanted.Name, err))
 	}
 	if err := mergeDefaulted(&current.Spec.CloudProfile, wanted.Spec.CloudProfile, keepOfProfile, gardencorev1beta1.SetObjectDefaults_CloudProfile); err != nil {
-		return fmt.Errorf("read the CloudProfile in the Cluster %s: %w", wanted.Name, err)
+		return flow.Permanent(fmt.Errorf("read the CloudProfile in the Cluster %s: %w", wanted.Name, err))
 	}
 	return nil
 }

@@ -48,6 +48,9 @@ func (s *Steps) DeployCompanions(ctx context.Context) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	companions := s.config.clone().Companions
+	if err := s.addShootUID(ctx, companions); err != nil {
+		return err
+	}
 	var namespace client.Object = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
 	if i := slices.IndexFunc(companions, sameAs(namespace)); i >= 0 {
 		namespace = companions[i]

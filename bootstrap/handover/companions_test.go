@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -47,7 +48,7 @@ var _ = Describe("DeployCompanions", suite.FakeClock, func() {
 		key := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(w.Config.SSH.Signers[0].PublicKey())))
 		Expect(stored[corev1.Secret](w, "mine").Data["k"]).To(BeEquivalentTo("key: " + key + " on <<MACHINE_NAME>>"))
 		Expect(stored[corev1.Secret](w, "other").Data["k"]).To(BeEquivalentTo(text))
-		Expect(w.Client.Get(w.ctx, client.ObjectKey{Namespace: namespace, Name: "gardenboot-user-data"}, &corev1.Secret{})).NotTo(Succeed())
+		Expect(w.Client.Get(w.ctx, client.ObjectKey{Namespace: namespace, Name: "gardenboot-user-data"}, &corev1.Secret{})).To(Satisfy(apierrors.IsNotFound))
 		Expect(stored[corev1.Secret](w, "gardenboot-ssh-keypair").Data["id_rsa.pub"]).NotTo(ContainSubstring(key), "a given key is never stored")
 	})
 })

@@ -3,7 +3,6 @@ package handover
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -26,7 +26,7 @@ const ManifestsDir = "/var/lib/gardenadm/manifests"
 // ErrInvalidConfig says that the [Config] is wrong. The error names every wrong
 // field, and nothing was created. One in Config.Bootstrap may be
 // [bootstrap.ErrInvalidConfig] instead.
-var ErrInvalidConfig = errors.New("invalid handover.Config")
+var ErrInvalidConfig = errs.GoOrTool("invalid handover.Config", "the flags or files are wrong")
 
 // Config describes a handover. It needs Bootstrap.Client and Bootstrap.Worker.
 // Its objects are copied. An object or a secretRef without a namespace gets the
@@ -56,7 +56,7 @@ type Config struct {
 	Infrastructure *extensionsv1alpha1.Infrastructure
 
 	// DNSRecord is deployed before init. If it has no values, it points at the
-	// chosen machine, with the record type that fits. Nil: none is deployed.
+	// chosen machine's IP address. Nil: none is deployed.
 	DNSRecord *extensionsv1alpha1.DNSRecord
 
 	// Resolver looks the API server's name up, to find a Shoot that is running
@@ -77,8 +77,12 @@ type Config struct {
 	Init Init
 
 	// KubeconfigFile is a local file for the kubeconfig. It is replaced whole, with
-	// the mode 0600, by the last step. Empty: no file.
+	// the mode 0600, once init has succeeded. Empty: no file.
 	KubeconfigFile string
+
+	// HealthTimeout is how long the last step, [Steps.CheckCluster], waits for the
+	// new cluster's API server and its first Node. Zero: 5 minutes.
+	HealthTimeout time.Duration
 
 	// Timeout bounds each step that waits for the bootstrap cluster or copies
 	// files. Zero: 10 minutes.
@@ -99,8 +103,12 @@ type Init struct {
 	Checks []Task
 
 	// SkipChecks names checks to leave out, among Checks and these: new-shoot,
-	// node-agent-name, login, sudo, first-boot, tunnel, init-program, containerd,
-	// machine-name, disk-space, clock, no-cluster, machines and manifests. Nil: none.
+	// cloud-network, node-agent-name, login, sudo, first-boot, tunnel, init-program,
+	// gardenadm-version, containerd, machine-name, disk-space, clock, no-cluster,
+	// machines and manifests. Nil: none.
+	//
+	// Two more belong to [Steps.CheckCluster]: name node if init makes no Node, and
+	// api-server if it starts no API server either. Leaving tunnel out does the same.
 	SkipChecks []string
 
 	// Binary is a local file that is uploaded as [Init.Program], ahead of
@@ -115,6 +123,14 @@ type Init struct {
 	// nodeAgentSecretName that Gardener computes for it, or init would replace
 	// the machine under itself.
 	Command []string
+
+	// LogLevel is passed to the default Command as --log-level. Empty: gardenadm's
+	// own default. It has no effect on a Command that is given.
+	LogLevel string
+
+	// Version is the release that gardenadm must report before the migration, if
+	// Command names it. Empty: v1.155.2, whose hash of a pool we know.
+	Version string
 
 	// RunsGardenadm says that Command runs gardenadm init although its words do
 	// not show that, as with a wrapper script. False: the words decide.
@@ -141,16 +157,30 @@ type Init struct {
 	// command that is running or has succeeded is never started again.
 	Retry bool
 
+	// RetryID is Retry for a program that runs again and again, such as a controller.
+	// It starts a failed command again only if the last start was under another ID,
+	// so each new value asks for one retry. A value that comes while the command runs
+	// asks for none. Empty: none.
+	RetryID string
+
 	// Kubeconfig is the file that the command leaves on the machine.
 	// Empty: /etc/kubernetes/admin.conf.
 	Kubeconfig string
 }
 
+// mayRetry reports whether a failed command may be started again. With RetryID, the
+// record and the machine decide.
+func (i Init) mayRetry() bool { return i.Retry || i.RetryID != "" }
+
 func (i Init) command() []string {
-	if len(i.Command) == 0 {
-		return []string{"/opt/bin/gardenadm", "init", "-d", ManifestsDir}
+	if len(i.Command) > 0 {
+		return i.Command
 	}
-	return i.Command
+	command := []string{"/opt/bin/gardenadm", "init", "-d", ManifestsDir}
+	if i.LogLevel != "" {
+		command = append(command, "--log-level="+i.LogLevel)
+	}
+	return command
 }
 
 // Task is one of [Init.Before] or [Init.Checks].
@@ -187,6 +217,7 @@ func (c *Config) setDefaults() {
 	c.Bootstrap.Prepare = nil
 	c.Bootstrap.SSH.User = cmp.Or(c.Bootstrap.SSH.User, "gardener")
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
+	c.HealthTimeout = cmp.Or(c.HealthTimeout, 5*time.Minute)
 	c.Init.Timeout = cmp.Or(c.Init.Timeout, 30*time.Minute)
 	c.Init.Kubeconfig = cmp.Or(c.Init.Kubeconfig, "/etc/kubernetes/admin.conf")
 	c.Init.Command = c.Init.command()

@@ -77,6 +77,9 @@ func Destroy(ctx context.Context, c client.Client, namespace string, o DestroyOp
 	if c == nil || namespace == "" || o.Confirm == nil {
 		return fmt.Errorf("%w: Destroy needs a client, a namespace and DestroyOptions.Confirm", ErrInvalidConfig)
 	}
+	if await.Cached(c) {
+		return fmt.Errorf("%w: the client reads from a cache, as a manager's client does; %s", ErrInvalidConfig, await.UncachedRemedy)
+	}
 	t := &teardown{Steps: &Steps{client: c, namespace: namespace, config: &Config{Timeout: cmp.Or(o.Timeout, 10*time.Minute)}}, options: o}
 	if err := t.survey(ctx); err != nil || len(t.names()) == 0 {
 		return err
@@ -171,7 +174,7 @@ func (t *teardown) refuseEarly(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
 	if len(t.machines) > 0 && len(t.workers) == 0 {
-		return fmt.Errorf("%s has no Worker, so no controller would delete it: delete the machines in the cloud and then their Machine objects", await.Name(t.machines[0]))
+		return flow.Permanent(fmt.Errorf("%s has no Worker, so no controller would delete it: delete the machines in the cloud and then their Machine objects", await.Name(t.machines[0])))
 	}
 	if !t.options.AllowManaged {
 		if err := await.Retry(ctx, func(ctx context.Context) error {
@@ -185,7 +188,7 @@ func (t *teardown) refuseEarly(ctx context.Context) error {
 	}
 	for _, worker := range t.workers {
 		if t.options.OnlyMachines && extension.Migrating(worker) {
-			return fmt.Errorf("the machines of %s were handed over to the cluster that runs on them: delete them there or, if init has failed, with down --all", await.Name(worker))
+			return flow.Permanent(fmt.Errorf("the machines of %s were handed over to the cluster that runs on them: delete them there or, if init has failed, with down --all", await.Name(worker)))
 		}
 		if t.options.Force {
 			continue

@@ -56,7 +56,8 @@ var _ = Describe("The DNSRecord", suite.FakeClock, func() {
 		Entry("an external IP before a host name", addresses{"Hostname": "m.internal", "ExternalIP": "203.0.113.7"}, "A", "203.0.113.7"),
 		Entry("an external IP before a short name", addresses{"InternalDNS": "m", "ExternalIP": "203.0.113.7"}, "A", "203.0.113.7"),
 		Entry("an IPv6 address", addresses{"InternalIP": "2001:db8::7"}, "AAAA", "2001:db8::7"),
-		Entry("a fully qualified name, in lower case", addresses{"Hostname": "M.internal"}, "CNAME", "m.internal"),
+		Entry("for a fully qualified name as on AWS, the IP that it stands for", addresses{"Hostname": "M.internal"}, "A", "192.0.2.9"),
+		Entry("an internal name's IP before an external IP", addresses{"InternalDNS": "m.internal", "ExternalIP": "203.0.113.7"}, "A", "192.0.2.9"),
 		Entry("for a short name alone, the IP that the machine was reached at", addresses{"Hostname": "m"}, "A", "192.0.2.9"),
 	)
 
@@ -69,6 +70,15 @@ var _ = Describe("The DNSRecord", suite.FakeClock, func() {
 		Entry("prints nothing", bootstraptest.Reply("")),
 		Entry("was reached on its loopback", bootstraptest.Reply("127.0.0.1 40000 127.0.0.1 22\n")),
 	)
+
+	It("takes the place of the CNAME of an earlier release", func() {
+		record := &w.config.DNSRecord.Spec
+		record.RecordType, record.Values = "CNAME", []string{"m.internal"}
+		Expect(w.steps().DeployDNSRecord(w.ctx, nil)).To(Succeed())
+		record.RecordType, record.Values = "", nil
+		Expect(deploy(addresses{"Hostname": "m.internal"})).To(Succeed())
+		Expect(stored[extensionsv1alpha1.DNSRecord](w, "root-external").Spec.RecordType).To(BeEquivalentTo("A"))
+	})
 
 	It("keeps its own values", func() {
 		w.config.DNSRecord.Spec.RecordType, w.config.DNSRecord.Spec.Values = "CNAME", []string{"balancer.example"}

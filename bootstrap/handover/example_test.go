@@ -2,14 +2,17 @@ package handover_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/netip"
 	"os"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bastion"
+	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/sshtarget"
@@ -51,9 +54,7 @@ func ExampleAddTo() {
 	result, done := handover.AddTo(g, config)
 	g.Add(flow.Task{Name: "Hang up", After: []flow.ID{done}, Run: result.Connector.Close})
 	for _, step := range g.Plan() {
-		if !step.Skip {
-			fmt.Println(step.Name)
-		}
+		fmt.Println(step.Name)
 	}
 	// Output:
 	// Check the bootstrap cluster
@@ -74,5 +75,52 @@ func ExampleAddTo() {
 	// Write ShootState
 	// Run init
 	// Fetch kubeconfig
+	// Check the new cluster
 	// Hang up
+}
+
+// This shows the output of an init that another process has started.
+func ExampleFollowInit() {
+	follow := func(ctx context.Context, c client.Client, namespace string, machines *bootstrap.Connector) error {
+		record, err := handover.ReadRecord(ctx, c, namespace)
+		switch {
+		case errors.Is(err, handover.ErrNotFound), err == nil && record.Init == handover.InitPending:
+			return errors.New("init has not started yet")
+		case err != nil:
+			return err
+		}
+		conn, err := machines.Connect(ctx, record.Machine)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return handover.FollowInit(ctx, conn, os.Stdout, os.Stderr)
+	}
+	_ = follow
+}
+
+// A tear-down first shows what it will delete.
+func ExampleDestroy() {
+	tearDown := func(ctx context.Context, c client.Client, ask func(question string) bool) error {
+		return handover.Destroy(ctx, c, "shoot--garden--root", handover.DestroyOptions{
+			Confirm: func(_ context.Context, objects []string) error {
+				if !ask("Delete " + strings.Join(objects, ", ") + "?") {
+					return errors.New("nothing was deleted")
+				}
+				return nil
+			},
+		})
+	}
+	_ = tearDown
+}
+
+// An init of your own finds the files of Config.Manifests in ManifestsDir.
+func ExampleInit() {
+	config := handover.Config{
+		Manifests:     os.DirFS("manifests"),
+		SkipMigration: true, // the bootstrap cluster goes on managing the machines
+		Init:          handover.Init{Command: []string{"kubeadm", "init", "--config", handover.ManifestsDir + "/kubeadm.yaml"}},
+	}
+	fmt.Println(config.Init.Program())
+	// Output: kubeadm
 }

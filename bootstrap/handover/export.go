@@ -7,18 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/identity"
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
+	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/internal/localfile"
 )
 
@@ -36,14 +40,17 @@ type exportedFile struct {
 // Export writes to dir what would be lost with the bootstrap cluster, and returns
 // the names of the files:
 //
-//	inventory.yaml  conn's machines with their addresses, logins and host keys, for [inventory.Read]
+//	inventory.yaml  conn's machines with their pools, addresses, logins and host keys, for [inventory.Read]
 //	known_hosts     the same host keys for OpenSSH, under each machine's name
 //	ssh-key         [SSHKey], if the cluster holds one
 //	kubeconfig      the one that init's machine has today, or else [Kubeconfig], if there is one
+//	shoot-uid       the Shoot's UID, which names its backup bucket, if init's machine has it
+//	shootstate.yaml [Steps.ShootState], with the cluster's CAs, once the Worker is migrated
 //
-// conn comes from c, and the host keys are those that its logins have verified.
+// The inventory marks the machine that init ran on, or else conn's first, as
+// [bootstrap.Machine.First]. conn comes from c, and the host keys are those that its logins have verified.
 // A provider ID is saved in the form that the Node has, or not at all if that is
-// not known. If only the kubeconfig cannot be got, the other files are written
+// not known. If one of the last three cannot be got, the other files are written
 // and returned beside the error.
 //
 // The files get the mode 0600, and replace those of an earlier export of the same
@@ -63,9 +70,15 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 		return nil, err
 	}
 	kubeconfig, kubeconfigErr := currentKubeconfig(ctx, c.Client, c.Worker.Namespace, conn)
+	// The Cluster's UID may not be init's: one that an earlier release started has made its own.
+	_, uid, uidErr := readWhereInitRan(ctx, c.Client, c.Worker.Namespace, conn, shootUIDPath)
+	state, stateErr := migratedState(ctx, c)
 	// The inventory is written first. If we are killed, the next export sees from it
 	// that the other files belong to the same machines.
-	files := []exportedFile{{inventoryFile, machines}, {"known_hosts", knownHosts}, {sshKeyFile, key}, {kubeconfigName, kubeconfig}}
+	files := []exportedFile{
+		{inventoryFile, machines}, {"known_hosts", knownHosts}, {sshKeyFile, key},
+		{kubeconfigName, kubeconfig}, {"shoot-uid", uid}, {shootStateFile, state},
+	}
 	if err := makePrivateDir(dir); err != nil {
 		return nil, err
 	}
@@ -82,10 +95,45 @@ func Export(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector, 
 		}
 		names = append(names, file.name)
 	}
-	if kubeconfigErr != nil {
-		return names, fmt.Errorf("all but the kubeconfig is saved in %s: %w", dir, kubeconfigErr)
+	if err := errors.Join(kubeconfigErr, uidErr, stateErr); err != nil {
+		return names, fmt.Errorf("only %s are saved in %s: %w", strings.Join(names, ", "), dir, err)
 	}
 	return names, nil
+}
+
+// readWhereInitRan reads a file as root. It returns nothing if init has not started, if
+// its machine is not among conn's, or if that has no such file.
+func readWhereInitRan(ctx context.Context, c client.Reader, namespace string, conn *bootstrap.Connector, path string) (machine string, content []byte, err error) {
+	record, err := ReadRecord(ctx, c, namespace)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return "", nil, err
+	}
+	ranInit := func(m bootstrap.Machine) bool { return m.Name == record.Machine && m.UID == record.UID }
+	if record.Init == InitPending || !slices.ContainsFunc(conn.Machines(), ranInit) {
+		return "", nil, nil
+	}
+	login, err := conn.Connect(ctx, record.Machine)
+	if err != nil {
+		return "", nil, err
+	}
+	root := login.Sudo()
+	defer root.Close()
+	if content, err = root.ReadFile(ctx, path); errors.Is(err, fs.ErrNotExist) {
+		return "", nil, nil
+	}
+	return record.Machine, content, err
+}
+
+// migratedState returns the ShootState as YAML, or nil if nothing was handed over.
+func migratedState(ctx context.Context, c bootstrap.Config) ([]byte, error) {
+	s := &Steps{client: c.Client, namespace: c.Worker.Namespace, config: &Config{Bootstrap: c, Timeout: time.Minute}}
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	worker := await.Blank(c.Worker)
+	if err := s.get(ctx, worker); err != nil || !extension.Migrating(worker) {
+		return nil, err
+	}
+	return s.shootStateYAML(ctx)
 }
 
 // checkReplaceable fails if dir holds a file from the export of another cluster, or
@@ -124,6 +172,8 @@ func sharesMachine(path string, given []byte) bool {
 // inventoryEntry is a machine in version 1 of package inventory's format.
 type inventoryEntry struct {
 	Name         string               `json:"name"`
+	Pool         string               `json:"pool,omitempty"`
+	First        bool                 `json:"first,omitempty"`
 	Addresses    []corev1.NodeAddress `json:"addresses"`
 	ProviderID   string               `json:"providerID,omitempty"`
 	Region       string               `json:"region,omitempty"`
@@ -140,6 +190,12 @@ func describeLogins(ctx context.Context, c bootstrap.Config, conn *bootstrap.Con
 		Version  int              `json:"version"`
 		Machines []inventoryEntry `json:"machines"`
 	}{Version: 1}
+	first, err := Deployed{Worker: c.Worker, client: c.Client}.FirstMachine(ctx, conn.Machines())
+	if errors.Is(err, bootstrap.ErrUnknownMachine) { // init's machine is gone, or in another pool
+		first = conn.Machines()[0]
+	} else if err != nil {
+		return nil, nil, err
+	}
 	for _, m := range conn.Machines() {
 		login, err := conn.Connect(ctx, m.Name)
 		if err != nil {
@@ -147,11 +203,11 @@ func describeLogins(ctx context.Context, c bootstrap.Config, conn *bootstrap.Con
 		}
 		hostKey := localfile.KeyLine(login.HostKey())
 		knownHosts = fmt.Appendf(knownHosts, "%s %s\n", m.Name, hostKey)
-		_, direct := m.Via.(*net.Dialer)
 		file.Machines = append(file.Machines, inventoryEntry{
-			Name: m.Name, Addresses: slices.DeleteFunc(m.Addresses, func(a corev1.NodeAddress) bool { return a.Address == "" }),
+			Name: m.Name, Pool: m.Pool, First: m.Name == first.Name,
+			Addresses:  slices.DeleteFunc(m.Addresses, func(a corev1.NodeAddress) bool { return a.Address == "" }),
 			ProviderID: identity.NodeProviderID(m), Region: m.Region, Zone: m.Zone, InstanceType: m.InstanceType,
-			User: cmp.Or(m.User, c.SSH.User), Port: cmp.Or(m.Port, c.SSH.Port), HostKey: hostKey, Direct: direct,
+			User: cmp.Or(m.User, c.SSH.User), Port: cmp.Or(m.Port, c.SSH.Port), HostKey: hostKey, Direct: m.Direct(),
 		})
 	}
 	machines, err = yaml.Marshal(file)

@@ -66,7 +66,20 @@ var _ = Describe("Export", suite.FakeClock, func() {
 		Expect(os.WriteFile(filepath.Join(dir, name), []byte("mine"), 0o600)).To(Succeed())
 		Expect(handOver(newWorld())()).To(MatchError(ContainSubstring(name)))
 		Expect(saved()).To(Equal(map[string]string{name: "mine"}))
-	}, Entry(nil, "inventory.yaml"), Entry(nil, "known_hosts"), Entry(nil, "ssh-key"), Entry(nil, "kubeconfig"))
+	}, Entry(nil, "inventory.yaml"), Entry(nil, "known_hosts"), Entry(nil, "ssh-key"), Entry(nil, "kubeconfig"),
+		Entry(nil, "shoot-uid"), Entry(nil, "shootstate.yaml"))
+
+	It("saves the UID and the ShootState that init has used", func() {
+		w := newWorld()
+		export := handOver(w)
+		Expect(export()).To(Succeed())
+		state := w.Machines()[0].Files()[handover.ManifestsDir+"/shootstate.yaml"].Content
+		Expect(saved()).To(And(HaveKeyWithValue("shoot-uid", w.storedUID()), HaveKeyWithValue("shootstate.yaml", MatchYAML(state))))
+
+		w.Machines()[0].WriteFile(shootUIDPath, []byte("its-own"), 0o600) // as under release 8e5a72e
+		Expect(export()).To(Succeed())
+		Expect(saved()).To(HaveKeyWithValue("shoot-uid", "its-own"))
+	})
 
 	DescribeTable("saves the kubeconfig that the machine has today", func(file string) {
 		w := newWorld()

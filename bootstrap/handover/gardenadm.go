@@ -15,9 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -58,7 +59,8 @@ func (c Config) runsGardenadm() bool { return c.Init.RunsGardenadm || c.Init.nam
 func (c Config) gardenadmTakesOver() bool { return c.runsGardenadm() && !c.SkipMigration }
 
 // checkForGardenadm refuses a run in which gardenadm init would miss a manifest,
-// replace a machine or lock us out. It takes a Config with defaults.
+// break the network, replace a machine or lock us out. It takes a Config with
+// defaults.
 func (c Config) checkForGardenadm(cluster *extensionsv1alpha1.Cluster) error {
 	if !c.runsGardenadm() {
 		return nil
@@ -67,8 +69,9 @@ func (c Config) checkForGardenadm(cluster *extensionsv1alpha1.Cluster) error {
 	if c.Manifests != nil && !slices.Contains(c.Init.SkipChecks, "manifests") {
 		lacking = checkKinds(c.Manifests)
 	}
-	return errors.Join(lacking, c.checkShoot(cluster, c.Bootstrap.Worker,
-		"Leave the Worker out and let bootstrap/shoot or the full gardenboot tool derive it from the Shoot, or name another init command"))
+	return errors.Join(lacking, c.checkNetwork(cluster), c.checkShoot(cluster, c.Bootstrap.Worker,
+		errs.GoOrTool("Leave the Worker out and let bootstrap/shoot derive it from the Shoot, or name another init command",
+			"Remove the Worker's manifest, so that the full gardenboot tool derives it from the Shoot, or name another init command")))
 }
 
 // checkDeployed refuses to let gardenadm init start with a Shoot that does not
@@ -88,7 +91,7 @@ func (s *Steps) checkDeployed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const advice = "Undo that change of the Shoot, or start afresh after a tear-down (Destroy, or down --all)"
+	advice := fmt.Errorf("Undo that change of the Shoot, or start afresh after %w", errs.GoOrTool("a tear-down (Destroy, or down --all)", "gardenboot down --all")) //nolint:staticcheck // a sentence of its own
 	if err = s.config.checkShoot(cluster, worker, advice); err == nil {
 		return nil
 	}
@@ -103,23 +106,26 @@ func (s *Steps) checkDeployed(ctx context.Context) error {
 }
 
 // cluster returns the Cluster among the companions, or else the deployed one,
-// which is empty if there is none.
+// which is empty if it or its CRD is missing.
 func (s *Steps) cluster(ctx context.Context) (*extensionsv1alpha1.Cluster, error) {
 	cluster := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
 	if i := slices.IndexFunc(s.config.Companions, sameAs(cluster)); i >= 0 {
 		return s.config.Companions[i].(*extensionsv1alpha1.Cluster), nil
 	}
-	return cluster, client.IgnoreNotFound(s.get(ctx, cluster))
+	if err := s.get(ctx, cluster); !await.Gone(err) {
+		return cluster, err
+	}
+	return cluster, nil
 }
 
-func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster, worker *extensionsv1alpha1.Worker, advice string) error {
+func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster, worker *extensionsv1alpha1.Worker, advice error) error {
 	shoots, err := c.shoots(cluster)
 	if err != nil {
 		return err
 	}
 	profile := new(gardencorev1beta1.CloudProfile)
 	if err := convert(cluster.Spec.CloudProfile, profile); err != nil {
-		return fmt.Errorf("read the CloudProfile in %s: %w", await.Name(cluster), err)
+		return flow.Permanent(fmt.Errorf("read the CloudProfile in %s: %w", await.Name(cluster), err))
 	}
 	for _, shoot := range shoots {
 		if problem := c.lockOut(shoot); problem != "" {
@@ -135,7 +141,7 @@ func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster, worker *extensio
 			}
 		}
 		if len(reasons) > 0 {
-			return fmt.Errorf("%w: gardenadm init would replace the machines of %s, its own too: %s. %s",
+			return fmt.Errorf("%w: gardenadm init would replace the machines of %s, its own too: %s. %w",
 				ErrInvalidConfig, await.Name(worker), strings.Join(reasons, "; "), advice)
 		}
 	}
@@ -153,6 +159,14 @@ func (c Config) lockOut(shoot *gardencorev1beta1.Shoot) string {
 		return "without a migration, gardenadm init makes a new SSH key for the login gardener, and removes ours: migrate, or log in as another user"
 	}
 	return ""
+}
+
+// imageName leaves out the image's providerConfig.
+func imageName(image *gardencorev1beta1.ShootMachineImage) extensionsv1alpha1.MachineImage {
+	if image == nil {
+		return extensionsv1alpha1.MachineImage{}
+	}
+	return extensionsv1alpha1.MachineImage{Name: image.Name, Version: ptr.Deref(image.Version, "")}
 }
 
 // whyReplaced says how pool differs from the one that init derives from shoot, or
@@ -173,7 +187,7 @@ func (c Config) whyReplaced(pool extensionsv1alpha1.WorkerPool, shoot, inCluster
 	case rotates(shoot):
 		return "would get another hash from the Shoot's status.credentials.rotation, which a new cluster should not have"
 	case !keepsImage(pool.MachineImage, want.Machine.Image, admitted.Machine.Image, profile):
-		return "has another machine image than in the Shoot, or one of several that the Shoot allows"
+		return "has another machine image than in the Shoot, or one of several that the Shoot allows" + both(pool.MachineImage, imageName(want.Machine.Image))
 	}
 	return want.whyReplaced(pool, !slices.Contains(c.Init.SkipChecks, checkAgentName))
 }

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
@@ -215,6 +216,15 @@ var _ = Describe("The guard", suite.FakeClock, func() {
 		Expect(w.run()).Error().To(MatchError(handover.ErrClusterOwnsMachines))
 	})
 
+	It("keeps the garbage collector off a Worker that has an owner and is not migrated", func() {
+		w := newWorld()
+		w.useOwnInit()
+		w.config.SkipMigration = true
+		w.config.Bootstrap.Worker.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: "theirs", UID: "theirs"}}
+		w.finish()
+		Expect(stored[extensionsv1alpha1.Worker](w, "root").OwnerReferences).To(ConsistOf(HaveField("Name", "theirs"), HaveField("Kind", "Namespace")))
+	})
+
 	It("needs Force after a failed init if it is given no way to the machine", func() {
 		w := newWorld()
 		w.failInit()
@@ -235,7 +245,7 @@ var _ = Describe("The guard", suite.FakeClock, func() {
 			}
 			return nil
 		})
-		Expect(handover.Destroy(w.ctx, w.config.Bootstrap.Client, namespace, w.destroyOptions())).NotTo(Succeed())
+		Expect(handover.Destroy(w.ctx, w.config.Bootstrap.Client, namespace, w.destroyOptions())).To(MatchError(ContainSubstring("cut off")))
 		Expect(writes.Load()).NotTo(BeZero())
 		w.config.Bootstrap.Client, w.config.Init.Retry = w.Client, true
 		Expect(w.run()).Error().To(MatchError(ContainSubstring("a tear-down of these machines has begun")))

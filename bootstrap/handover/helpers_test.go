@@ -80,9 +80,14 @@ func newWorld() *world {
 
 func newEmptyWorld() *world {
 	GinkgoHelper()
+	return newEmptyWorldOn(bootstraptest.Local)
+}
+
+func newEmptyWorldOn(provider bootstraptest.Provider) *world {
+	GinkgoHelper()
 	c, err := handover.Load(os.DirFS("testdata/manifests"))
 	Expect(err).NotTo(HaveOccurred())
-	w := &world{Env: bootstraptest.New(GinkgoT(), bootstraptest.Options{Bare: true}), said: gbytes.NewBuffer(), output: gbytes.NewBuffer()}
+	w := &world{Env: bootstraptest.New(GinkgoT(), bootstraptest.Options{Provider: provider, Bare: true}), said: gbytes.NewBuffer(), output: gbytes.NewBuffer()}
 	worker := c.Bootstrap.Worker
 	c.Bootstrap = w.Config
 	c.Bootstrap.Worker, c.Init.Output = worker, w.output
@@ -97,13 +102,9 @@ func newEmptyWorld() *world {
 	return w
 }
 
-const kubeconfig = `{"apiVersion": "v1", "kind": "Config", "current-context": "a",
-"contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-"clusters": [{"name": "a", "cluster": {"server": "https://api.root.example"}}],
-"users": [{"name": "a", "user": {"token": "hunter2-token"}}]}`
-
 func succeed(_ context.Context, p *bootstraptest.Process) int {
 	p.Machine.WriteFile("/etc/kubernetes/admin.conf", []byte(kubeconfig), 0o600)
+	serveReadyCluster(p.Machine)
 	fmt.Fprintln(p.Stdout, "founded")
 	return 0
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
 // ErrInitFailed says that init exited with a failure, or ended without an exit
-// code. Every rerun says so again, until one sets [Init.Retry]. The message
-// leaves init's output out, which may hold secrets; errors.As finds the
-// [*sshtarget.ExitError] that has its end.
+// code. Every rerun says so again, until one sets [Init.Retry] or a new
+// [Init.RetryID]. The message leaves init's output out, which may hold secrets;
+// errors.As finds the [*sshtarget.ExitError] that has its end.
 var ErrInitFailed = errors.New("init has failed")
 
 type initError struct {
@@ -25,10 +26,15 @@ type initError struct {
 }
 
 func (e *initError) Error() string {
-	return fmt.Sprintf("%v on %s: %s; read its output, remove the cause, and run again with a retry of init (Init.Retry)", ErrInitFailed, e.machine, e.how)
+	return fmt.Sprintf("%v on %s: %s; read its output, remove the cause, and run again with a retry of init%v", ErrInitFailed, e.machine, e.how, retryField())
 }
 
-func (e *initError) Unwrap() error { return errors.Join(ErrInitFailed, e.cause) }
+// retryField is empty for the tool, which names its flag on a line of its own.
+func retryField() error {
+	return errs.GoOrTool(" (Init.Retry, or in a controller a new Init.RetryID)", "")
+}
+
+func (e *initError) Unwrap() error { return errors.Join(ErrInitFailed, e.cause, retryField()) }
 
 // Init starts the command on the chosen machine and follows it to its end. If an
 // earlier run has started it, Init only follows it, and if that has seen it
@@ -73,14 +79,16 @@ func (s *Steps) inspect(ctx context.Context, conn *bootstrap.Connector) (a attem
 
 // due reports whether init has to be started. It goes mainly by the job on the
 // machine, because a run may have been killed before it could update the record.
-func (a attempt) due(retry bool) bool {
+func (a attempt) due(init Init) bool {
 	switch {
 	case a.record.Init == InitSucceeded, a.job.State == sshtarget.JobRunning, a.job.State == sshtarget.JobExited && a.job.Code == 0:
 		return false
 	case a.job.State == sshtarget.JobMissing && a.record.Init == InitPending:
 		return true
 	}
-	return retry
+	// A run that was killed after it had recorded the ID may not have started its job.
+	unused := init.RetryID != a.record.retryID || a.number < a.record.starting
+	return init.Retry || init.RetryID != "" && unused
 }
 
 func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
@@ -89,11 +97,12 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 		return err
 	}
 	defer a.root.Close()
-	// On some clouds no new Bastion works once init has taken the Infrastructure over.
 	if a.record.Init != InitPending || a.number > 0 {
-		conn.KeepBastionOnFailure()
+		if err := s.keepBastion(ctx, conn); err != nil {
+			return err
+		}
 	}
-	machine, due := a.record.Machine, a.due(s.config.Init.Retry)
+	machine, due := a.record.Machine, a.due(s.config.Init)
 	switch {
 	case a.record.Init == InitSucceeded:
 		flow.Status(ctx, "has already succeeded on "+machine)
@@ -104,16 +113,21 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 		if err := s.checkDeployed(ctx); err != nil {
 			return err
 		}
+		if err := s.keepBastion(ctx, conn); err != nil {
+			return err
+		}
 		flow.Status(ctx, "running on "+machine)
-		if err := s.recordStarting(ctx); errors.Is(err, errAlreadySucceeded) {
+		if err := s.recordStarting(ctx, a.number+1); errors.Is(err, errAlreadySucceeded) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		conn.KeepBastionOnFailure()
 		a.number++
 	default:
 		flow.Status(ctx, "following the init that an earlier run started on "+machine)
+		if err := s.spendRetryID(ctx, a); err != nil {
+			return err
+		}
 	}
 
 	job, err := s.start(ctx, a)
@@ -131,7 +145,7 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 	case err == nil:
 		return s.recordInit(ctx, InitSucceeded)
 	case errors.Is(err, sshtarget.ErrOutputLost):
-		flow.Status(ctx, "has succeeded, but the disk of "+machine+" had no room for all of its output")
+		flow.Status(ctx, "warning: init has succeeded, but the disk of "+machine+" had no room for all of its output")
 		return s.recordInit(ctx, InitSucceeded)
 	case exited && exit.Code == 127:
 		failure.how = fmt.Sprintf("exit status 127 (is %s installed?)", s.config.Init.Program())
@@ -143,6 +157,19 @@ func (s *Steps) runInit(ctx context.Context, conn *bootstrap.Connector) error {
 		return fmt.Errorf("%w; init goes on without us, and a rerun follows it", err)
 	}
 	return errors.Join(failure, s.recordInit(ctx, InitFailed))
+}
+
+// spendRetryID counts a running init as the start that a new ID asks for. Otherwise
+// the ID would lie in wait, and start a failed init at the controller's next restart.
+func (s *Steps) spendRetryID(ctx context.Context, a attempt) error {
+	id := s.config.Init.RetryID
+	if id == "" || a.job.State != sshtarget.JobRunning {
+		return nil
+	}
+	return s.changeRecord(ctx, func(data map[string]string) error {
+		data[guard.KeyRetryID] = id
+		return nil
+	})
 }
 
 // start returns the attempt's job. Detach starts a job only if the machine has none

@@ -157,7 +157,7 @@ var _ = Describe("Init", suite.FakeClock, func() {
 			_, err := handover.Run(ctx, w.config)
 			ended <- err
 		}()
-		Eventually(ended, time.Minute, time.Second).Should(Receive(HaveOccurred()))
+		Eventually(ended, time.Minute, time.Second).Should(Receive(MatchError(context.Canceled)))
 	},
 		Entry("on a line", "a line\n"),
 		Entry("on an unfinished last line", "half a line"),

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/localfile"
 	"github.com/gardenboot/gardenboot/sshtarget"
@@ -79,7 +80,7 @@ func findKeyPair(ctx context.Context, c client.Reader, namespace string) (found 
 	case err != nil:
 		return nil, err
 	case len(found.Data[keyPrivate]) == 0:
-		return nil, fmt.Errorf("%s has no private key under %q", await.Name(found), keyPrivate)
+		return nil, flow.Permanent(fmt.Errorf("%s has no private key under %q", await.Name(found), keyPrivate))
 	case found.Name == keyPairName:
 		return found, format.Check(found)
 	}
@@ -97,7 +98,7 @@ func storedSigner(ctx context.Context, c client.Reader, namespace string) (ssh.S
 func signerOf(secret *corev1.Secret) (ssh.Signer, error) {
 	signer, err := sshtarget.ParseKey(secret.Data[keyPrivate], nil)
 	if err != nil {
-		return nil, fmt.Errorf("%s of %s: %w", keyPrivate, await.Name(secret), err)
+		return nil, flow.Permanent(fmt.Errorf("%s of %s: %w", keyPrivate, await.Name(secret), err))
 	}
 	return signer, nil
 }
@@ -161,7 +162,7 @@ func (s *Steps) checkNoMachines(ctx context.Context) error {
 	if _, err := findKeyPair(ctx, s.client, s.namespace); err == nil {
 		return nil // another run was faster
 	}
-	return fmt.Errorf("%s exists, but the cluster holds no SSH key for its machines, and they would not accept a new one: pass the key that they were made with", await.Name(worker))
+	return flow.Permanent(fmt.Errorf("%s exists, but the cluster holds no SSH key for its machines, and they would not accept a new one: pass the key that they were made with", await.Name(worker)))
 }
 
 // markAsShootKey adds what makes Gardener's secrets manager adopt a private key

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/localfile"
 )
@@ -40,6 +40,9 @@ func (s *Steps) FetchKubeconfig(ctx context.Context, conn *bootstrap.Connector) 
 	}
 	defer root.Close()
 	kubeconfig, err := root.ReadFile(ctx, s.config.Init.Kubeconfig)
+	if errors.Is(err, fs.ErrNotExist) && record.Init == InitSucceeded {
+		err = flow.Permanent(err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("fetch the kubeconfig (init: %s): %w", record.Init, err)
 	}
@@ -48,6 +51,7 @@ func (s *Steps) FetchKubeconfig(ctx context.Context, conn *bootstrap.Connector) 
 	}
 	secret := &corev1.Secret{ObjectMeta: s.meta(kubeconfigName), Data: map[string][]byte{kubeconfigName: kubeconfig}}
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, kubeconfigPathAnnotation, s.config.Init.Kubeconfig)
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, expectAnnotation, string(s.config.Init.makes()))
 	if err := s.apply(ctx, secret); err != nil {
 		return nil, err
 	}
@@ -90,27 +94,13 @@ func currentKubeconfig(ctx context.Context, c client.Reader, namespace string, c
 	if err != nil {
 		return nil, err
 	}
-	record, err := ReadRecord(ctx, c, namespace)
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return nil, err
-	}
-	ranInit := func(m bootstrap.Machine) bool { return m.Name == record.Machine && m.UID == record.UID }
-	if record.Init == InitPending || !slices.ContainsFunc(conn.Machines(), ranInit) {
-		return secret.Data[kubeconfigName], nil
-	}
-	login, err := conn.Connect(ctx, record.Machine)
+	machine, kubeconfig, err := readWhereInitRan(ctx, c, namespace, conn, cmp.Or(secret.Annotations[kubeconfigPathAnnotation], usualKubeconfigPath))
 	if err != nil {
 		return nil, err
-	}
-	root := login.Sudo()
-	defer root.Close()
-	kubeconfig, err := root.ReadFile(ctx, cmp.Or(secret.Annotations[kubeconfigPathAnnotation], usualKubeconfigPath))
-	if errors.Is(err, fs.ErrNotExist) {
+	} else if machine == "" {
 		return secret.Data[kubeconfigName], nil
-	} else if err != nil {
-		return nil, err
 	}
-	config, err := conn.RESTConfig(ctx, record.Machine, kubeconfig)
+	config, err := conn.RESTConfig(ctx, machine, kubeconfig)
 	if err != nil {
 		return nil, err
 	}

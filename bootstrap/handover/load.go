@@ -18,6 +18,7 @@ import (
 
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/manifest"
+	"github.com/gardenboot/gardenboot/internal/shootcheck"
 )
 
 // ErrShootOnly says that [Load] was given a directory as "gardenadm bootstrap"
@@ -32,6 +33,9 @@ var ErrShootOnly = errors.New("the manifests hold no Worker, only a Shoot")
 // companions are for the bootstrap cluster; without a Cluster, one is made of
 // the Shoot and the CloudProfile. The rest is what gardenadm init reads, and
 // becomes [Config.Manifests], rewritten as plain UTF-8.
+//
+// Beside a Shoot, OpenStack's Secrets get the keys for Keystone that they lack from
+// the CloudProfile, and a cloud's chart is told that its cluster is self-hosted.
 //
 // An unknown kind or field and a duplicate key or object are errors. The error
 // names the file and document of the first 50, and quotes no Secret's values.
@@ -59,6 +63,7 @@ func Load(dir fs.FS) (Config, error) {
 		source := all[slices.IndexFunc(all, func(m manifest.Manifest) bool { return m.Object == c.Bootstrap.Worker })].Source
 		return Config{}, fmt.Errorf("%s: the Worker needs metadata.namespace, such as shoot--<project>--<shoot>", source)
 	}
+	faults.Add(shootcheck.Complete(all))
 
 	var forMachine []manifest.Manifest
 	for _, m := range all {

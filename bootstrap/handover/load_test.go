@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
+	"strings"
 	"testing/fstest"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -67,6 +68,26 @@ var _ = Describe("Load", func() {
 			"apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  namespace: garden\nstringData:\n  k: \"yes\"\n---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: c\n"))
 		Expect(fs.ReadFile(c.Manifests, "map.json")).To(MatchJSON(`{"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":"d"}}`))
 		Expect(c.Companions).To(ContainElement(HaveField("Name", "b")))
+	})
+
+	It("gives the Secrets for OpenStack the CloudProfile's Keystone, here and for init", func() {
+		const core, extensions = "{apiVersion: core.gardener.cloud/v1beta1, ", "{apiVersion: extensions.gardener.cloud/v1alpha1, "
+		secret := func(in, name string) string {
+			return "{apiVersion: v1, kind: Secret, metadata: {namespace: " + in + ", name: " + name + "}, stringData: {authURL: ''}}"
+		}
+		here := "metadata: {name: a, namespace: " + namespace + "}"
+		dir = fstest.MapFS{"init.yaml": {Data: []byte(secret("garden", "cloud"))}, "all.yaml": {Data: []byte(strings.Join([]string{
+			core + "kind: CloudProfile, metadata: {name: a}, spec: {type: openstack, providerConfig: {keystoneURL: url}}}",
+			core + "kind: Shoot, metadata: {name: a}, spec: {provider: {type: openstack}}}",
+			core + "kind: SecretBinding, metadata: {name: a, namespace: garden}, secretRef: {name: cloud}}",
+			extensions + "kind: Worker, " + here + ", spec: {type: openstack, secretRef: {name: cloudprovider}}}",
+			extensions + "kind: DNSRecord, " + here + ", spec: {type: openstack-designate, secretRef: {name: dns}}}",
+			secret(namespace, "cloudprovider"), secret(namespace, "dns"), secret(namespace, "other"),
+		}, "\n---\n"))}}
+		c := load()
+		completed := And(HaveField("Data", HaveKeyWithValue("authURL", []byte("url"))), HaveField("StringData", BeEmpty()))
+		Expect(c.Companions[:3]).To(HaveExactElements(completed, completed, HaveField("Data", BeEmpty())))
+		Expect(fs.ReadFile(c.Manifests, "init.yaml")).To(And(ContainSubstring("\ndata:\n  authURL: dXJs\n"), ContainSubstring("stringData: {}")))
 	})
 
 	DescribeTable("keeps a value as it is for the machine",

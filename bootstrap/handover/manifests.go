@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/manifest"
 )
@@ -53,7 +54,7 @@ func checkKinds(manifests fs.FS) error {
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	return fmt.Errorf("gardenadm init needs a %s, which the manifests lack: add that, or name another init command", strings.Join(missing, " and a "))
+	return flow.Permanent(fmt.Errorf("gardenadm init needs a %s, which the manifests lack: add that, or name another init command", strings.Join(missing, " and a ")))
 }
 
 // shoots returns the Shoot of the manifests, which is the one that init reads,
@@ -71,7 +72,7 @@ func (c Config) shoots(cluster *extensionsv1alpha1.Cluster) ([]*gardencorev1beta
 	for _, document := range objects["Shoot"] {
 		shoot := new(gardencorev1beta1.Shoot)
 		if err := convert(document, shoot); err != nil {
-			return nil, fmt.Errorf("read the Shoot in the manifests: %w", err)
+			return nil, flow.Permanent(fmt.Errorf("read the Shoot in the manifests: %w", err))
 		}
 		shoots = append(shoots, shoot)
 	}
@@ -82,7 +83,7 @@ func (c Config) shoots(cluster *extensionsv1alpha1.Cluster) ([]*gardencorev1beta
 func shootIn(cluster *extensionsv1alpha1.Cluster) (*gardencorev1beta1.Shoot, error) {
 	shoot := new(gardencorev1beta1.Shoot)
 	if err := convert(cluster.Spec.Shoot, shoot); err != nil {
-		return nil, fmt.Errorf("read the Shoot in %s: %w", await.Name(cluster), err)
+		return nil, flow.Permanent(fmt.Errorf("read the Shoot in %s: %w", await.Name(cluster), err))
 	}
 	return shoot, nil
 }

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -51,17 +49,16 @@ func (s *Steps) checkNewShoot(ctx context.Context, resolver Resolver) error {
 	if resolver == nil {
 		resolver = &net.Resolver{StrictErrors: true}
 	}
-	const (
-		danger = "If it is, this run would take its name and delete its machines."
-		wayOn  = "If you are sure that it has no machines, skip the check new-shoot (--skip-check, or Init.SkipChecks)"
-	)
+	const danger = "If it is, this run would take its name and delete its machines."
+	wayOn := errs.GoOrTool("skip the check new-shoot in Init.SkipChecks", "add --skip-check new-shoot")
 	switch target, err := lookUp(ctx, resolver, name); {
 	case err != nil:
-		return fmt.Errorf("%w: DNS cannot tell whether %s exists: %w.\n%s\nRun again where that name's zone can be looked up.\n%s",
+		return fmt.Errorf("%w: DNS cannot tell whether %s exists: %w.\n%s\nRun again where that name's zone can be looked up.\nIf you are sure that it has no machines, %w",
 			ErrShootMayBeRunning, name, err, danger, wayOn)
 	case target != "":
 		return fmt.Errorf("%w: %s points at %.200q, and this bootstrap cluster has not published it.\n%s\n"+
-			"Use the bootstrap cluster that made it, or another name and domain. After a tear-down, wait until the record has expired.\n%s",
+			"Use the bootstrap cluster that made it, or another name and domain. After a tear-down, wait until the record has expired.\n"+
+			"If you are sure that it has no machines, %w",
 			ErrShootMayBeRunning, name, target, danger, wayOn)
 	}
 	return nil
@@ -87,10 +84,8 @@ func (s *Steps) unpublishedName(ctx context.Context) (string, error) {
 	if err := s.get(ctx, await.Blank(s.config.Bootstrap.Worker)); !await.Gone(err) {
 		return "", err
 	}
-	cluster := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
-	if i := slices.IndexFunc(s.config.Companions, sameAs(cluster)); i >= 0 {
-		cluster = s.config.Companions[i].(*extensionsv1alpha1.Cluster)
-	} else if err := s.get(ctx, cluster); err != nil && !await.Gone(err) {
+	cluster, err := s.cluster(ctx)
+	if err != nil {
 		return "", err
 	}
 	shoot, err := shootIn(cluster)
@@ -107,7 +102,7 @@ func lookUp(ctx context.Context, resolver Resolver, name string) (target string,
 	if addresses, err := resolver.LookupHost(ctx, name); !noSuchName(err) {
 		return strings.Join(addresses, ", "), err
 	}
-	// On AWS the record is an alias for the machine's name, which resolves only in its network.
+	// On AWS, gardenadm bootstrap makes it an alias for the machine's name, which resolves only in its network.
 	if alias, err := resolver.LookupCNAME(ctx, name); !noSuchName(err) {
 		return alias, err
 	}

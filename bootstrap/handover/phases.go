@@ -32,19 +32,29 @@ func Bind(phases *phase.Run, c *Config) *Result {
 	phases.Set(phase.Preflight, flow.Task{Name: "Check the bootstrap cluster", Run: phases.Preflight})
 
 	phases.Set(phase.Companions, flow.Task{Name: "Deploy the Worker's companions", Run: s.companionsPhase})
-	phases.Set(phase.Infrastructure, flow.Task{Name: "Deploy Infrastructure", Run: s.infrastructurePhase, Skip: c.Infrastructure == nil})
+	if c.Infrastructure != nil {
+		phases.Set(phase.Infrastructure, flow.Task{Name: "Deploy Infrastructure", Run: s.infrastructurePhase})
+	}
 	phases.Set(phase.Choose, flow.Task{Name: "Choose the first machine", Run: func(ctx context.Context) (err error) {
 		result.Machine, err = s.ChooseMachine(ctx, conn.Machines())
 		return err
 	}})
-	phases.Set(phase.DNSRecord, flow.Task{Name: "Deploy DNSRecord", Run: with(conn, s.DeployDNSRecord), Skip: c.DNSRecord == nil})
+	if c.DNSRecord != nil {
+		phases.Set(phase.DNSRecord, flow.Task{Name: "Deploy DNSRecord", Run: with(conn, s.DeployDNSRecord)})
+	}
 	s.bindPreparation(phases, conn)
-	phases.Set(phase.ScaleDown, flow.Task{Name: "Scale down machine-controller-manager", Run: s.ScaleDown, Skip: c.SkipMigration})
-	phases.Set(phase.Migrate, flow.Task{Name: "Migrate extension resources", Run: s.Migrate, Skip: c.SkipMigration})
-	phases.Set(phase.ShootState, flow.Task{Name: "Write ShootState", Run: s.onMachine(conn, Task{Run: s.writeShootState}), Skip: c.SkipMigration})
+	if !c.SkipMigration {
+		phases.Set(phase.ScaleDown, flow.Task{Name: "Scale down machine-controller-manager", Run: s.ScaleDown})
+		phases.Set(phase.Migrate, flow.Task{Name: "Migrate extension resources", Run: s.Migrate})
+		phases.Set(phase.ShootState, flow.Task{Name: "Write ShootState", Run: s.onMachine(conn, Task{Run: s.writeShootState})})
+	}
 	phases.Set(phase.Init, flow.Task{Name: "Run init", Run: with(conn, s.runInit)})
 	phases.Set(phase.Kubeconfig, flow.Task{Name: "Fetch kubeconfig", Run: func(ctx context.Context) (err error) {
 		result.Kubeconfig, err = s.FetchKubeconfig(ctx, conn)
+		return err
+	}})
+	phases.Set(phase.CheckCluster, flow.Task{Name: "Check the new cluster", Run: func(ctx context.Context) (err error) {
+		result.Health, err = s.CheckCluster(ctx, conn)
 		return err
 	}})
 	return result
@@ -57,7 +67,9 @@ func (s *Steps) bindPreparation(phases *phase.Run, conn *bootstrap.Connector) {
 		install = append(install, flow.Task{Name: task.Name, Run: s.onMachine(conn, task)})
 	}
 	phases.Set(phase.CheckLogin, flow.Task{Name: "Check the login", Run: with(conn, s.checkLogin)})
-	phases.Set(phase.Manifests, flow.Task{Name: "Sync manifests", Run: s.onMachine(conn, Task{Run: s.syncManifests}), Skip: s.config.Manifests == nil})
+	if s.config.Manifests != nil {
+		phases.Set(phase.Manifests, flow.Task{Name: "Sync manifests", Run: s.onMachine(conn, Task{Run: s.syncManifests})})
+	}
 	phases.Set(phase.BeforeInit, install...)
 	phases.Set(phase.CheckMachine, flow.Task{Name: "Check the machine", Run: s.onMachine(conn, Task{Run: s.checkMachine})})
 }
@@ -70,7 +82,7 @@ func (s *Steps) companionsPhase(ctx context.Context) error {
 	if err := s.addLogin(ctx, &s.config.Bootstrap); err != nil || s.config.Infrastructure != nil {
 		return err
 	}
-	// infrastructurePhase will be skipped, but somebody else may have deployed one.
+	// The run has no Infrastructure, but somebody else may have deployed one.
 	return s.addProviderStatus(ctx, s.config.Bootstrap.Worker)
 }
 

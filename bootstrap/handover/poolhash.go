@@ -3,6 +3,7 @@ package handover
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -92,25 +93,32 @@ func (p derivedPool) whyReplaced(pool extensionsv1alpha1.WorkerPool, verifyName 
 	case p.kubernetes == nil:
 		return "has no minor Kubernetes version in the Shoot, so init may choose any"
 	case ptr.Deref(pool.UpdateStrategy, gardencorev1beta1.AutoRollingUpdate) != strategy:
-		return "has another updateStrategy than in the Shoot"
+		return "has another updateStrategy than in the Shoot" + both(pool.UpdateStrategy, strategy)
 	case pool.MachineType != p.Machine.Type:
-		return "has another machine type than in the Shoot"
+		return "has another machine type than in the Shoot" + both(pool.MachineType, p.Machine.Type)
 	case len(p.Zones) > 0 && (len(pool.Zones) > len(p.Zones) || !slices.Equal(pool.Zones, p.Zones[:len(pool.Zones)])):
-		return "does not start with the zones that it has in the Shoot"
+		return "does not start with the zones that it has in the Shoot" + both(pool.Zones, p.Zones)
 	case pool.Minimum > p.Maximum:
-		return "has more machines than the Shoot allows it"
+		return "has more machines than the Shoot allows it" + both(pool.Minimum, p.Maximum)
 	case !p.hasVolumesOf(pool):
-		return "has other volumes than in the Shoot"
+		return "has other volumes than in the Shoot" + both([]any{pool.Volume, pool.DataVolumes}, []any{p.Volume, p.DataVolumes})
 	case !sameJSON(pool.ProviderConfig, p.ProviderConfig):
 		return "has another providerConfig than in the Shoot"
 	case otherVersion:
-		return "has another minor Kubernetes version than in the Shoot"
+		return "has another minor Kubernetes version than in the Shoot" + both(pool.KubernetesVersion, p.kubernetes.String())
 	case otherKubelet:
-		return "has other kubelet settings than in the Shoot"
+		return "has other kubelet settings than in the Shoot" + both(kubeletInputs(pool.KubeletConfig), kubeletInputs(p.kubelet))
 	case verifyName && *pool.NodeAgentSecretName != p.agentName(pool.MachineImage, inPlace):
 		return fmt.Sprintf("has the nodeAgentSecretName %q, which Gardener did not compute from this Shoot", *pool.NodeAgentSecretName)
 	}
 	return ""
+}
+
+// both shows a pool's value beside the Shoot's. It is not for a providerConfig, which may hold a secret.
+func both[W, S any](inWorker W, inShoot S) string {
+	worker, _ := json.Marshal(inWorker) // API types always can be
+	shoot, _ := json.Marshal(inShoot)
+	return fmt.Sprintf(" (%s in the Worker, %s in the Shoot)", worker, shoot)
 }
 
 func (p derivedPool) hasVolumesOf(pool extensionsv1alpha1.WorkerPool) bool {

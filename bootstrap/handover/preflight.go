@@ -15,7 +15,9 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -58,14 +60,14 @@ func (s *Steps) checkEarlierRuns(ctx context.Context) error {
 	case err != nil:
 		return err
 	case record != nil && !exists:
-		return fmt.Errorf("%s was chosen for init, but %w with its Worker: finish the tear-down (Destroy, or down --all), or: kubectl delete -n %s configmap %s",
-			recordOf(record).Machine, bootstrap.ErrMachineGone, s.namespace, recordName)
+		return flow.Permanent(fmt.Errorf("%s was chosen for init, but %w with its Worker: finish the tear-down %w, or: kubectl delete -n %s configmap %s",
+			recordOf(record).Machine, bootstrap.ErrMachineGone, errs.GoOrTool("with Destroy", "with down --all"), s.namespace, recordName))
 	case record != nil && record.Data[guard.KeyTearDown] != "":
 		return errTearingDown
 	}
 	// The checks below protect the start of init. While it runs, or after it has
 	// succeeded, a refusal would only keep us from fetching the kubeconfig.
-	mayStart := record == nil || recordOf(record).Init == InitPending || recordOf(record).Init == InitFailed && s.config.Init.Retry
+	mayStart := record == nil || recordOf(record).Init == InitPending || recordOf(record).Init == InitFailed && s.config.Init.mayRetry()
 	if mayStart && extension.Migrating(deployed) {
 		if err := s.checkDeployed(ctx); err != nil {
 			return err
@@ -89,7 +91,7 @@ func (s *Steps) checkNeeds(ctx context.Context, mayStart, machineChosen bool) er
 			return err
 		}
 		if cluster, ok := found.(*extensionsv1alpha1.Cluster); ok && mayStart {
-			missing = append(missing, s.config.checkForGardenadm(cluster))
+			missing = append(missing, s.config.checkForGardenadm(cluster), s.checkShootUID(ctx))
 			if !machineChosen {
 				missing = append(missing, s.config.checkPoolsForInit(cluster))
 			}

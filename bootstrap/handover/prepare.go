@@ -43,8 +43,8 @@ func (s *Steps) PrepareMachine(ctx context.Context, conn *bootstrap.Connector) e
 
 // SyncManifests mirrors [Config.Manifests] to the chosen machine, unless
 // [Steps.PrepareMachine] has just mirrored the same ones. Unless migration is
-// skipped, it adds [Steps.ShootState] as shootstate.yaml. Once init has started it
-// changes nothing, except before a retry.
+// skipped, it adds [Steps.ShootState] as shootstate.yaml, and tells gardenadm the
+// Shoot's UID. Once init has started it changes nothing, except before a retry.
 func (s *Steps) SyncManifests(ctx context.Context, conn *bootstrap.Connector) error {
 	return s.beforeInit(ctx, conn, Task{Run: func(ctx context.Context, root *sshtarget.Conn) error {
 		prepared, err := s.prepared(ctx)
@@ -78,15 +78,26 @@ func (s *Steps) syncManifests(ctx context.Context, root *sshtarget.Conn) error {
 }
 
 func (s *Steps) writeShootState(ctx context.Context, root *sshtarget.Conn) error {
-	state, err := s.ShootState(ctx)
+	data, err := s.shootStateYAML(ctx)
 	if err != nil {
 		return err
 	}
-	data, err := yaml.Marshal(state)
-	if err != nil {
-		return errors.New("the ShootState cannot be written as YAML") // the cause may quote it
+	if err := s.writeShootUID(ctx, root); err != nil {
+		return err
 	}
 	return root.WriteFile(ctx, path.Join(ManifestsDir, shootStateFile), bytes.NewReader(data), 0o600)
+}
+
+func (s *Steps) shootStateYAML(ctx context.Context) ([]byte, error) {
+	state, err := s.ShootState(ctx)
+	if err != nil {
+		return nil, err
+	}
+	data, err := yaml.Marshal(state)
+	if err != nil {
+		return nil, errors.New("the ShootState cannot be written as YAML") // the cause may quote it
+	}
+	return data, nil
 }
 
 // installTasks returns the upload of [Init.Binary], if that is set, followed by
@@ -114,11 +125,12 @@ func (s *Steps) beforeInit(ctx context.Context, conn *bootstrap.Connector, task 
 		return err
 	}
 	defer a.root.Close()
-	if !a.due(s.config.Init.Retry) {
+	if !a.due(s.config.Init) {
 		flow.Status(ctx, "left out: init has already started")
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(task.Timeout, s.config.Timeout))
 	defer cancel()
+	flow.Status(ctx, "running on "+a.record.Machine)
 	return task.Run(ctx, a.root)
 }

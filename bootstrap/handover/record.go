@@ -6,16 +6,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -46,6 +50,11 @@ type Record struct {
 	UID types.UID
 	// Init says how far init has come on it.
 	Init InitState
+
+	// retryID is the last [Init.RetryID] that was used. While a run is about to start
+	// init under it, starting is the number of that attempt.
+	retryID  string
+	starting int
 }
 
 // ReadRecord returns the Record of the handover in namespace, or [ErrNotFound]
@@ -65,7 +74,11 @@ func ReadRecord(ctx context.Context, c client.Reader, namespace string) (Record,
 }
 
 func recordOf(stored *corev1.ConfigMap) Record {
-	return Record{Machine: stored.Data[guard.KeyMachine], UID: types.UID(stored.Data[guard.KeyUID]), Init: InitState(stored.Data[guard.KeyInit])}
+	starting, _ := strconv.Atoi(stored.Data[guard.KeyAttempt]) // zero if there is none
+	return Record{
+		Machine: stored.Data[guard.KeyMachine], UID: types.UID(stored.Data[guard.KeyUID]), Init: InitState(stored.Data[guard.KeyInit]),
+		retryID: stored.Data[guard.KeyRetryID], starting: starting,
+	}
 }
 
 // ChooseMachine returns the machine that init runs on. If an earlier run has chosen
@@ -107,8 +120,8 @@ func (s *Steps) choose(ctx context.Context, machines []bootstrap.Machine) (boots
 	record := recordOf(stored)
 	i := slices.IndexFunc(machines, func(m bootstrap.Machine) bool { return m.Name == record.Machine && m.UID == record.UID })
 	if i < 0 {
-		return bootstrap.Machine{}, record, fmt.Errorf("%s was chosen for init (%s): %w, replaced or not in the chosen pools. Init on another would found a second cluster; "+
-			"if that is what you want: kubectl delete -n %s configmap %s", record.Machine, record.Init, bootstrap.ErrMachineGone, s.namespace, recordName)
+		return bootstrap.Machine{}, record, flow.Permanent(fmt.Errorf("%s was chosen for init (%s): %w, replaced or not in the chosen pools. Init on another would found a second cluster; "+
+			"if that is what you want: kubectl delete -n %s configmap %s", record.Machine, record.Init, bootstrap.ErrMachineGone, s.namespace, recordName))
 	}
 	return machines[i], record, nil
 }
@@ -141,6 +154,7 @@ func (s *Steps) recordInit(ctx context.Context, state InitState) error {
 		if data[guard.KeyInit] != guard.Succeeded {
 			data[guard.KeyInit] = string(state)
 			delete(data, guard.KeyStarting)
+			delete(data, guard.KeyAttempt)
 		}
 		return nil
 	})
@@ -151,7 +165,7 @@ var errAlreadySucceeded = errors.New("init has already succeeded")
 
 // recordStarting notes that init may be running from now on. If we are killed
 // before recordInit, only this note stops a tear-down from deleting its machine.
-func (s *Steps) recordStarting(ctx context.Context) error {
+func (s *Steps) recordStarting(ctx context.Context, attempt int) error {
 	if err := s.markWorker(ctx); err != nil {
 		return err
 	}
@@ -163,26 +177,44 @@ func (s *Steps) recordStarting(ctx context.Context) error {
 			return errTearingDown
 		}
 		data[guard.KeyStarting] = "true"
+		if id := s.config.Init.RetryID; id != "" {
+			data[guard.KeyRetryID], data[guard.KeyAttempt] = id, strconv.Itoa(attempt)
+		}
 		delete(data, guard.KeyPrepared)
 		return nil
 	})
 }
 
-var errTearingDown = errors.New("a tear-down of these machines has begun: finish it (Destroy, or down --all), and then start afresh")
+var errTearingDown = flow.Permanent(fmt.Errorf("a tear-down of these machines has begun: finish it %w, and then start afresh", errs.GoOrTool("with Destroy", "with down --all")))
 
 // markWorker annotates a Worker that is not migrated, since nothing else on it shows
 // that init has started. The annotation protects its machines even if the record is
 // deleted.
+//
+// If the caller has given that Worker an owner, the garbage collector would delete it
+// with the owner, and would not ask the guard. So the Namespace becomes an owner too.
 func (s *Steps) markWorker(ctx context.Context) error {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	return await.Retry(ctx, func(ctx context.Context) error {
 		worker := await.Blank(s.config.Bootstrap.Worker)
-		if err := await.Get(ctx, s.client, worker); err != nil || extension.Migrating(worker) || worker.Annotations[guard.AnnotationInitStarted] != "" {
+		if err := await.Get(ctx, s.client, worker); err != nil || extension.Migrating(worker) {
 			return err
 		}
 		before := worker.DeepCopy()
 		metav1.SetMetaDataAnnotation(&worker.ObjectMeta, guard.AnnotationInitStarted, "true")
+		if len(worker.OwnerReferences) > 0 {
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
+			if err := await.Get(ctx, s.client, namespace); err != nil {
+				return err
+			}
+			if err := controllerutil.SetOwnerReference(namespace, worker, s.client.Scheme()); err != nil {
+				return err
+			}
+		}
+		if equality.Semantic.DeepEqual(worker.ObjectMeta, before.ObjectMeta) {
+			return nil
+		}
 		return await.Patch(ctx, s.client, worker, before)
 	})
 }

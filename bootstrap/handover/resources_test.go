@@ -35,7 +35,7 @@ var _ = Describe("The extension resources", suite.FakeClock, func() {
 	It("stop at a hopeless Infrastructure, with its code, before any machine is made", func() {
 		heal := w.Fail(bootstraptest.Infrastructures, "wrong credentials", gardencorev1beta1.ErrorInfraUnauthenticated)
 		patient := w.config.Timeout
-		w.config.Timeout = brief // the code alone ends the wait after 3 minutes
+		w.config.Timeout = brief // the code alone ends the wait after 30 s
 		for range 2 {
 			_, err := w.run()
 			failure, _ := errors.AsType[*bootstrap.WaitError](err)
@@ -59,7 +59,7 @@ var _ = Describe("The extension resources", suite.FakeClock, func() {
 		w.forbidWrites()
 		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("operation=restore has not been picked up")))
 		w.config.Bootstrap.Update, w.config.Infrastructure.Spec.SSHPublicKey = true, []byte("another")
-		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("is being restored, and differs in spec.sshPublicKey")))
+		Expect(w.steps().DeployInfrastructure(w.ctx)).To(MatchError(ContainSubstring("is being restored, and differs:\n  spec.sshPublicKey")))
 	})
 
 	It("take over an Infrastructure that someone else deployed", func() {

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
+	"github.com/gardenboot/gardenboot/bootstrap/health"
 	"github.com/gardenboot/gardenboot/bootstrap/internal/phase"
 	"github.com/gardenboot/gardenboot/flow"
 )
@@ -12,18 +13,24 @@ import (
 // Result is what a handover leaves.
 type Result struct {
 	// Connector is logged in to every machine. The caller must Close it, which
-	// removes the Bastion. Its RESTConfig reaches the new API server.
+	// removes the Bastion unless no other could be made; see [Run]. Its RESTConfig
+	// reaches the new API server.
 	Connector *bootstrap.Connector
 	// Machine is the machine that init ran on.
 	Machine bootstrap.Machine
 	// Kubeconfig is the new cluster's admin kubeconfig, as init wrote it.
 	Kubeconfig []byte
+	// Health is what [Steps.CheckCluster] has seen from that machine.
+	Health health.Report
 }
 
 // Run runs the tasks of [AddTo]. After a failure or a cancellation it returns
 // nil, and removes the Bastion and nothing else. Once init has started it keeps
-// the Bastion too, since on some clouds no new one would work. A successful
-// rerun or [Destroy] removes it.
+// the Bastion too, for a retry. A successful rerun or [Destroy] removes it.
+//
+// On OpenStack and AWS no Bastion can be made after gardenadm init, unless the
+// network is your own. There the Bastion also stays after a success, until
+// [Destroy] or bastion.Remove.
 func Run(ctx context.Context, c Config) (*Result, error) {
 	g := flow.New("handover")
 	result, _ := AddTo(g, c)

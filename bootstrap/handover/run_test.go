@@ -18,6 +18,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/bootstraptest"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/sshtarget"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
@@ -115,7 +116,7 @@ var _ = Describe("Run", suite.FakeClock, func() {
 
 	It("migrates nothing before the login is known to work", func() {
 		w.config.Bootstrap.SSH.User, w.config.Bootstrap.Timeouts.Login = "stranger", brief
-		Expect(w.run()).Error().To(HaveOccurred())
+		Expect(w.run()).Error().To(MatchError(sshtarget.ErrAuth))
 		Expect(stored[extensionsv1alpha1.Worker](w, "root").Status.LastOperation.Type).To(BeEquivalentTo("Create"))
 		Expect(handover.ReadRecord(w.ctx, w.Client, namespace)).Error().To(MatchError(handover.ErrNotFound))
 	})
@@ -129,6 +130,7 @@ var _ = Describe("Run", suite.FakeClock, func() {
 		}
 		w.Handle("", func(_ context.Context, p *bootstraptest.Process) int {
 			p.Machine.WriteFile("/root/config", []byte(kubeconfig), 0o600)
+			serveReadyCluster(p.Machine)
 			return 0
 		})
 		w.finish()

@@ -23,7 +23,7 @@ import (
 //	Preflight, DeployCompanions, DeployInfrastructure
 //	BootstrapConfig, for bootstrap.Run
 //	ChooseMachine, DeployDNSRecord, PrepareMachine, ScaleDown, Migrate
-//	SyncManifests (which calls ShootState), Init, FetchKubeconfig
+//	SyncManifests (which calls ShootState), Init, FetchKubeconfig, CheckCluster
 //
 // [Run] does the same work, split into smaller tasks. It also checks the login
 // before it deploys the DNSRecord.
@@ -52,6 +52,7 @@ func (s *Steps) setUp() error {
 	c := s.config
 	var faults errs.Problems
 	faults.Require(c.Bootstrap.Client != nil, "Bootstrap.Client: is required")
+	faults.Require(!await.Cached(c.Bootstrap.Client), "Bootstrap.Client: reads from a cache, as a manager's client does; %s", await.UncachedRemedy)
 	faults = append(faults, c.faults()...)
 	if err := faults.Err(ErrInvalidConfig); err != nil {
 		return err

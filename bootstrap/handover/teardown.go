@@ -19,6 +19,7 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/cloud"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -56,11 +57,11 @@ func (t *teardown) bastionsGraph() *flow.Graph {
 func (t *teardown) machinesGraph(firstSucceeded bool) *flow.Graph {
 	g := flow.New("tear-down of the machines")
 	records := addEach(g, "Delete", t.delete, t.records, addEach(g, "Take back", t.takeBack, t.records)...)
-	running := g.Add(flow.Task{
-		Name: "Scale up machine-controller-manager", Run: t.scaleUp, After: addEach(g, "Take back", t.takeBack, t.workers),
-		Skip: len(t.workers) == 0, // without a Worker, it would delete any remaining VM as an orphan
-	})
-	workers := append(addEach(g, "Delete", t.delete, t.workers, running), running)
+	var workers []flow.ID
+	if len(t.workers) > 0 { // without a Worker, machine-controller-manager would delete any remaining VM as an orphan
+		running := g.Add(flow.Task{Name: "Scale up machine-controller-manager", Run: t.scaleUp, After: addEach(g, "Take back", t.takeBack, t.workers)})
+		workers = addEach(g, "Delete", t.deleteWorker, t.workers, running)
+	}
 	if firstSucceeded && !t.options.OnlyMachines {
 		infrastructures := addEach(g, "Delete", t.delete, t.infrastructures, workers...)
 		g.Add(flow.Task{Name: "Delete keys and records", Run: t.deleteStored, After: slices.Concat(records, workers, infrastructures)})
@@ -176,7 +177,7 @@ func (t *teardown) scaleUp(ctx context.Context) error {
 	key := &appsv1.Deployment{ObjectMeta: t.meta(constants.DeploymentNameMachineControllerManager)}
 	// A caller who never migrates needs no right to it, and has not scaled it down.
 	if err := t.get(ctx, key.DeepCopy()); apierrors.IsForbidden(err) {
-		flow.Status(ctx, "left out: there is no right to read "+await.Name(key))
+		flow.Status(ctx, "warning: left out, since there is no right to read "+await.Name(key))
 		return nil
 	}
 	return client.IgnoreNotFound(t.scale(ctx, key, 1))
@@ -189,6 +190,17 @@ func (t *teardown) deleteBastion(ctx context.Context, obj extension.Object) erro
 		return bastion.Remove(ctx, t.client, t.namespace, obj.GetName()) // with its keys
 	}
 	obj.SetUID("") // the guard's login may have replaced it
+	return t.delete(ctx, obj)
+}
+
+func (t *teardown) deleteWorker(ctx context.Context, obj extension.Object) error {
+	spec := obj.(*extensionsv1alpha1.Worker).Spec
+	field := cloud.Of(spec.Type).Pools.DeleteWhenIdle
+	if slices.ContainsFunc(spec.Pools, func(pool extensionsv1alpha1.WorkerPool) bool { return has(pool.ProviderConfig, field) }) {
+		if err := extension.WaitIdle(ctx, t.client, obj, t.config.Timeout); err != nil {
+			return err
+		}
+	}
 	return t.delete(ctx, obj)
 }
 
@@ -209,6 +221,9 @@ func (t *teardown) delete(ctx context.Context, obj extension.Object) error {
 func (t *teardown) deleteStored(ctx context.Context) error {
 	ctx, cancel := t.bounded(ctx)
 	defer cancel()
+	if err := t.forgetShootUID(ctx); err != nil {
+		return err
+	}
 	for _, obj := range t.stored {
 		if err := await.Retry(ctx, func(ctx context.Context) error {
 			return client.IgnoreNotFound(await.Explain("delete", obj, t.client.Delete(ctx, obj)))

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/localfile"
@@ -66,10 +67,10 @@ func (c Config) faults() (list errs.Problems) {
 			list.Field(field, "%s", misplaced(obj, worker.Namespace))
 		}
 	}
-	list.Require(named, "Bootstrap.Worker: is required, with a name and a namespace")
+	list.Require(named, "%w: is required, with a name and a namespace", errs.GoOrTool("Bootstrap.Worker", "a Worker"))
 	list.Require(!slices.Contains(c.Bootstrap.SSH.Signers, nil), "Bootstrap.SSH.Signers: holds nil")
 	if user := c.Bootstrap.SSH.User; named && user != "" && generatesUserData(worker) {
-		list.Require(userName.MatchString(user), "Bootstrap.SSH.User: is no name that the generated user data can create")
+		list.Require(userName.MatchString(user), "%w: is no name that the generated user data can create", errs.GoOrTool("Bootstrap.SSH.User", "--ssh-user"))
 	}
 	for i, obj := range c.Companions {
 		field := fmt.Sprintf("Companions[%d]", i)
@@ -93,21 +94,23 @@ func (c Config) faults() (list errs.Problems) {
 	for i, task := range c.Init.Before {
 		list.Require(task.Name != "" && task.Run != nil && task.Timeout >= 0, "Init.Before[%d]: needs a Name, a Run and no negative Timeout", i)
 	}
-	known := append(strings.Fields(checkNames), checkAgentName)
+	known := append(strings.Fields(checkNames), checkAgentName, checkAPIServer, checkNode)
 	for i, task := range c.Init.Checks {
 		list.Require(task.Name != "" && task.Run != nil && task.Timeout >= 0, "Init.Checks[%d]: needs a Name, a Run and no negative Timeout", i)
 		known = append(known, task.Name)
 	}
 	for _, name := range c.Init.SkipChecks {
-		list.Require(slices.Contains(known, name), "Init.SkipChecks: %q is none of %s", name, strings.Join(known, ", "))
+		list.Require(slices.Contains(known, name), "%w: %q is none of %s", errs.GoOrTool("Init.SkipChecks", "--skip-check"), name, strings.Join(known, ", "))
 	}
 	for i, pair := range c.Init.Env {
 		list.Require(strings.Index(pair, "=") > 0, "Init.Env[%d]: is not NAME=value", i)
 	}
 	program := c.Init.Program()
-	list.Require(c.Init.command()[0] != "", "Init.Command: names no program")
-	list.Require(c.Init.Binary == "" || path.IsAbs(program), "Init.Command: needs an absolute path, for Init.Binary to be uploaded to")
+	command := errs.GoOrTool("Init.Command", "the init command")
+	list.Require(c.Init.command()[0] != "", "%w: names no program", command)
+	list.Require(c.Init.Binary == "" || path.IsAbs(program), "%w: needs an absolute path, for %w to be uploaded to", command, errs.GoOrTool("Init.Binary", "--init-binary"))
 	list.Require(c.Init.Timeout >= 0, "Init.Timeout: is negative")
+	list.Require(c.HealthTimeout >= 0, "%w: is negative", errs.GoOrTool("HealthTimeout", "--health-timeout"))
 	list.Require(c.Timeout >= 0, "Timeout: is negative")
 	return list
 }
@@ -131,5 +134,5 @@ func (c Config) checkFiles() error {
 			errs = append(errs, fmt.Errorf("find the init program to upload: %w", err))
 		}
 	}
-	return errors.Join(errs...)
+	return flow.Permanent(errors.Join(errs...))
 }

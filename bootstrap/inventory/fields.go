@@ -21,7 +21,7 @@ type (
 		Machines []*mapping[machineFields]
 	}
 	machineFields struct {
-		Name, Region, Zone, User, Port, Direct string
+		Name, Pool, Region, Zone, User, Port, Direct, First string
 
 		ProviderID   string `yaml:"providerID"`
 		InstanceType string `yaml:"instanceType"`

@@ -40,6 +40,8 @@ func (r *reader) machine(f *mapping[machineFields]) {
 	m := bootstrap.Machine{
 		SelfManaged:  true,
 		Name:         checked("name", f.fields.Name, nameFault),
+		Pool:         checked("pool", f.fields.Pool, labelFault),
+		First:        r.truth("first", f.fields.First, f.line("first")),
 		Addresses:    r.addresses(f.fields.Addresses, f.line("addresses")),
 		ProviderID:   checked("providerID", f.fields.ProviderID, wordFault),
 		Region:       checked("region", f.fields.Region, labelFault),
@@ -52,12 +54,8 @@ func (r *reader) machine(f *mapping[machineFields]) {
 		r.add(f.line("name"), "name is missing")
 	}
 	m.Port, _ = strconv.Atoi(checked("port", f.fields.Port, portFault)) // zero if it is not set
-	switch direct := strings.TrimSpace(f.fields.Direct); strings.ToLower(direct) {
-	case "true", "yes", "on":
+	if r.truth("direct", f.fields.Direct, f.line("direct")) {
 		m.Via = &net.Dialer{}
-	case "", "false", "no", "off":
-	default:
-		r.add(f.line("direct"), "direct %q is neither true nor false", direct)
 	}
 	r.machines = append(r.machines, m)
 
@@ -65,6 +63,9 @@ func (r *reader) machine(f *mapping[machineFields]) {
 		return // its other values are most likely duplicates too
 	}
 	r.claim(f.line("providerID"), claim{"providerID", m.ProviderID})
+	if m.First {
+		r.claim(f.line("first"), claim{"first", "true"})
+	}
 	id := identity.Of(m)
 	for _, name := range id.NodeNames {
 		r.claim(f.line("addresses"), claim{"node name", name})
@@ -73,6 +74,17 @@ func (r *reader) machine(f *mapping[machineFields]) {
 	for _, ip := range id.IPs {
 		r.claim(f.line("addresses"), claim{"address and port", net.JoinHostPort(ip.String(), strconv.Itoa(cmp.Or(m.Port, sshPort)))})
 	}
+}
+
+func (r *reader) truth(key, value string, line int) bool {
+	switch value = strings.TrimSpace(value); strings.ToLower(value) {
+	case "true", "yes", "on":
+		return true
+	case "", "false", "no", "off":
+	default:
+		r.add(line, "%s %q is neither true nor false", key, value)
+	}
+	return false
 }
 
 func (r *reader) claim(line int, c claim) bool {

@@ -5,7 +5,8 @@
 // keeps workloads away until the Node has been given its provider ID, addresses
 // and labels. [Initialize] does that for one machine, [Wait] for several as they
 // register, and [Task] as a step of a flow. [Targets] lists the Nodes for a load
-// balancer.
+// balancer. [NewJoinToken] makes the token with which a kubelet joins, and [Name]
+// gives the name that it should join under.
 //
 // The client is one for the new cluster, such as from
 // [bootstrap.Connector.RESTConfig]. It needs the rights to list, watch and patch

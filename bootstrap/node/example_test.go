@@ -2,10 +2,14 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
@@ -37,4 +41,21 @@ func Example() {
 	// labelled zone fsn1-dc14, self-managed true
 	// removed the uninitialized taint
 	// [metal-1 hrobot://321 203.0.113.11] <nil>
+}
+
+// The token is valid only while the machine joins.
+func ExampleNewJoinToken() {
+	admit := func(ctx context.Context, c client.Client, cluster *rest.Config, join func(kubeconfig []byte) error) (err error) {
+		token, err := node.NewJoinToken(ctx, c, 15*time.Minute, node.KubeadmJoinGroup)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, token.Revoke(ctx, c)) }()
+		kubeconfig, err := token.Kubeconfig(cluster)
+		if err != nil {
+			return err
+		}
+		return join(kubeconfig)
+	}
+	_ = admit
 }

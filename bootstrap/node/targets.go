@@ -53,7 +53,7 @@ type TargetOptions struct {
 // node.kubernetes.io/exclude-from-external-load-balancers. It keeps one that is
 // cordoned or not ready, since the load balancer's health checks handle those.
 // It also leaves out a Node that is not initialised or has no IP that fits the
-// options. Each reason is logged.
+// options. Each reason is logged, and [TargetOptions.Exclusion] returns it.
 func Targets(ctx context.Context, c client.Reader, o TargetOptions) ([]Target, error) {
 	switch {
 	case c == nil:
@@ -70,11 +70,11 @@ func Targets(ctx context.Context, c client.Reader, o TargetOptions) ([]Target, e
 	var targets []Target
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		ip := o.choose(node.Status.Addresses)
-		if reason := exclusion(node, ip); reason != "" {
+		if reason := o.Exclusion(node); reason != "" {
 			logr.FromContextOrDiscard(ctx).Info("Node is no load balancer target", "node", node.Name, "reason", reason)
 			continue
 		}
+		ip := o.choose(node.Status.Addresses)
 		targets = append(targets, Target{Node: node.Name, ProviderID: node.Spec.ProviderID, IP: ip, SelfManaged: node.Labels[LabelSelfManaged] == "true"})
 	}
 	slices.SortFunc(targets, func(a, b Target) int { return cmp.Compare(a.Node, b.Node) })
@@ -92,7 +92,8 @@ func (o TargetOptions) choose(addresses []corev1.NodeAddress) netip.Addr {
 	return netip.Addr{}
 }
 
-func exclusion(node *corev1.Node, ip netip.Addr) string {
+// Exclusion says why [Targets] leaves node out. It returns "" for a target.
+func (o TargetOptions) Exclusion(node *corev1.Node) string {
 	value, labelled := node.Labels[corev1.LabelNodeExcludeBalancers]
 	excluded, err := strconv.ParseBool(value) // kubeadm leaves the value empty
 	switch {
@@ -102,7 +103,7 @@ func exclusion(node *corev1.Node, ip netip.Addr) string {
 		return "it is being removed"
 	case node.Spec.ProviderID == "", slices.ContainsFunc(node.Spec.Taints, identity.Uninitialized):
 		return "it is not initialized"
-	case !ip.IsValid():
+	case !o.choose(node.Status.Addresses).IsValid():
 		return "it has no IP of the wanted type and family"
 	}
 	return ""

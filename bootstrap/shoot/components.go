@@ -2,24 +2,14 @@ package shoot
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
-	druidcrds "github.com/gardener/etcd-druid/api/core/v1alpha1/crds"
 	"github.com/gardener/gardener/imagevector"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	"github.com/gardener/gardener/pkg/component"
-	"github.com/gardener/gardener/pkg/component/autoscaling/vpa"
-	"github.com/gardener/gardener/pkg/component/crddeployer"
-	extensioncrds "github.com/gardener/gardener/pkg/component/extensions/crds"
 	"github.com/gardener/gardener/pkg/component/gardener/resourcemanager"
 	"github.com/gardener/gardener/pkg/component/nodemanagement/machinecontrollermanager"
-	"github.com/gardener/gardener/pkg/component/observability/logging/fluentoperator"
-	"github.com/gardener/gardener/pkg/component/observability/monitoring/prometheusoperator"
 	seedsystem "github.com/gardener/gardener/pkg/component/seed/system"
 	"github.com/gardener/gardener/pkg/controller/networkpolicy"
 	"github.com/gardener/gardener/pkg/controller/networkpolicy/hostnameresolver"
@@ -27,8 +17,6 @@ import (
 	imageutils "github.com/gardener/gardener/pkg/utils/imagevector"
 	"github.com/gardener/gardener/pkg/utils/kubernetes/health"
 	"github.com/gardener/gardener/pkg/utils/managedresources"
-	"github.com/gardener/gardener/pkg/utils/retry"
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -40,42 +28,6 @@ import (
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
-
-// deployCRDs installs the kinds that Gardener's components and the extensions' charts use.
-func (p *preparation) deployCRDs(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2) // all at once would keep a small server from answering any in time
-	deploy := func(crds component.DeployWaiter, err error) {
-		group.Go(func() error {
-			if err != nil {
-				return err
-			}
-			for {
-				// Gardener's own waits give up after a fixed time, which a busy server can miss.
-				err := await.Retry(ctx, component.OpWait(crds).Deploy)
-				_, gaveUp := errors.AsType[*retry.Error](err)
-				if ctx.Err() != nil || !gaveUp && !errors.Is(err, context.DeadlineExceeded) {
-					return err
-				}
-			}
-		})
-	}
-	deploy(extensioncrds.NewCRD(p.client, true, true))
-	deploy(machinecontrollermanager.NewCRD(p.client))
-	deploy(vpa.NewCRD(p.client, nil))
-	deploy(prometheusoperator.NewCRDs(p.client))
-	deploy(fluentoperator.NewCRDs(p.client))
-	deploy(p.etcdCRDs())
-	return group.Wait()
-}
-
-func (p *preparation) etcdCRDs() (component.DeployWaiter, error) {
-	crds, err := druidcrds.GetAll(p.clients.Version())
-	if err != nil {
-		return nil, err
-	}
-	return crddeployer.New(p.client, slices.Collect(maps.Values(crds)), true)
-}
 
 // findImage looks an image up in Gardener's image vector. One without a tag there
 // gets [GardenerVersion].

@@ -93,9 +93,7 @@ func (s *source) namespaceObject() *corev1.Namespace {
 		labels[constants.LabelExtensionPrefix+name] = "true"
 	}
 	maps.Copy(labels, gardenerutils.ContainerRuntimeLabelsForWorkerPools(spec.Provider.Workers...))
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: s.namespace(), Labels: labels, Annotations: map[string]string{constants.ShootUID: string(s.Shoot.Status.UID)},
-	}}
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace(), Labels: labels}}
 }
 
 // firstPool returns the control plane pool, cut to its first machine. init

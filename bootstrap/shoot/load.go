@@ -15,19 +15,19 @@ import (
 	"github.com/gardener/gardener/pkg/gardenadm/features"
 	gardenerutils "github.com/gardener/gardener/pkg/utils/gardener"
 	"github.com/go-logr/logr"
-	"github.com/google/uuid"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
-	"github.com/gardenboot/gardenboot/bootstrap/internal/owncluster"
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/cloud"
+	"github.com/gardenboot/gardenboot/internal/extension"
 	"github.com/gardenboot/gardenboot/internal/manifest"
+	"github.com/gardenboot/gardenboot/internal/shootcheck"
 )
 
-// GardenerVersion is the release whose code this package calls. It is also the
-// tag of Gardener's images, unless an image vector override names another.
-const GardenerVersion = "v1.155.2"
+// GardenerVersion is the release whose code this package calls, v1.155.2. It is also
+// the tag of Gardener's images, unless an image vector override names another.
+const GardenerVersion = cloud.GardenerVersion
 
 // Config describes a run. It comes from [Load], and needs RESTConfig.
 type Config struct {
@@ -53,6 +53,10 @@ type source struct {
 // infrastructure, its Project, CloudProfile and credentials, and the extensions'
 // ControllerRegistrations and ControllerDeployments. It asks no cluster.
 //
+// Its error lists, each with its file, the blanks left from "gardenboot init", the
+// provider configs that do not fit their extension's types, and the missing Secrets
+// and keys for the cloud, for DNS and for the backup.
+//
 // As gardenadm does, it also reads the files that $IMAGEVECTOR_OVERWRITE,
 // $IMAGEVECTOR_OVERWRITE_COMPONENTS and $IMAGEVECTOR_OVERWRITE_CHARTS name, and
 // registers Gardener's feature gates for the whole process.
@@ -66,6 +70,22 @@ func Load(ctx context.Context, dir fs.FS) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
+	if err := shootcheck.Complete(objects); err != nil {
+		return Config{}, err
+	}
+	report := shootcheck.Check(objects)
+	if report.Incomplete {
+		return Config{}, report.Err
+	}
+	c, err := configFrom(ctx, objects, shootFile)
+	if err := errors.Join(report.Err, err); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+// configFrom has Gardener's code admit the Shoot, and derive its resources.
+func configFrom(ctx context.Context, objects []manifest.Manifest, shootFile manifest.Source) (Config, error) {
 	// Gardener reads the same files here as init will on the machine.
 	manifests, err := manifest.WriteConfigDir(objects)
 	if err != nil {
@@ -94,7 +114,7 @@ func Load(ctx context.Context, dir fs.FS) (Config, error) {
 		// This Shoot has been through admission and is complete, so it may replace the one
 		// in an existing Cluster instead of being merged into it.
 		if cluster, ok := obj.(*extensionsv1alpha1.Cluster); ok {
-			owncluster.Mark(&cluster.ObjectMeta)
+			extension.MarkOwnCluster(&cluster.ObjectMeta)
 		}
 	}
 	return Config{Handover: derived, source: s}, nil
@@ -118,7 +138,8 @@ func findShoot(objects []manifest.Manifest) (manifest.Source, error) {
 }
 
 // admit runs Gardener's admission, which also fills in much of the Shoot, and
-// gives it the status that gardenadm would.
+// gives it the status that gardenadm would. Unless the manifest has a UID, the
+// handover adds that.
 func (s *source) admit(ctx context.Context) error {
 	if err := admission.RunAdmissionChain(ctx, logr.Discard(), &s.Resources); err != nil {
 		return fmt.Errorf("the Shoot is rejected by Gardener: %w", err)
@@ -132,9 +153,6 @@ func (s *source) admit(ctx context.Context) error {
 	status := &s.Shoot.Status
 	status.TechnicalID = gardenerutils.ComputeTechnicalID(s.Project.Name, s.Shoot)
 	status.Gardener = gardencorev1beta1.Gardener{Name: "gardenadm", Version: GardenerVersion}
-	// The UID is derived from the technical ID, so that a rerun finds nothing changed.
-	// init makes its own.
-	status.UID = types.UID(uuid.NewSHA1(uuid.NameSpaceOID, []byte(status.TechnicalID)).String())
 	return nil
 }
 

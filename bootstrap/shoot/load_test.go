@@ -55,7 +55,6 @@ var _ = Describe("Load", func() {
 		},
 		Entry("without a Shoot", func(dir fstest.MapFS) { delete(dir, "shoot.yaml") }, "hold no Shoot"),
 		Entry("without a CloudProfile", func(dir fstest.MapFS) { delete(dir, "cloudprofile.yaml") }, "CloudProfile"),
-		Entry("without credentials", func(dir fstest.MapFS) { delete(dir, "credentials.yaml") }, "cloud"),
 		Entry("without an extension that only init needs", func(dir fstest.MapFS) {
 			dir["extensions.yaml"].Data = bytes.ReplaceAll(dir["extensions.yaml"].Data, []byte("type: calico"), []byte("type: other"))
 		}, "calico"),
@@ -66,6 +65,12 @@ var _ = Describe("Load", func() {
 			dir["dns.yaml"] = &fstest.MapFile{Data: []byte("{apiVersion: extensions.gardener.cloud/v1alpha1, kind: DNSRecord, metadata: {name: a}}")}
 		}, "remove this DNSRecord"),
 	)
+
+	It("names a missing Secret once", func(ctx context.Context) {
+		dir := sample()
+		delete(dir, "credentials.yaml")
+		Expect(shoot.Load(ctx, dir)).Error().To(MatchError(MatchRegexp(`^.*garden/cloud, for the cloud, is not among the manifests: add it$`)))
+	})
 
 	Describe("gives the result of a clean directory", func() {
 		var clean handover.Config

@@ -13,6 +13,7 @@ import (
 	imageutils "github.com/gardener/gardener/pkg/utils/imagevector"
 
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -100,7 +101,7 @@ func downloadGardenadm(ctx context.Context, root *sshtarget.Conn) error {
 	}
 	// The script calls ctr, which may be outside sudo's secure_path.
 	if err := root.Command("sh", "-c", remote.WidenPath+`exec "$@"`, "sh", nodeinit.GardenadmPathDownloadScript, image).Run(ctx); err != nil {
-		return fmt.Errorf("pull %s (or upload gardenadm with Init.Binary): %w", image, err)
+		return fmt.Errorf("pull %s (or upload gardenadm with %w): %w", image, errs.GoOrTool("Init.Binary", "--init-binary"), err)
 	}
 	return nil
 }

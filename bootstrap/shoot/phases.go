@@ -38,22 +38,25 @@ func bind(phases *phase.Run, c *Config) *handover.Result {
 	var extensions []flow.Task
 	for _, e := range p.extensions {
 		name := e.registration.Name
-		extensions = append(extensions, task("Install extension "+name, func(ctx context.Context) error { return p.installExtension(ctx, name) }))
+		install := func(ctx context.Context) error { return p.installExtension(ctx, name) }
+		extensions = append(extensions, task("Install extension "+name, p.unlessFinished(install)))
 	}
 
 	phases.Check(phase.Connect, p.connect)
-	phases.Set(phase.Preflight, task("Connect to the bootstrap cluster", inOrder(phases.Preflight, p.connectGardener)))
-	phases.Set(phase.CRDs, task("Deploy CRDs", p.deployCRDs))
-	phases.Set(phase.Namespace, task("Deploy the namespace", retried(p.deployNamespace)))
+	phases.Set(phase.Preflight, task("Connect to the bootstrap cluster", inOrder(phases.Preflight, p.connectGardener, retried(p.findFinished))))
+	phases.Set(phase.CRDs, task("Deploy CRDs", p.unlessFinished(p.deployCRDs)))
+	phases.Set(phase.ChartCRDs, task("Deploy CRDs for the extensions' charts", p.unlessFinished(p.deployChartCRDs)))
+	phases.Set(phase.Namespace, task("Deploy the namespace", p.unlessFinished(retried(p.deployNamespace))))
+	phases.Set(phase.ClusterCA, task("Generate the cluster's CA", retried(p.generateClusterCA)))
 	phases.Set(phase.CAs, task("Generate CAs and the SSH key", retried(p.generateSecrets)))
 	phases.Set(phase.KindsServed, task("Check the bootstrap cluster", phases.CheckKindsServed))
 	phases.Set(phase.Companions, task("Deploy the Cluster and credentials", companions))
-	phases.Set(phase.ResourceManager, task("Deploy gardener-resource-manager", p.deployResourceManager))
-	phases.Set(phase.SystemResources, task("Deploy system resources", retried(p.deploySystemResources)))
+	phases.Set(phase.ResourceManager, task("Deploy gardener-resource-manager", p.unlessFinished(p.deployResourceManager)))
+	phases.Set(phase.SystemResources, task("Deploy system resources", p.unlessFinished(retried(p.deploySystemResources))))
 	phases.Set(phase.Extensions, extensions...)
-	phases.Set(phase.NetworkPolicies, task("Deploy network policies", retried(p.deployNetworkPolicies)))
+	phases.Set(phase.NetworkPolicies, task("Deploy network policies", p.unlessFinished(retried(p.deployNetworkPolicies))))
 	phases.Set(phase.UserData, task("Deploy OperatingSystemConfig", p.deployOperatingSystemConfig))
-	phases.Set(phase.Infrastructure, task("Deploy the Shoot's Infrastructure", inOrder(p.prepareInfrastructure, infrastructure, retried(p.publishNetworks))))
+	phases.Set(phase.Infrastructure, task("Deploy the Shoot's Infrastructure", inOrder(p.prepareInfrastructure, infrastructure, p.unlessFinished(retried(p.publishNetworks)))))
 	phases.Set(phase.MachineController, task("Deploy machine-controller-manager", retried(p.deployMachineControllerManager)))
 	return result
 }

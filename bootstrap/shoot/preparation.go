@@ -36,6 +36,9 @@ type preparation struct {
 	client  client.WithWatch
 	garden  client.Client
 
+	finished       bool // see findFinished
+	prometheusCRDs []crd
+
 	secrets   secretsmanager.Interface
 	publicKey []byte
 }
@@ -143,11 +146,15 @@ func (p *preparation) deployOperatingSystemConfig(ctx context.Context) error {
 		return err
 	}
 	component := p.operatingSystemConfig(secretAdder{p.client, secret}, p.secrets)
-	if err := await.Retry(ctx, component.Deploy); err != nil {
-		return err
-	}
 	config := component.WorkerPoolNameToOperatingSystemConfigsMap()[p.firstPool().Name].Init.Object
-	if err := extension.Wait(ctx, p.client, config, extension.BaselineOf(config), 0); err != nil {
+	var since extension.Baseline
+	if !p.finished {
+		if err := await.Retry(ctx, component.Deploy); err != nil {
+			return err
+		}
+		since = extension.BaselineOf(config)
+	}
+	if err := extension.Wait(ctx, p.client, config, since, 0); err != nil {
 		return err
 	}
 	if config.Status.CloudConfig == nil {

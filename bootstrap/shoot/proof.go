@@ -24,9 +24,12 @@ func (c secretAdder) Create(ctx context.Context, obj client.Object, options ...c
 	return c.Client.Create(ctx, obj, options...)
 }
 
-// Patch sends the whole object instead. Gardener has computed the patch already,
-// so it would take the file out again in every rerun.
-func (c secretAdder) Patch(ctx context.Context, obj client.Object, _ client.Patch, _ ...client.PatchOption) error {
+// Patch sends a whole OperatingSystemConfig instead. Gardener has computed the patch
+// already, so it would take the file out again in every rerun.
+func (c secretAdder) Patch(ctx context.Context, obj client.Object, patch client.Patch, options ...client.PatchOption) error {
+	if _, isConfig := obj.(*extensionsv1alpha1.OperatingSystemConfig); !isConfig {
+		return c.Client.Patch(ctx, obj, patch, options...)
+	}
 	c.addTo(obj)
 	return c.Update(ctx, obj)
 }

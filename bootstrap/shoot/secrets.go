@@ -9,20 +9,27 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/clock"
+
+	"github.com/gardenboot/gardenboot/flow"
 )
 
-// generateSecrets makes the CAs and the SSH key pair, or finds those of an
-// earlier run. They reach the new cluster in the ShootState, and init keeps
-// them only if names and options are as gardenadm has them.
-func (p *preparation) generateSecrets(ctx context.Context) (err error) {
+// generateClusterCA makes the CA that signs the certificate of
+// gardener-resource-manager, or finds that of an earlier run.
+func (p *preparation) generateClusterCA(ctx context.Context) (err error) {
 	p.secrets, err = secretsmanager.New(ctx, logr.Discard(), clock.RealClock{}, p.client,
 		constants.SecretManagerIdentitySelfHostedShoot, secretsmanager.WithNamespaces(p.namespace()))
 	if err != nil {
 		return err
 	}
+	return p.generateCA(ctx, constants.SecretNameCACluster, "kubernetes")
+}
+
+// generateSecrets makes the other CAs and the SSH key pair, or finds those of an
+// earlier run.
+func (p *preparation) generateSecrets(ctx context.Context) error {
+	flow.Status(ctx, "making keys")
 	group, ctx := errgroup.WithContext(ctx)
 	for name, commonName := range map[string]string{
-		constants.SecretNameCACluster:              "kubernetes",
 		constants.SecretNameCAClient:               "kubernetes-client",
 		constants.SecretNameCAETCD:                 "etcd",
 		constants.SecretNameCAETCDPeer:             "etcd-peer",
@@ -31,14 +38,7 @@ func (p *preparation) generateSecrets(ctx context.Context) (err error) {
 		constants.SecretNameCAKubelet:              "kubelet",
 		constants.SecretNameCAMetricsServer:        "metrics-server",
 	} {
-		options := []secretsmanager.GenerateOption{secretsmanager.Persist(), secretsmanager.Rotate(secretsmanager.KeepOld)}
-		if name != constants.SecretNameCAClient {
-			options = append(options, secretsmanager.IgnoreConfigChecksumForCASecretName())
-		}
-		group.Go(func() error {
-			_, err := p.secrets.Generate(ctx, &secrets.CertificateSecretConfig{Name: name, CommonName: commonName, CertType: secrets.CACert}, options...)
-			return err
-		})
+		group.Go(func() error { return p.generateCA(ctx, name, commonName) })
 	}
 	group.Go(func() error {
 		pair, err := p.secrets.Generate(ctx, &secrets.RSASecretConfig{Name: constants.SecretNameSSHKeyPair, Bits: 4096, UsedForSSH: true},
@@ -49,4 +49,15 @@ func (p *preparation) generateSecrets(ctx context.Context) (err error) {
 		return err
 	})
 	return group.Wait()
+}
+
+// generateCA makes one CA. It reaches the new cluster in the ShootState, and init
+// keeps it only if its name and options are as gardenadm has them.
+func (p *preparation) generateCA(ctx context.Context, name, commonName string) error {
+	options := []secretsmanager.GenerateOption{secretsmanager.Persist(), secretsmanager.Rotate(secretsmanager.KeepOld)}
+	if name != constants.SecretNameCAClient {
+		options = append(options, secretsmanager.IgnoreConfigChecksumForCASecretName())
+	}
+	_, err := p.secrets.Generate(ctx, &secrets.CertificateSecretConfig{Name: name, CommonName: commonName, CertType: secrets.CACert}, options...)
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
@@ -25,7 +26,7 @@ func TestInstaller(t *testing.T) { suite.Run(t, "installer") }
 var _ = Describe("install", suite.FakeClock, func() {
 	var (
 		env     *bootstraptest.Env
-		lacking sync.Map // the paths that the API server fails once, as while it starts, and its answers
+		lacking sync.Map // the paths that the API server fails, as while it starts, and its answers
 	)
 	manifests := os.DirFS("manifests")
 
@@ -33,7 +34,7 @@ var _ = Describe("install", suite.FakeClock, func() {
 		// Three machines, on each of which a fake API server stands ready.
 		env = bootstraptest.New(GinkgoT(), bootstraptest.Options{Machines: 3, Boot: func(m *bootstraptest.Machine) {
 			kubeconfig := m.ServeAPI(6443, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if answer, ok := lacking.LoadAndDelete(r.URL.Path); ok {
+				if answer, ok := lacking.Load(r.URL.Path); ok {
 					w.WriteHeader(http.StatusNotFound)
 					_, _ = io.WriteString(w, answer.(string))
 					return
@@ -81,9 +82,12 @@ var _ = Describe("install", suite.FakeClock, func() {
 	It("waits until the server is ready and has made kube-system", func(ctx SpecContext) {
 		lacking.Store("/readyz", strings.Repeat("[+]ping ok\n", 200)+"[-]informer-sync failed: reason withheld\n")
 		lacking.Store("/api/v1/namespaces/kube-system", "not found")
+		// A log says what a task is waiting for once it has taken 10 s.
+		time.AfterFunc(25*time.Second, func() { lacking.Delete("/readyz") })
+		time.AfterFunc(50*time.Second, func() { lacking.Delete("/api/v1/namespaces/kube-system") })
 		out := gbytes.NewBuffer()
 		Expect(install(ctx, env.Config, manifests, out)).To(Succeed())
-		Expect(out).To(gbytes.Say(`(?s)retrying: get /readyz: informer-sync is not ready\n.*retrying: get /api/v1/namespaces/kube-system: status 404\n`))
+		Expect(out).To(gbytes.Say(`(?s)failed: get /readyz:\s+informer-sync is not ready\n.*failed: get /api/v1/namespaces/kube-system:\s+status 404\n`))
 	})
 
 	It("says why a server has stopped", func(ctx SpecContext) {

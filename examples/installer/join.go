@@ -3,17 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	tokenutil "k8s.io/cluster-bootstrap/token/util"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
@@ -105,12 +100,7 @@ func (j *joiner) invite(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"default": {Server: config.Host, CertificateAuthorityData: config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"default": {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{"default": {Cluster: "default", AuthInfo: "default"}},
-		CurrentContext: "default",
-	})
+	kubeconfig, err := token.Kubeconfig(config)
 	if err != nil {
 		return err
 	}
@@ -128,29 +118,17 @@ func (j *joiner) invite(ctx context.Context) error {
 
 // createToken makes a bootstrap token that is valid for an hour, and allows it
 // to request certificates.
-func (j *joiner) createToken(ctx context.Context) (string, error) {
+func (j *joiner) createToken(ctx context.Context) (node.JoinToken, error) {
 	c, err := j.cluster(ctx)
 	if err != nil {
-		return "", err
+		return node.JoinToken{}, err
 	}
-	token, err := tokenutil.GenerateBootstrapToken()
-	if err != nil {
-		return "", err
+	if err := c.Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "installer:bootstrappers"},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:node-bootstrapper"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "system:bootstrappers"}},
+	}); client.IgnoreAlreadyExists(err) != nil {
+		return node.JoinToken{}, err
 	}
-	id, secret := token[:6], token[7:] // it has the form abcdef.0123456789abcdef
-	return token, errors.Join(
-		c.Create(ctx, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: tokenutil.BootstrapTokenSecretName(id)},
-			Type:       corev1.SecretTypeBootstrapToken,
-			StringData: map[string]string{
-				"token-id": id, "token-secret": secret, "usage-bootstrap-authentication": "true",
-				"expiration": time.Now().Add(time.Hour).UTC().Format(time.RFC3339),
-			},
-		}),
-		client.IgnoreAlreadyExists(c.Create(ctx, &rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: "installer:bootstrappers"},
-			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:node-bootstrapper"},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "system:bootstrappers"}},
-		})),
-	)
+	return node.NewJoinToken(ctx, c, time.Hour)
 }

@@ -1,6 +1,7 @@
 package await
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -32,15 +33,34 @@ type WaitError struct {
 	codes []gardencorev1beta1.ErrorCode
 }
 
-// Error implements error.
+// Error says what ended the wait. Below that, the phase, the last error and the
+// hint each have a line.
 func (e *WaitError) Error() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "wait for %s: %v", e.Object, e.Err)
-	if waited := e.Waited.Round(time.Second); waited > 0 {
+	if waited := e.Waited.Round(time.Second); waited > 0 && strings.HasSuffix(b.String(), context.DeadlineExceeded.Error()) {
 		fmt.Fprintf(&b, " after %s", waited)
+	} else if waited > 0 {
+		fmt.Fprintf(&b, " (after %s)", waited)
 	}
-	if seen := (State{Phase: e.Phase, LastError: e.LastError, Codes: e.codes, Hint: e.Hint}).line(); seen != "" {
-		b.WriteString(": " + seen)
+	// A last error has several lines if several machines have failed.
+	lastError := strings.ReplaceAll(strings.TrimSpace(e.LastError), "\n", "\n  ")
+	if strings.Contains(lastError, "\n") {
+		lastError = "last error:\n  " + lastError
+	} else if lastError != "" {
+		lastError = "last error: " + lastError
+	}
+	if len(e.codes) > 0 {
+		lastError += fmt.Sprintf(" %s", e.codes)
+	}
+	for line := range strings.Lines(e.Phase + "\n" + lastError + "\n" + e.Hint) {
+		switch text := oneLine(line); {
+		case text == "":
+		case strings.HasPrefix(line, "  "):
+			b.WriteString("\n    " + text)
+		default:
+			b.WriteString("\n  " + text)
+		}
 	}
 	return b.String()
 }

@@ -204,19 +204,26 @@ func Retry(ctx context.Context, fn func(context.Context) error) error {
 		ctx, cancel = context.WithTimeout(ctx, retryTimeout)
 		defer cancel()
 	}
-	var health outage
+	var (
+		health outage
+		shown  bool
+	)
 	for delay := 10 * time.Millisecond; ctx.Err() == nil; delay = min(2*delay, time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := fn(attempt)
 		cancel()
 		if err == nil {
+			if shown {
+				flow.Status(ctx, "") // else a slow step would later be said to wait for this
+			}
 			return nil
 		}
 		temporary := health.classify(err)
 		switch {
 		case ctx.Err() != nil, apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		case temporary:
-			flow.Status(ctx, "retrying: "+oneLine(err.Error()))
+			shown = true
+			flow.Status(ctx, "retrying: "+oneLine(errorHeading.ReplaceAllString(err.Error(), "")))
 		default:
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -61,11 +62,24 @@ type State struct {
 	Codes []gardencorev1beta1.ErrorCode
 }
 
+// errorHeading matches words that only announce a cause, such as Gardener's "Error
+// reconciling Bastion: " and those of a busy API server or of client-go. A status
+// leaves them out, because a healthy run meets them too.
+var errorHeading = regexp.MustCompile(`^Error \w+ing [\w ]+: |Internal error occurred: |rpc error: |stream error: |remote error: |` +
+	`client rate limiter Wait returned an error: |(unexpected|stream) error when reading response body.*? Original error: `)
+
+// line returns the state as a status line. An extension that is merely waiting for
+// its cloud reports that as an error without a code. That is part of a healthy run,
+// so the line does not call it an error.
 func (s State) line() string {
 	line := s.Phase
-	if s.LastError != "" {
-		line = strings.TrimPrefix(line+"; last error: "+s.LastError, "; ")
+	switch {
+	case len(s.Codes) == 0 && s.LastError != "":
+		line = strings.Replace(line, " Error", " not done yet", 1) + "; last report: " + errorHeading.ReplaceAllString(s.LastError, "")
+	case s.LastError != "":
+		line += "; last error: " + s.LastError
 	}
+	line = strings.TrimPrefix(line, "; ")
 	if len(s.Codes) > 0 {
 		line += fmt.Sprintf(" %s", s.Codes)
 	}

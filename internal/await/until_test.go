@@ -205,6 +205,20 @@ var _ = Describe("Until", suite.FakeClock, func() {
 		Expect(errors.As(err, &failed)).To(BeTrue())
 		Expect(failed.Codes()).To(Equal(codes))
 		Expect(err).To(MatchError(context.Canceled))
-		Expect(err).To(MatchError(And(HavePrefix("wait for Worker ns/w"), HaveSuffix(lines[1]))))
+		Expect(err).To(MatchError(And(HavePrefix("wait for Worker ns/w"), HaveSuffix("\n  Create Error\n  last error:\n    no\n    subnet [ERR_INFRA_DEPENDENCIES]\n  check it"))))
 	})
 })
+
+var _ = DescribeTable("A busy API server is no error in a status, and leaves none behind", suite.FakeClock, func(ctx context.Context, busy error, cause string) {
+	var lines []string
+	ctx = flow.WithStatus(ctx, func(line string) { lines = append(lines, line) })
+	request := failing(busy)
+	Expect(await.Retry(ctx, func(context.Context) error { return request() })).To(Succeed())
+	request = failing(busy)
+	Expect(await.Until(ctx, newBuilder().Build(), await.Wait{}, func(context.Context) (await.State, error) { return await.State{Done: true}, request() })).To(Succeed())
+	Expect(lines).To(Equal([]string{"retrying: get Secret ns/s: " + cause, "", "last report: get Secret ns/s: " + cause}))
+},
+	Entry("its webhook is slow", apierrors.NewInternalError(errors.New("failed calling webhook")), "failed calling webhook"),
+	Entry("the client holds back", errors.New("client rate limiter Wait returned an error: too late"), "too late"),
+	Entry("its answer breaks off", fmt.Errorf("unexpected error when reading response body. Please retry. Original error: %w", context.DeadlineExceeded), "context deadline exceeded"),
+)

@@ -32,7 +32,7 @@ func (f *clusterFlags) register(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVarP(&f.kubeconfig, "kubeconfig", "k", "", "kubeconfig of the bootstrap cluster (default: $KUBECONFIG, then ~/.kube/config)")
 	flags.StringVar(&f.context, "context", "", "context in that kubeconfig")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace of the Worker (default: that in --config-dir, then the context's)")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace of the Worker (default: that in --config-dir, then the context's, then that of the only Worker)")
 	flags.StringVarP(&f.configDir, "config-dir", "d", "", "directory of manifests")
 	_ = root.MarkPersistentFlagDirname("config-dir") // the flag exists
 }
@@ -107,26 +107,27 @@ func (t *tool) needsCluster() bool {
 	return t.login.inventory == "" || t.cluster.configDir != "" || t.cluster.namespace != ""
 }
 
-// locate returns the bootstrap cluster and the namespace in it.
-func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
+func (t *tool) bootstrapClient(ctx context.Context) (client.Client, error) {
 	config, err := t.bootstrapConfig(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	c, err := t.newClient(config)
+	return t.newClient(config)
+}
+
+// locate returns the bootstrap cluster and the namespace in it.
+func (t *tool) locate(ctx context.Context) (client.Client, string, error) {
+	c, err := t.bootstrapClient(ctx)
 	switch {
 	case err != nil:
 		return nil, "", err
 	case t.cluster.configDir != "":
-		dir, err := t.loadDirectory(ctx)
-		if err != nil {
-			return nil, "", err
-		}
-		return c, dir.Config.Bootstrap.Worker.Namespace, nil
+		namespace, err := t.directoryNamespace(ctx)
+		return c, namespace, err
 	case t.cluster.namespace != "":
 		return c, t.cluster.namespace, nil
 	default:
-		namespace, _, err := loadKubeconfig(t.cluster.kubeconfig, t.cluster.context).Namespace()
+		namespace, err := t.unnamedNamespace(ctx, c)
 		return c, namespace, err
 	}
 }
@@ -205,8 +206,5 @@ func (t *tool) loadDirectory(ctx context.Context) (Directory, error) {
 	if err != nil {
 		return dir, fmt.Errorf("read %s: %w", name, err)
 	}
-	if have, want := dir.Config.Bootstrap.Worker.Namespace, t.cluster.namespace; want != "" && have != want {
-		return dir, fmt.Errorf("the Worker in %s has the namespace %q, not %q: leave --namespace out", name, have, want)
-	}
-	return dir, nil
+	return dir, t.cluster.checkNamespace(dir.Config.Bootstrap.Worker.Namespace)
 }

@@ -25,6 +25,9 @@ type place struct {
 	machine, path string
 }
 
+// stream reports whether the place is standard input or output.
+func (p place) stream() bool { return !p.remote && p.path == "-" }
+
 // parsePlace follows scp: a colon before the first slash ends a machine's name.
 func parsePlace(arg string) place {
 	machine, rest, found := strings.Cut(arg, ":")
@@ -48,8 +51,9 @@ func (t *tool) copyCommand() *cobra.Command {
 		Long: `Copy a file or a directory's contents. One side is MACHINE:PATH, or :PATH for the default machine.
 Each file appears whole. A file that exists on the machine keeps its mode, owner and group, and a
 new one is private to its owner, unless a flag says otherwise. Of a directory only what differs is
-sent. With --all, a download goes to TARGET/MACHINE.`,
-		Example: "  gardenboot cp --sudo manifests :/var/lib/gardenadm/manifests\n  gardenboot cp --sudo 0:/var/log/syslog .",
+sent. With --all or a list, as in a,b:PATH, a download goes to TARGET/MACHINE.
+A download keeps its mode. The other side may be - for standard input or output.`,
+		Example: "  gardenboot cp --sudo manifests :/var/lib/gardenadm/manifests\n  gardenboot cp --sudo z1:/var/log/syslog .",
 		Args:    exactly(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return t.copy(cmd.Context(), many, parsePlace(args[0]), parsePlace(args[1]), o)
@@ -62,42 +66,54 @@ sent. With --all, a download goes to TARGET/MACHINE.`,
 	flags.StringVar(&o.Group, "group", "", "group of uploads")
 	flags.BoolVar(&o.Delete, "delete", false, "remove from the machine's directory what the source lacks")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "list what the upload of a directory would change")
-	many.register(cmd)
+	t.addManyFlags(cmd, &many)
 	t.addLoginFlags(cmd)
 	return cmd
 }
 
-func (t *tool) copy(ctx context.Context, many manyFlags, from, to place, o sshtarget.SyncOptions) (err error) {
+func (t *tool) copy(ctx context.Context, many manyFlags, from, to place, o sshtarget.SyncOptions) error {
 	if from.remote == to.remote {
 		return errors.New("exactly one of SOURCE and TARGET must be MACHINE:PATH or :PATH")
 	}
-	var source fs.FileInfo
-	if to.remote {
-		source, err = os.Stat(from.path)
+	var mode fs.FileMode // of a local source
+	if to.remote && !from.stream() {
+		source, err := os.Stat(from.path)
 		if err != nil {
 			return err
 		}
-	} else if o.PreserveMode || o.Owner != "" || o.Group != "" {
+		mode = source.Mode()
+	}
+	machines := from.machine + to.machine
+	several := many.several(machines)
+	switch {
+	case from.remote && (o.PreserveMode || o.Owner != "" || o.Group != ""):
 		return errors.New("--preserve-mode, --owner and --group are for uploads")
-	}
-	if (o.Delete || o.DryRun) && (from.remote || !source.IsDir()) {
+	case (o.Delete || o.DryRun) && !mode.IsDir():
 		return errors.New("--delete and --dry-run are for the upload of a directory")
+	case from.stream() && o.PreserveMode:
+		return errors.New("standard input has no mode: leave --preserve-mode out")
+	case several && (from.stream() || to.stream()):
+		return errors.New("- is for one machine: to copy to or from several, name a file")
 	}
-	stdout, stderr := sshtarget.NewPrefixer(t.stdout), sshtarget.NewPrefixer(t.stderr)
-	return t.onChosen(ctx, many, from.machine+to.machine, func(ctx context.Context, conn *sshtarget.Conn) error {
-		o, target, progress, out, errOut := o, to.path, t.newBar(), t.stdout, t.stderr
-		if many.all {
-			progress, out, errOut = &bar{w: io.Discard}, stdout.Writer(conn.Name()), stderr.Writer(conn.Name())
+	t.shown = to.stream() // a failure must not add JSON to the file's content
+	return t.onChosen(ctx, many, machines, exitFailure, func(ctx context.Context, conn *sshtarget.Conn, out *machineOutput) error {
+		o, target, progress := o, to.path, t.newBar()
+		if several || to.stream() {
+			progress = &bar{w: io.Discard}
 		}
 		o.Progress = progress.update
-		if to.remote && source.IsDir() {
-			return uploadTree(ctx, conn, from.path, target, o, progress, out, errOut)
+		if mode.IsDir() {
+			return uploadTree(ctx, conn, from.path, target, o, progress, out.stdout, out.stderr)
 		}
 		defer progress.finish()
-		if to.remote {
-			return uploadFile(ctx, conn, from.path, target, source.Mode(), o)
-		}
-		if many.all {
+		switch {
+		case from.stream():
+			return uploadStream(ctx, conn, t.stdin, target, o)
+		case to.stream():
+			return conn.Download(ctx, from.path, out.stdout)
+		case to.remote:
+			return uploadFile(ctx, conn, from.path, target, mode, o)
+		case several:
 			target = filepath.Join(target, conn.Name())
 			if err := os.MkdirAll(target, 0o700); err != nil {
 				return err
@@ -127,6 +143,25 @@ func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode
 	} else if isDir {
 		to += "/" + filepath.Base(from)
 	}
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return uploadContent(ctx, conn, file, to, mode, o)
+}
+
+func uploadStream(ctx context.Context, conn *sshtarget.Conn, stdin io.Reader, to string, o sshtarget.SyncOptions) error {
+	if isDir, err := isRemoteDir(ctx, conn, to); err != nil {
+		return err
+	} else if isDir {
+		return fmt.Errorf("%s is a directory, and standard input has no name: name the file", to)
+	}
+	return uploadContent(ctx, conn, stdin, to, 0, o)
+}
+
+// uploadContent writes the file to. mode is that of the source.
+func uploadContent(ctx context.Context, conn *sshtarget.Conn, content io.Reader, to string, mode fs.FileMode, o sshtarget.SyncOptions) error {
 	upload, exists, err := permissionsOf(ctx, conn, to)
 	if err != nil {
 		return err
@@ -137,12 +172,7 @@ func uploadFile(ctx context.Context, conn *sshtarget.Conn, from, to string, mode
 		upload.Mode = 0o600 | mode&0o100
 	}
 	upload.Owner, upload.Group, upload.Progress = cmp.Or(o.Owner, upload.Owner), cmp.Or(o.Group, upload.Group), o.Progress
-	file, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := conn.Upload(ctx, to, file, upload); err != nil || upload.Mode != 0 {
+	if err := conn.Upload(ctx, to, content, upload); err != nil || upload.Mode != 0 {
 		return err
 	}
 	// Some systems give /etc/shadow the mode 0000. Upload reads a zero mode as "use the
@@ -175,7 +205,15 @@ func download(ctx context.Context, conn *sshtarget.Conn, from, to string, bar *b
 	if info, err := os.Stat(to); err == nil && info.IsDir() {
 		to = filepath.Join(to, path.Base(from))
 	}
-	return localfile.ReplaceStream(to, func(w io.Writer) error { return conn.Download(ctx, from, &meter{w: w, bar: bar}) })
+	source, found, err := permissionsOf(ctx, conn, from)
+	if err != nil {
+		return err
+	}
+	err = localfile.ReplaceStream(to, func(w io.Writer) error { return conn.Download(ctx, from, &meter{w: w, bar: bar}) })
+	if err != nil || !found {
+		return err
+	}
+	return os.Chmod(to, source.Mode.Perm()) // as in a tree, never setuid or setgid
 }
 
 func isRemoteDir(ctx context.Context, conn *sshtarget.Conn, name string) (bool, error) {

@@ -12,12 +12,15 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/cloud"
+	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
 func (t *tool) downCommand() *cobra.Command {
@@ -33,10 +36,12 @@ func (t *tool) downCommand() *cobra.Command {
 the Worker and its machines, unless they were handed over. With --all, delete the DNSRecord, the
 machines, the Infrastructure and our keys and records, also after a migration, so that up starts
 afresh. Self-managed machines always stay. It also removes the keys that ssh-config has written
-to your cache directory.
+to your cache directory. A Bastion that could not be made again is removed only with --all, or by
+bastions remove.
 
 If init has not succeeded but may have left a cluster, both log in to its machine and look: give
-them the flags with which up reached it. The credentials in --config-dir replace the deployed ones.`,
+them the flags with which up reached it. The credentials in --config-dir replace the deployed ones,
+unless that directory has a fault.`,
 		Args: cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {
 			switch {
@@ -47,7 +52,7 @@ them the flags with which up reached it. The credentials in --config-dir replace
 			}
 			return nil
 		},
-		RunE: t.inNamespace(t.removingKeyDir(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
+		RunE: t.deletingInNamespace(t.removingKeyDir(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
 			if !all && !deleteMachines {
 				return t.removeBastions(ctx, c, namespace)
 			}
@@ -75,11 +80,12 @@ func (t *tool) destroy(ctx context.Context, c client.Client, namespace string, o
 		what, want = "the Worker's name", deployed.Worker.Name
 	}
 	if t.cluster.configDir != "" {
-		dir, err := t.loadDirectory(ctx)
-		if err != nil {
-			return err
+		// The fault may be in the credentials, and the deployed ones may be the last that work.
+		if dir, err := t.loadDirectory(ctx); err != nil {
+			t.notify("The deployed credentials stay, because the directory has a fault. To see it: gardenboot plan -d " + shellWord(t.cluster.configDir))
+		} else {
+			options.Companions = dir.Config.Companions
 		}
-		options.Companions = dir.Config.Companions
 	}
 	asked := false
 	options.AllowManaged, options.Login, options.Observer = t.login.allowManaged, t.applyLogin, t.observer()
@@ -87,6 +93,9 @@ func (t *tool) destroy(ctx context.Context, c client.Client, namespace string, o
 		asked = true
 		fmt.Fprintf(t.stderr, "To be deleted:\n  %s\n", strings.Join(objects, "\n  "))
 		fmt.Fprintln(t.stderr, "What init itself has made in the cloud, such as a load balancer or a backup bucket, stays.")
+		if left := leftByInit(ctx, c, namespace); len(left) > 0 {
+			fmt.Fprintf(t.stderr, "If gardenadm init has run, also look for:\n  %s\n", strings.Join(left, "\n  "))
+		}
 		return t.confirm(ctx, "This deletes them, and the machines' disks.", what, want, confirmation)
 	}
 	err := handover.Destroy(ctx, c, namespace, options)
@@ -96,20 +105,42 @@ func (t *tool) destroy(ctx context.Context, c client.Client, namespace string, o
 	return err
 }
 
+// leftByInit names what gardenadm init is known to make on the namespace's cloud. It
+// returns nothing if the machines were not handed over.
+func leftByInit(ctx context.Context, c client.Client, namespace string) []string {
+	deployed, err := findDeployed(ctx, c, namespace)
+	if err != nil || !extension.Migrating(deployed.Worker) {
+		return nil // the tear-down reports what it cannot read
+	}
+	left := []string{"the DNS record api.internal.<the Shoot's domain>"}
+	if more := cloud.Of(deployed.Worker.Spec.Type).Takeover.LeftBehind; more != "" {
+		left = append(left, more)
+	}
+	return left
+}
+
 func (t *tool) removeBastions(ctx context.Context, c client.Client, namespace string) error {
 	bastions, err := bastion.List(ctx, c, namespace)
 	if err != nil {
 		return err
 	}
 	if len(bastions) == 0 {
-		fmt.Fprintf(t.stderr, "Namespace %q has no Bastion of gardenboot's. To look in all: gardenboot bastions -A\n", namespace)
+		t.notify(noBastion(namespace))
 		return nil
 	}
 	g := flow.New("down")
 	for _, b := range bastions {
+		if b.Irreplaceable {
+			return fmt.Errorf("the Bastion %s stays, because on %s no other can be made since init has run\n"+
+				"Without it, you need a jump host or a VPN to reach the machines. Run gardenboot export first, and then: %s", b.Name, b.Type, removalCommand(b))
+		}
 		addRemoval(g, c, namespace, b.Name)
 	}
 	return t.runFlow(ctx, g)
+}
+
+func removalCommand(b bastion.Info) string {
+	return fmt.Sprintf("gardenboot bastions remove %s -n %s", b.Name, b.Namespace)
 }
 
 func addRemoval(g *flow.Graph, c client.Client, namespace, name string) {
@@ -139,11 +170,8 @@ func (t *tool) bastionsCommand() *cobra.Command {
 		Use:   "bastions",
 		Short: "Find and remove Bastions that were left behind",
 		Args:  cobra.NoArgs,
-		RunE: t.inNamespace(func(ctx context.Context, c client.Client, namespace string, _ []string) error {
-			if everywhere {
-				namespace = ""
-			}
-			bastions, err := bastion.List(ctx, c, namespace)
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			bastions, err := t.listBastions(cmd.Context(), everywhere)
 			if err != nil {
 				return err
 			}
@@ -158,7 +186,7 @@ func (t *tool) bastionsCommand() *cobra.Command {
 						duration.HumanDuration(time.Since(b.Created)), cmp.Or(b.Host, "-"), b.Phase, cmp.Or(b.Holder, "-"), kept)
 				}
 			})
-		}),
+		},
 	}
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "look in every namespace")
 	t.addOutputFlag(cmd)
@@ -166,7 +194,7 @@ func (t *tool) bastionsCommand() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Remove a Bastion and its keys, whoever holds it",
 		Args:  exactly(1),
-		RunE: t.inNamespace(func(ctx context.Context, c client.Client, namespace string, args []string) error {
+		RunE: t.deletingInNamespace(func(ctx context.Context, c client.Client, namespace string, args []string) error {
 			// bastion.Remove succeeds if the Bastion does not exist, which would hide a wrong
 			// namespace.
 			key := client.ObjectKey{Namespace: namespace, Name: args[0]}
@@ -179,4 +207,32 @@ func (t *tool) bastionsCommand() *cobra.Command {
 		}),
 	})
 	return cmd
+}
+
+// listBastions says so if it finds none.
+func (t *tool) listBastions(ctx context.Context, everywhere bool) (_ []bastion.Info, err error) {
+	var (
+		c         client.Client
+		namespace string
+	)
+	if everywhere {
+		c, err = t.bootstrapClient(ctx)
+	} else {
+		c, namespace, err = t.locate(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	bastions, err := bastion.List(ctx, c, namespace)
+	if err == nil && len(bastions) == 0 {
+		t.notify(noBastion(namespace))
+	}
+	return bastions, err
+}
+
+func noBastion(namespace string) string {
+	if namespace == metav1.NamespaceAll {
+		return "No namespace has a Bastion of gardenboot's."
+	}
+	return fmt.Sprintf("Namespace %q has no Bastion of gardenboot's. To look in all: gardenboot bastions -A", namespace)
 }

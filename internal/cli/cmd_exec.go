@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -28,7 +28,7 @@ func (t *tool) remoteCommand(cmd *cobra.Command, run func(ctx context.Context, m
 			args, command = args[:dash], args[dash:]
 		}
 		if len(args) > 1 {
-			return fmt.Errorf("%q is more than one machine: put -- before the command", args)
+			return fmt.Errorf("%q is more than one argument: put -- before the command", args)
 		}
 		return run(cmd.Context(), strings.Join(args, ""), command)
 	}
@@ -65,22 +65,26 @@ type execFlags struct {
 func (t *tool) execCommand() *cobra.Command {
 	var f execFlags
 	cmd := t.remoteCommand(&cobra.Command{
-		Use:   "exec [MACHINE] -- PROGRAM [ARGUMENT...]",
-		Short: "Run a program on one machine or on all",
-		Long: `Run a program on one machine or on all. The arguments arrive as they are: no shell reads them.
-With --all, each line starts with its machine, and the first program that fails gives the code.`,
-		Example: "  gardenboot exec --all --sudo -- systemctl is-active containerd",
+		Use:   "exec [MACHINE[,MACHINE...]] -- PROGRAM [ARGUMENT...]",
+		Short: "Run a program on one machine or on several",
+		Long: `Run a program on one machine or on several. The arguments arrive as they are: no shell reads them.
+With several, each line starts with its machine, and the first program that fails gives the code.`,
+		Example: `  gardenboot exec --all --sudo -- systemctl is-active containerd
+  gardenboot exec --all --sudo --wait-for 'curl -sf localhost:10248/healthz' -- systemctl restart kubelet`,
 	}, func(ctx context.Context, machine string, argv []string) error { return t.exec(ctx, f, machine, argv) })
-	f.register(cmd)
+	t.addManyFlags(cmd, &f.manyFlags)
 	cmd.Flags().BoolVarP(&f.stdin, "stdin", "i", false, "pass standard input on")
 	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "`NAME=value`, or NAME for the value that it has here, which keeps it off every command line")
-	cmd.MarkFlagsMutuallyExclusive("all", "stdin")
 	return cmd
 }
 
 func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []string) error {
 	if len(argv) == 0 {
 		return errors.New("name the program after --")
+	}
+	several := f.several(machine)
+	if several && f.stdin {
+		return errors.New("--stdin is for one machine, without --all, --serial, --parallel or --wait-for")
 	}
 	for i, variable := range f.env {
 		if strings.Contains(variable, "=") {
@@ -92,21 +96,20 @@ func (t *tool) exec(ctx context.Context, f execFlags, machine string, argv []str
 		}
 		f.env[i] += "=" + value
 	}
-	stdout, stderr := sshtarget.NewPrefixer(textIfTerminal(t.stdout)), sshtarget.NewPrefixer(textIfTerminal(t.stderr))
-	err := t.onChosen(ctx, f.manyFlags, machine, func(ctx context.Context, conn *sshtarget.Conn) error {
+	err := t.onChosen(ctx, f.manyFlags, machine, exitNotRemote, func(ctx context.Context, conn *sshtarget.Conn, out *machineOutput) error {
 		cmd := conn.Command(argv[0], argv[1:]...)
-		cmd.Env = f.env
-		if f.all {
-			return passExit(runPrefixed(ctx, cmd, conn.Name(), stdout, stderr))
-		}
-		cmd.Stdout, cmd.Stderr = t.stdout, t.stderr
+		cmd.Env, cmd.Stdout, cmd.Stderr = f.env, out.stdout, out.stderr
 		if f.stdin {
 			cmd.Stdin = t.stdin
 		}
-		return passExit(cmd.Run(ctx))
+		err := passExit(cmd.Run(ctx))
+		if code, exited := errors.AsType[remoteExitError](err); exited || err == nil {
+			out.exitCode = new(int(code))
+		}
+		return err
 	})
-	if _, exited := errors.AsType[remoteExitError](err); exited && f.all { // else it is printed as our own failure
-		fmt.Fprintln(asText(t.stderr), err)
+	if _, exited := errors.AsType[remoteExitError](err); exited && several { // else it is printed as our own failure
+		fmt.Fprintln(asText(t.stderr), errs.ForTool(err))
 	}
 	return err
 }
@@ -118,14 +121,6 @@ func textIfTerminal(w io.Writer) io.Writer {
 		return asText(w)
 	}
 	return w
-}
-
-// runPrefixed runs cmd, and puts the machine's name before each line of its output.
-// With a nil stderr, both streams go to stdout.
-func runPrefixed(ctx context.Context, cmd *sshtarget.Cmd, machine string, stdout, stderr *sshtarget.Prefixer) error {
-	out, errOut := stdout.Writer(machine), cmp.Or(stderr, stdout).Writer(machine)
-	cmd.Stdout, cmd.Stderr = out, errOut
-	return errors.Join(cmd.Run(ctx), out.Close(), errOut.Close())
 }
 
 // passExit turns the failure of a command, whose output was shown, into its code.

@@ -54,7 +54,9 @@ func (t *tool) deployGardenlet(ctx context.Context, c gardenlet.Config, wait boo
 		result.Outcome, err = gardenlet.Deploy(ctx, c)
 		return err
 	}})
-	g.Add(flow.Task{Name: "Wait for the rollout", After: []flow.ID{deployed}, Skip: !wait, Run: func(ctx context.Context) error { return gardenlet.Wait(ctx, c) }})
+	if wait {
+		g.Add(flow.Task{Name: "Wait for the rollout", After: []flow.ID{deployed}, Run: func(ctx context.Context) error { return gardenlet.Wait(ctx, c) }})
+	}
 	if err := t.runFlow(ctx, g); err != nil {
 		return err
 	}

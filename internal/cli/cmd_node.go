@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/csr"
@@ -61,10 +62,29 @@ func (t *tool) nodeTargetsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return showLines(t, targets)
+			if len(targets) == 0 {
+				err = t.explainNoTargets(cmd.Context(), cluster.client, o)
+			}
+			return errors.Join(err, showLines(t, targets))
 		})
 	}
 	return cmd
+}
+
+func (t *tool) explainNoTargets(ctx context.Context, c client.Client, o node.TargetOptions) error {
+	var nodes corev1.NodeList
+	if err := c.List(ctx, &nodes); err != nil {
+		return fmt.Errorf("list the Nodes: %w", err)
+	}
+	if len(nodes.Items) == 0 {
+		t.notify("There is no target, because no Node has registered yet.")
+	}
+	for _, n := range nodes.Items {
+		if reason := o.Exclusion(&n); reason != "" {
+			t.notify(fmt.Sprintf("Node %q is no target: %s.", n.Name, reason))
+		}
+	}
+	return nil
 }
 
 func (t *tool) csrCommand() *cobra.Command {
@@ -97,6 +117,9 @@ func (t *tool) approve(ctx context.Context, f *targetFlags, o csr.Options, watch
 		o.Connector = cluster.logins
 		if !watch {
 			decisions, err := csr.Approve(ctx, cluster.client, o)
+			if err == nil && len(decisions) == 0 {
+				t.notify("No request is pending. To wait for some, add --watch.")
+			}
 			return errors.Join(err, showLines(t, decisions))
 		}
 		o.Observer = func(d csr.Decision) {

@@ -19,9 +19,10 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/inventory"
 )
 
-// machineInfo is a machine of an inventory, which has no pool.
+// machineInfo is a machine of an inventory, with the names that it has in JSON.
 type machineInfo struct {
 	Name        string               `json:"name"`
+	Pool        string               `json:"pool,omitempty"`
 	Zone        string               `json:"zone,omitempty"`
 	ProviderID  string               `json:"providerID,omitempty"`
 	SelfManaged bool                 `json:"selfManaged,omitempty"`
@@ -29,15 +30,15 @@ type machineInfo struct {
 }
 
 func printMachines(w io.Writer, machines []machineInfo) {
-	fmt.Fprintln(w, "#\tMACHINE\tPOOL\tZONE\tADDRESSES")
-	for i, m := range machines {
+	fmt.Fprintln(w, "MACHINE\tPOOL\tZONE\tADDRESSES")
+	for _, m := range machines {
 		var addresses []string
 		for _, a := range m.Addresses {
 			if !slices.Contains(addresses, a.Address) { // a name often stands under two types
 				addresses = append(addresses, a.Address)
 			}
 		}
-		fmt.Fprintf(w, "%d\t%s\t-\t%s\t%s\n", i, m.Name, cmp.Or(m.Zone, "-"), strings.Join(addresses, ", "))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", m.Name, cmp.Or(m.Pool, "-"), cmp.Or(m.Zone, "-"), strings.Join(addresses, ", "))
 	}
 }
 
@@ -98,15 +99,19 @@ func (t *tool) inventoryCommand() *cobra.Command {
 		Use:   "inventory FILE",
 		Short: "Check a file of self-managed machines and list them; other commands take it as --inventory",
 		Args:  exactly(1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			machines, err := inventory.Read(args[0])
 			if err != nil {
 				return err
 			}
-			slices.SortFunc(machines, func(a, b bootstrap.Machine) int { return strings.Compare(a.Name, b.Name) }) // as they are numbered
+			if len(machines) == 0 {
+				t.notify("The file is valid, and its list of machines is empty.")
+			} else if machines, err = bootstrap.ListMachines(cmd.Context(), bootstrap.Config{Static: machines}); err != nil { // for their order
+				return err
+			}
 			infos := []machineInfo{}
 			for _, m := range machines {
-				infos = append(infos, machineInfo{m.Name, m.Zone, m.ProviderID, m.SelfManaged, m.Addresses})
+				infos = append(infos, machineInfo{m.Name, m.Pool, m.Zone, m.ProviderID, m.SelfManaged, m.Addresses})
 			}
 			return show(t, infos, func(w io.Writer) { printMachines(w, infos) })
 		},

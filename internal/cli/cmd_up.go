@@ -16,6 +16,7 @@ import (
 	"github.com/gardenboot/gardenboot/bastion"
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/bootstrap/health"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget"
@@ -26,16 +27,18 @@ type upFlags struct {
 	kubeconfigOutput, initBinary     string
 	before, skipChecks               []string
 	update, skipMigration, retryInit bool
+	healthTimeout                    time.Duration
 	force, initRunsGardenadm         bool
 }
 
 func (t *tool) addUpFlags(cmd *cobra.Command) *upFlags {
 	t.addLoginFlags(cmd)
 	f, flags := &upFlags{}, cmd.Flags()
-	flags.StringVar(&f.kubeconfigOutput, "kubeconfig-output", "", "file for the new cluster's kubeconfig, replaced only on success; - is stdout")
+	flags.StringVar(&f.kubeconfigOutput, "kubeconfig-output", "", "file for the new cluster's kubeconfig, replaced only once init has succeeded; - is stdout")
 	flags.StringArrayVar(&f.before, "before-init", nil, "shell `script` to run as root before init, such as one that installs gardenadm; may be repeated")
 	flags.StringVar(&f.initBinary, "init-binary", "", "local `file` to upload as the init program, such as your own build of gardenadm")
-	flags.StringSliceVar(&f.skipChecks, "skip-check", nil, "`name` of a check before init to leave out; may be repeated")
+	flags.StringSliceVar(&f.skipChecks, "skip-check", nil, "`name` of a check to leave out, such as node if init makes none; may be repeated")
+	flags.DurationVar(&f.healthTimeout, "health-timeout", 5*time.Minute, "how long to wait after init for the API server and the first Node")
 	flags.BoolVar(&f.update, "update", false, "change an existing Worker or Infrastructure, which can replace machines")
 	flags.BoolVar(&f.force, "force-running-cluster", false, "with --update, replace machines although a cluster may run on them")
 	flags.BoolVar(&f.initRunsGardenadm, "init-runs-gardenadm", false, "the init command is a script that runs gardenadm init")
@@ -60,6 +63,7 @@ func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (
 	c.Bootstrap.Force, c.Init.RunsGardenadm = f.force, f.initRunsGardenadm
 	c.Init.Command, c.Init.Retry, c.Init.Output = initCommand, f.retryInit, asText(t.aboveProgress())
 	c.Init.Binary, c.Init.SkipChecks = f.initBinary, f.skipChecks
+	c.HealthTimeout = f.healthTimeout
 	if f.kubeconfigOutput != "-" {
 		c.KubeconfigFile = f.kubeconfigOutput
 	}
@@ -67,7 +71,10 @@ func (t *tool) handoverConfig(dir Directory, f *upFlags, initCommand []string) (
 		c.Init.Before = append(c.Init.Before, handover.Task{
 			Name: fmt.Sprint("Run script ", i+1),
 			Run: func(ctx context.Context, root *sshtarget.Conn) error {
-				return runPrefixed(ctx, root.Shell(script), root.Name(), sshtarget.NewPrefixer(c.Init.Output), nil)
+				cmd, lines := root.Shell(script), sshtarget.NewPrefixer(c.Init.Output)
+				stdout, stderr := lines.Writer(root.Name()), lines.Writer(root.Name())
+				cmd.Stdout, cmd.Stderr = stdout, stderr
+				return errors.Join(cmd.Run(ctx), stdout.Close(), stderr.Close())
 			},
 		})
 	}
@@ -79,15 +86,15 @@ func (t *tool) upCommand() *cobra.Command {
 		Use:   "up -d DIR [-- INIT COMMAND...]",
 		Short: "Take a directory of manifests to a running control plane",
 		Long: `Deploy the manifests, log in to the machines, hand them over to the cluster that init founds
-on the first, and fetch its kubeconfig. After any interruption, run it again: it goes on
-with the same machine, and init runs once. The default init command is
+on the first, fetch its kubeconfig, and wait for its API server and first Node. After any interruption,
+run it again: it goes on with the same machine, and init runs once. The default init command is
 /opt/bin/gardenadm init -d ` + handover.ManifestsDir + ".",
 		Example: "  gardenboot up -d manifests --kubeconfig-output admin.conf",
 	}
 	f := t.addUpFlags(cmd)
 	t.addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return t.up(cmd.Context(), cmd.Flags(), f, args) }
-	return cmd
+	return withTimeout(cmd, "how long the whole run may take; after it, init goes on and a rerun continues (default: each step has its own limit)")
 }
 
 func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCommand []string) error {
@@ -101,6 +108,9 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 	c, err := t.handoverConfig(dir, f, initCommand)
 	if err != nil {
 		return err
+	}
+	if flags.Changed("log-level") {
+		c.Init.LogLevel = t.logLevel
 	}
 	cluster, err := t.bootstrapConfig(ctx)
 	if err != nil {
@@ -131,6 +141,15 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 		Kubeconfig string `json:"kubeconfigFile,omitempty"`
 	}{c.Bootstrap.Worker.Namespace, result.Machine.Name, c.KubeconfigFile}
 	return errors.Join(closeErr, show(t, summary, func(w io.Writer) {
+		if result.Health.Machines[0].APIServer != health.Ready {
+			fmt.Fprintf(w, "Init has succeeded on %s. Whether a cluster runs there was not checked.\n", summary.Machine)
+			return
+		}
+		for _, node := range result.Health.Nodes {
+			if !node.Ready {
+				fmt.Fprintf(w, "Node %s is not ready yet: %s\n", node.Name, node.Reason)
+			}
+		}
 		fmt.Fprintf(w, "The control plane runs on %s. To reach it from here:\n  gardenboot forward %s --kubeconfig-output tunnel.conf\n",
 			summary.Machine, loginArguments(flags, summary.Namespace))
 	}))
@@ -139,7 +158,7 @@ func (t *tool) up(ctx context.Context, flags *pflag.FlagSet, f *upFlags, initCom
 // disconnect shows and waits for the Bastion's removal, also after Ctrl-C.
 func (t *tool) disconnect(ctx context.Context, c bootstrap.Config, conn *bootstrap.Connector) error {
 	ctx = context.WithoutCancel(ctx)
-	if c.Bastion == nil || c.Bastion.Keep {
+	if c.Bastion == nil || c.Bastion.Keep || keptBastion(ctx, c).Kept {
 		return conn.Close(ctx)
 	}
 	g := flow.New("clean-up")
@@ -150,26 +169,41 @@ func (t *tool) disconnect(ctx context.Context, c bootstrap.Config, conn *bootstr
 // mentionKeptBastion tells the user of a Bastion that stays although they have
 // not asked this command to keep it, since it costs money.
 func (t *tool) mentionKeptBastion(ctx context.Context, c bootstrap.Config) {
-	if c.Bastion == nil || c.Bastion.Keep {
+	if c.Bastion == nil {
 		return
 	}
+	switch kept, namespace := keptBastion(ctx, c), c.Worker.Namespace; {
+	case kept.Irreplaceable:
+		t.notify(fmt.Sprintf("The Bastion stays, because on %s no other can be made once init has run. Its VM costs money, and admits SSH from %v.", kept.Type, kept.Ingress))
+		t.notify("A retry, diagnose, export and forward need it. When you are done, and before you delete the bootstrap cluster: " + removalCommand(kept))
+	case kept.Kept && !c.Bastion.Keep:
+		t.notify("The Bastion stays for the next command. To remove it: gardenboot down -n " + namespace)
+	}
+}
+
+// keptBastion returns the Bastion that is marked to stay, or the zero Info.
+func keptBastion(ctx context.Context, c bootstrap.Config) bastion.Info {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	bastions, _ := bastion.List(ctx, c.Client, c.Worker.Namespace) // the run's own error matters more
-	if !slices.ContainsFunc(bastions, func(b bastion.Info) bool { return b.Kept }) {
-		return
+	if i := slices.IndexFunc(bastions, func(b bastion.Info) bool { return b.Kept }); i >= 0 {
+		return bastions[i]
 	}
-	t.notify("The Bastion stays for the next command. To remove it: gardenboot down -n " + c.Worker.Namespace)
+	return bastion.Info{}
 }
 
 // loginArguments returns those of up's flags that any command needs to reach the same
 // machines, as words for a shell.
 func loginArguments(flags *pflag.FlagSet, namespace string) string {
-	words := []string{"-n", namespace}
-	for _, name := range []string{
-		"kubeconfig", "context", "allow-managed", "bastion-ingress-cidr", "public-ip-url", "no-bastion", "internal",
+	return strings.Join(append([]string{"-n", namespace}, flagWords(flags,
+		"kubeconfig", "context", "inventory", "allow-managed", "bastion-ingress-cidr", "public-ip-url", "no-bastion", "internal",
 		"ssh-key", "ssh-agent", "ssh-user", "known-hosts", "jump", "proxy", "proxy-command",
-	} {
+	)...), " ")
+}
+
+// flagWords returns those of the named flags that are on the command line, as words for a shell.
+func flagWords(flags *pflag.FlagSet, names ...string) (words []string) {
+	for _, name := range names {
 		if !flags.Changed(name) {
 			continue
 		}
@@ -188,7 +222,7 @@ func loginArguments(flags *pflag.FlagSet, namespace string) string {
 			}
 		}
 	}
-	return strings.Join(words, " ")
+	return words
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@,=+-]+$`)
@@ -198,54 +232,4 @@ func shellWord(text string) string {
 		return text
 	}
 	return safetext.ShellWord(text)
-}
-
-// planStep is a flow.Step with the names that it has in JSON.
-type planStep struct {
-	Name  string   `json:"name"`
-	After []string `json:"after,omitempty"`
-	Stage int      `json:"stage"`
-	Skip  bool     `json:"skip,omitempty"`
-}
-
-func (t *tool) planCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "plan -d DIR",
-		Short: "Check the manifests and list the steps of up, without a cluster",
-	}
-	f := t.addUpFlags(cmd)
-	t.addOutputFlag(cmd, "mermaid")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		dir, err := t.loadDirectory(cmd.Context())
-		if err != nil {
-			return err
-		}
-		c, err := t.handoverConfig(dir, f, args)
-		if err != nil {
-			return err
-		}
-		if err := c.Validate(); err != nil {
-			return err
-		}
-		if t.login.wantsBastion() {
-			c.Bootstrap.Bastion = &bastion.Options{}
-		}
-		g := flow.New("handover")
-		dir.AddTo(g, c)
-		if t.output == "mermaid" {
-			_, err := io.WriteString(t.stdout, g.Mermaid())
-			return err
-		}
-		var steps []planStep
-		for _, s := range g.Plan() {
-			steps = append(steps, planStep(s))
-		}
-		return show(t, steps, func(w io.Writer) {
-			fmt.Fprintln(w, "STAGE\tSTEP\tAFTER")
-			for _, s := range steps {
-				fmt.Fprintf(w, "%d\t%s%s\t%s\n", s.Stage, s.Name, map[bool]string{true: " (skipped)"}[s.Skip], strings.Join(s.After, ", "))
-			}
-		})
-	}
-	return cmd
 }

@@ -84,6 +84,16 @@ var _ = Describe("cp over what exists", Label("real", "namespaces"), Ordered, Co
 		Entry("in a directory", ""),
 	)
 
+	DescribeTable("gives a download the mode that it has on the machine", func(name string, want os.FileMode) {
+		target := writeFile(GinkgoT().TempDir()+"/a", "older")
+		Expect(run("cp", "--sudo", ":tree/"+name, target)).To(succeed())
+		Expect(os.Stat(target)).To(HaveField("Mode()", want))
+	},
+		Entry("of a plain file", "large", os.FileMode(0o640)),
+		Entry("behind a link", "link", os.FileMode(0o644)),
+		Entry("without setgid", "sub/setgid", os.FileMode(0o755)),
+	)
+
 	It("does not take another user's file over", func() {
 		asRoot("chmod 777 tree")
 		Expect(run("cp", source+"/changed", ":tree")).To(failWith(1, "--sudo"))

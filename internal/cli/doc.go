@@ -11,10 +11,14 @@
 //
 //	main.go           the process, the command tree, exit codes
 //	cluster.go        finding the bootstrap cluster and its Worker, and reading --config-dir
+//	namespace.go      the namespace, if no flag names it
+//	variables.go      flags that come from GARDENBOOT_* variables
+//	timeout.go        --timeout
 //	login.go          the flags for keys and the Bastion; publicip.go finds the address that it admits
 //	route.go          the flags for jump hosts and proxies
 //	keydir.go         the directory of keys that ssh-config writes and down removes
-//	session.go        logging in to one machine, to all or to those that answer
+//	session.go        logging in to one machine or to all
+//	many.go           work on several machines; many_report.go prints their results
 //	target.go         reaching the new cluster's API server
 //	output.go         results on standard output
 //	progress.go       progress and logs on standard error

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -38,15 +39,56 @@ var _ = Describe("down", suite.FakeClock, func() {
 		})).To(Succeed())
 	})
 
-	It("deletes the machines of a running cluster that was not migrated only when forced", func(ctx context.Context) {
-		env.Handle("kubeadm init", func(_ context.Context, p *bootstraptest.Process) int {
-			p.Machine.WriteFile(adminKubeconfig, p.Machine.ServeAPI(6443, http.NotFoundHandler()), 0o600)
-			return 0
+	DescribeTableSubtree("keeps the machines until a flag allows it,", func(form, confirmation string) {
+		refusedWithout := func(ctx context.Context, flag string) {
+			GinkgoHelper()
+			Expect(run(ctx, "down", form, "--confirm", confirmation)).To(failWith(1, flag))
+			Expect(run(ctx, "down", form, flag)).To(failWith(1, "--confirm "+confirmation))
+			Expect(env.Machines()).To(HaveLen(2))
+			Expect(run(ctx, "down", form, "--confirm", confirmation, flag)).To(succeed())
+			Expect(env.Machines()).To(BeEmpty())
+		}
+		up := func(ctx context.Context, init bootstraptest.Handler) outcome {
+			env.Handle("kubeadm init", init)
+			return run(ctx, "up", "-d", manifests, "--skip-migration", "--", "kubeadm", "init")
+		}
+
+		It("after an init that has finished without a migration", func(ctx context.Context) {
+			Expect(up(ctx, func(_ context.Context, p *bootstraptest.Process) int {
+				p.Machine.WriteFile(adminKubeconfig, p.Machine.ServeAPI(6443, http.NotFoundHandler()), 0o600)
+				return 0
+			})).To(succeed())
+			refusedWithout(ctx, "--force-running-cluster")
 		})
-		Expect(run(ctx, "up", "-d", manifests, "--skip-migration", "--", "kubeadm", "init")).To(succeed())
-		Expect(run(ctx, "down", "--delete-machines", "--confirm", "root")).To(failWith(1, "--force-running-cluster"))
-		Expect(env.Machines()).To(HaveLen(2))
-		Expect(run(ctx, "down", "--delete-machines", "--confirm", "root", "--force-running-cluster")).To(succeed())
+
+		It("after an init that has failed and left a control plane", func(ctx context.Context) {
+			Expect(up(ctx, bootstraptest.Exit(1, ""))).To(failWith(1, "--retry-init"))
+			env.FailCheck("no-control-plane", "kube-apiserver is running")
+			refusedWithout(ctx, "--force-running-cluster")
+		})
+
+		It("in a cluster that Gardener manages", func(ctx context.Context) {
+			Expect(up(ctx, bootstraptest.Exit(1, ""))).To(failWith(1, "--retry-init"))
+			Expect(env.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "garden"}})).To(Succeed())
+			Expect(env.Client.Create(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "garden", Name: "gardenlet"}})).To(Succeed())
+			refusedWithout(ctx, "--allow-managed")
+		})
+	}, Entry("with --delete-machines", "--delete-machines", "root"), Entry("with --all", "--all", namespace))
+
+	It("and status take the namespace from a Shoot's directory that has faults, but not its credentials", func(ctx context.Context) {
+		env.Handle("/opt/bin/gardenadm init", bootstraptest.Exit(1, ""))
+		Expect(run(ctx, "up", "-d", manifests)).To(failWith(1, "--retry-init"))
+		dir := GinkgoT().TempDir()
+		const core = "---\n{apiVersion: core.gardener.cloud/v1beta1, "
+		writeFile(dir+"/a.yaml", core+"kind: Project, metadata: {name: dev}}\n"+core+"kind: Shoot, metadata: {name: root}}")
+		Expect(run(ctx, "status", "-d", dir)).To(HaveField("Stdout", ContainSubstring(env.Machines()[0].Name)))
+		Expect(run(ctx, "down", "--all", "--confirm", namespace, "-d", dir, "-n", "other")).To(failWith(1, "leave --namespace out"))
+
+		second := writeFile(dir+"/b.yaml", core+"kind: Shoot, metadata: {name: second}}")
+		Expect(run(ctx, "down", "--all", "--confirm", namespace, "-d", dir)).To(failWith(1, "read "+dir))
+		Expect(os.Remove(second)).To(Succeed())
+
+		Expect(run(ctx, "down", "--all", "--confirm", namespace, "-d", dir)).To(And(succeed(), HaveField("Stderr", ContainSubstring("The deployed credentials stay"))))
 		Expect(env.Machines()).To(BeEmpty())
 	})
 

@@ -3,8 +3,12 @@ package cli
 import (
 	"context"
 	"net/http"
+	"os"
+	"regexp"
 	"strings"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
@@ -67,6 +71,44 @@ var _ = Describe("The tool's Bastion", suite.FakeClock, func() {
 		env.Handle("my-init", bootstraptest.Reply(""))
 		Expect(up(ctx, "--retry-init")).To(succeed())
 		Expect(bastions(ctx)).To(BeEmpty())
+	})
+
+	Describe("in a network that gardenadm init renames", func() {
+		BeforeEach(func(ctx context.Context) {
+			text, err := os.ReadFile(manifests + "/worker.yaml")
+			Expect(err).NotTo(HaveOccurred())
+			Expect(os.Mkdir(dir+"/shoot", 0o700)).To(Succeed())
+			writeFile(dir+"/shoot/worker.yaml", regexp.MustCompile(`networks: .*`).ReplaceAllString(string(text), "networks: {vpc: {cidr: 10.0.0.0/16}}"))
+			env.Handle("/opt/bin/gardenadm init", bootstraptest.Reply(""))
+			for _, command := range []string{"plan", "up"} {
+				Expect(run(ctx, command+" -d "+dir+"/shoot")).To(failWith(1, "add --skip-check cloud-network"))
+			}
+			Expect(env.Machines()).To(BeEmpty())
+			Expect(run(ctx, "up --skip-check cloud-network --log-level info -d "+dir+"/shoot")).To(And(succeed(), HaveField("Stderr", And(
+				ContainSubstring("costs money, and admits SSH from ["+caller+"/32]"), ContainSubstring("gardenboot bastions remove root -n "+namespace)))))
+			Expect(env.Commands()).To(ContainElement(HaveField("Args", ContainElement("--log-level=info"))))
+		})
+
+		It("outlasts a success, an export and a plain down", func(ctx context.Context) {
+			Expect(run(ctx, "export "+dir+"/saved")).To(succeedWith(ContainSubstring("shoot-uid, shootstate.yaml")))
+			Expect(run(ctx, "down")).To(failWith(1, "Run gardenboot export first"))
+			Expect(bastions(ctx)).To(ConsistOf(HaveField("Irreplaceable", true)))
+			Expect(run(ctx, "bastions remove root")).To(succeed())
+			Expect(bastions(ctx)).To(BeEmpty())
+		})
+
+		It("is no problem in the status when its extension misses the network", func(ctx context.Context) {
+			obj := new(extensionsv1alpha1.Bastion)
+			Expect(env.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "root"}, obj)).To(Succeed())
+			obj.Status.LastError = &gardencorev1beta1.LastError{Description: `failed to find subnet "` + namespace + `-public-utility-z0": subnet not found`}
+			Expect(env.Client.Status().Update(ctx, obj)).To(Succeed())
+			Expect(run(ctx, "status")).To(succeedWith(And(Not(ContainSubstring("Problem:")), ContainSubstring("gardenboot bastions remove root"))))
+		})
+
+		It("goes with down --all, which names what init has left", func(ctx context.Context) {
+			Expect(run(ctx, "down --all --force-running-cluster --confirm "+namespace)).To(And(succeed(), HaveField("Stderr", ContainSubstring("kube-system-nodes"))))
+			Expect(bastions(ctx)).To(BeEmpty())
+		})
 	})
 
 	It("stays when up is interrupted during init", func(ctx context.Context) {

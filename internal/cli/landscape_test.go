@@ -83,8 +83,8 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		Expect(len(steps)).To(BeNumerically(">", 12))
 		for _, step := range steps {
 			By("killing it in " + step.Name)
-			run := begin("up", "--kubeconfig-output", dir+"/admin.conf")
-			Eventually(run.Err).WithPolling(time.Millisecond).Should(gbytes.Say(regexp.QuoteMeta(step.Name) + ": started"))
+			run := begin("up", "--kubeconfig-output", dir+"/admin.conf", "--log-format", "json")
+			Eventually(run.Err).WithPolling(time.Millisecond).Should(gbytes.Say(`"TaskStarted".*"task":"` + regexp.QuoteMeta(step.Name) + `"`))
 			if step.Name == "Run init" {
 				Eventually(run.Err).Should(gbytes.Say("run 1 of init"))
 			}
@@ -133,8 +133,8 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 
 	It("exits with the remote code, and copies", func() {
 		Expect(finish(begin("ssh", "--sudo", "--", "id -u; exit 9"))).To(Equal(outcome{Code: 9, Stdout: "0\n"}))
-		Expect(finish(begin("cp", dir+"/source", "1:."))).To(succeed())
-		Expect(finish(begin("exec", "1", "--", "cat", "source"))).To(succeedWith(Equal("content")))
+		Expect(finish(begin("cp", dir+"/source", name+":."))).To(succeed())
+		Expect(finish(begin("exec", name, "--", "cat", "source"))).To(succeedWith(Equal("content")))
 	})
 
 	It("reaches the Bastion through a proxy", func() {
@@ -207,6 +207,8 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		alone := func(command string, args ...string) *gexec.Session {
 			return start(os.Args[0], append([]string{command, "-k", gone, "--inventory", saved + "/inventory.yaml", "--ssh-key", saved + "/ssh-key"}, args...)...)
 		}
+		Expect(finish(alone("exec", "--all", "--pool", "control-plane", "--wait-for", "test -e rolled", "--", "touch", "rolled"))).To(succeed())
+		Expect(finish(alone("logs"))).To(succeed())
 		Expect(finish(alone("ssh", "--", "id -un"))).To(succeedWith(Equal("gardener\n")))
 		forward := alone("forward", "--kubeconfig-output", dir+"/saved.conf")
 		Eventually(forward.Err).Should(gbytes.Say("Forwarding"))
@@ -238,7 +240,7 @@ var _ = Describe("On the landscape, the tool", Label("real", "namespaces"), Orde
 		fail(proxy)
 		// The library's own limit would end in "context deadline exceeded".
 		Expect(finish(forward.Terminate())).To(And(failWith(130, address), HaveField("Stderr", And(
-			MatchRegexp("delete Bastion .*("+cause+")"), Not(ContainSubstring("context deadline exceeded"))))))
+			MatchRegexp("(?s)delete Bastion .*("+cause+")"), Not(ContainSubstring("context deadline exceeded"))))))
 		Expect(finish(start(os.Args[0], "down", "-k", shoot.Kubeconfig, "-n", shoot.Namespace))).To(succeed())
 	},
 		// The cause depends on whether the tool dials anew, reads or writes when it finds out.

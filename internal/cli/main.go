@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -22,6 +21,8 @@ import (
 
 	"github.com/gardenboot/gardenboot/bootstrap"
 	"github.com/gardenboot/gardenboot/bootstrap/handover"
+	"github.com/gardenboot/gardenboot/internal/errs"
+	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
 
@@ -51,6 +52,7 @@ type tool struct {
 
 	logLevel, logFormat string
 	loginTimeout        time.Duration // zero: the library's
+	deletes             bool          // the command takes no namespace that the user has not named
 
 	shown        bool   // standard output has a result, so a failure must not add a second
 	nextCommands string // lines to print after a failure
@@ -71,7 +73,7 @@ func (t *tool) execute(ctx context.Context, args []string) int {
 	} else if err == nil {
 		return 0
 	}
-	f := failure{Error: err.Error(), ExitCode: exitFailure}
+	f := failure{Error: errs.ForTool(err), ExitCode: exitFailure}
 	switch {
 	case ctx.Err() != nil:
 		f.ExitCode = exitInterrupted
@@ -81,7 +83,7 @@ func (t *tool) execute(ctx context.Context, args []string) int {
 	if ctx.Err() == nil {
 		f.Advice = flagAdvice(err) + t.nextCommands
 	}
-	fmt.Fprintf(asText(t.stderr), "%s: %s\n%s", cmd.CommandPath(), f.Error, f.Advice)
+	fmt.Fprint(asText(t.stderr), safetext.Fold(cmd.CommandPath()+": "+f.Error+"\n"+f.Advice))
 	if !cmd.Flags().Changed("output") {
 		t.output = outputIn(args)
 	}
@@ -99,7 +101,8 @@ type failure struct {
 	ExitCode int    `json:"exitCode"`
 }
 
-// flagAdvice names the flag that cures err. The library can only name its own API.
+// flagAdvice names the flag that cures err, on a line of its own. Advice that is part
+// of a sentence is worded where the error is made, with errs.GoOrTool.
 func flagAdvice(err error) string {
 	_, unreachable := errors.AsType[net.Error](err)
 	switch {
@@ -128,14 +131,18 @@ func (t *tool) rootCommand() *cobra.Command {
 		Short: "Bring up control plane machines through Gardener's extensions, and reach them",
 		Long: `gardenboot brings up control plane machines through Gardener's extensions, and reaches them.
 
-The Worker is the one in --config-dir, or else the only one in the namespace. A MACHINE is a
-name or a number from "gardenboot status"; without one, it is the machine that init ran on,
-or else the first.`,
-		Version:       version(),
+The Worker is the one in --config-dir, in the namespace, or else the only one in the cluster.
+A MACHINE is a name from "gardenboot status", or a unique part of one; without one, it is the
+machine that init ran on, or else the first.
+
+A flag that chooses the cluster, the key or the route can come from a variable, such as
+GARDENBOOT_NAMESPACE or GARDENBOOT_SSH_KEY.`,
+		Version:       t.build().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			cmd.SetContext(logr.NewContext(cmd.Context(), t.logger()))
+			return t.applyVariables(cmd.Flags())
 		},
 	}
 	root.SetIn(t.stdin)
@@ -156,8 +163,8 @@ or else the first.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Life cycle:", []*cobra.Command{t.upCommand(), t.planCommand(), t.statusCommand(), t.diagnoseCommand(), t.kubeconfigCommand(), t.exportCommand(), t.downCommand(), t.bastionsCommand()}},
-		{"On the machines:", []*cobra.Command{t.sshCommand(), t.execCommand(), t.copyCommand(), t.forwardCommand(), t.sshConfigCommand()}},
+		{"Life cycle:", []*cobra.Command{t.initCommand(), t.upCommand(), t.planCommand(), t.statusCommand(), t.healthCommand(), t.diagnoseCommand(), t.kubeconfigCommand(), t.exportCommand(), t.downCommand(), t.bastionsCommand()}},
+		{"On the machines:", []*cobra.Command{t.sshCommand(), t.execCommand(), t.copyCommand(), t.rebootCommand(), t.logsCommand(), t.forwardCommand(), t.sshConfigCommand()}},
 		{"In the new cluster:", []*cobra.Command{t.inventoryCommand(), t.nodeCommand(), t.csrCommand(), t.gardenletCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -166,6 +173,7 @@ or else the first.`,
 			root.AddCommand(cmd)
 		}
 	}
+	root.AddCommand(t.versionCommand())
 	t.addFailureOutput(root)
 	return root
 }
@@ -185,13 +193,6 @@ func exactly(n int) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // Main runs the tool on this process's arguments, streams and signals, and

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -19,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/safetext"
 )
 
@@ -56,7 +56,11 @@ func (t *tool) observer() func(flow.Event) {
 	}
 	log := slog.New(slog.NewJSONHandler(t.stderr, nil))
 	return func(e flow.Event) {
-		log.Info(e.Kind.String(), "flow", e.Flow, "task", e.Task, "state", e.State.String(), "status", e.Status, "error", e.Err)
+		fields := []any{"flow", e.Flow, "task", e.Task, "state", e.State.String(), "status", e.Status}
+		if e.Err != nil {
+			fields = append(fields, "error", errs.ForTool(e.Err))
+		}
+		log.Info(e.Kind.String(), fields...)
 	}
 }
 
@@ -187,28 +191,29 @@ func size(bytes float64) string {
 func (t *tool) logger() logr.Logger {
 	o := &slog.HandlerOptions{Level: map[string]slog.Level{"error": slog.LevelError, "info": slog.LevelInfo, "debug": slog.LevelDebug}[t.logLevel]}
 	if t.logFormat == "json" {
-		return logr.FromSlogHandler(skipCancelled{slog.NewJSONHandler(t.stderr, o)})
+		return logr.FromSlogHandler(quietClient{slog.NewJSONHandler(t.stderr, o)})
 	}
-	return logr.FromSlogHandler(skipCancelled{slog.NewTextHandler(t.aboveProgress(), o)})
+	return logr.FromSlogHandler(quietClient{slog.NewTextHandler(t.aboveProgress(), o)})
 }
 
-// skipCancelled drops the error that client-go logs for a request that was
-// cancelled while its reply arrived, as happens when a wait ends.
-type skipCancelled struct{ slog.Handler }
+// quietClient turns the errors that client-go logs into debug lines. It also returns
+// them, so they are either retried or become the command's own failure.
+type quietClient struct{ slog.Handler }
 
-func (h skipCancelled) Handle(ctx context.Context, r slog.Record) error {
-	for attr := range r.Attrs {
-		if err, ok := attr.Value.Any().(error); ok && errors.Is(err, context.Canceled) {
-			return nil
-		}
+func (h quietClient) Handle(ctx context.Context, r slog.Record) error {
+	if source := r.Source(); r.Level >= slog.LevelError && source != nil && strings.HasPrefix(source.Function, "k8s.io/") {
+		r.Level = slog.LevelDebug
+	}
+	if !h.Enabled(ctx, r.Level) {
+		return nil
 	}
 	return h.Handler.Handle(ctx, r)
 }
 
-func (h skipCancelled) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return skipCancelled{h.Handler.WithAttrs(attrs)}
+func (h quietClient) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return quietClient{h.Handler.WithAttrs(attrs)}
 }
 
-func (h skipCancelled) WithGroup(name string) slog.Handler {
-	return skipCancelled{h.Handler.WithGroup(name)}
+func (h quietClient) WithGroup(name string) slog.Handler {
+	return quietClient{h.Handler.WithGroup(name)}
 }

@@ -5,16 +5,23 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"time"
 
 	"github.com/creack/pty"
+	"github.com/go-logr/logr"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 var _ = Describe("Progress", func() {
@@ -48,10 +55,28 @@ var _ = Describe("Progress", func() {
 	)
 })
 
-var _ = It("logs errors, but not that of a cancelled request", func() {
+var _ = DescribeTable("The log has our errors, and client-go's only for debugging", func(ctx context.Context, level string, clientLine OmegaMatcher) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "10") // and no body
+	}))
+	DeferCleanup(server.Close)
 	var stderr strings.Builder
-	log := (&tool{stderr: &stderr, logLevel: "error"}).logger().WithValues("a", "b")
-	log.Error(fmt.Errorf("read: %w", context.Canceled), "cancelled")
+	log := (&tool{stderr: &stderr, logLevel: level}).logger().WithValues("a", "b")
+	core := must(corev1client.NewForConfig(&rest.Config{Host: server.URL}))
+	_, err := core.Secrets("a").Get(logr.NewContext(ctx, log), "b", metav1.GetOptions{})
+	Expect(err).To(MatchError(io.ErrUnexpectedEOF))
 	log.Error(errors.New("reset"), "broken")
-	Expect(stderr.String()).To(And(ContainSubstring("broken"), Not(ContainSubstring("cancelled"))))
+	Expect(stderr.String()).To(And(ContainSubstring("level=ERROR msg=broken"), clientLine))
+},
+	Entry("by default", "error", Not(ContainSubstring("response body"))),
+	Entry("at the level debug", "debug", MatchRegexp("level=DEBUG .*response body")),
+)
+
+var _ = It("Progress in JSON has an error only after a failure, and words it for the tool", func() {
+	var stderr strings.Builder
+	observe := (&tool{stderr: &stderr, logFormat: "json"}).observer()
+	observe(flow.Event{Kind: flow.TaskEnded, State: flow.Succeeded})
+	Expect(stderr.String()).NotTo(ContainSubstring("error"))
+	observe(flow.Event{Kind: flow.TaskEnded, State: flow.Failed, Err: errs.GoOrTool("set Config.Update", "add --update")})
+	Expect(stderr.String()).To(ContainSubstring(`"error":"add --update"`))
 })

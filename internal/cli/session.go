@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -46,60 +44,6 @@ func (t *tool) onOne(ctx context.Context, machine string, use func(*session, *ss
 			return err
 		}
 		return use(s, t.asUser(conn))
-	})
-}
-
-// manyFlags are those of a command that can serve one machine or all.
-type manyFlags struct {
-	all, serial bool
-	timeout     time.Duration
-}
-
-func (f *manyFlags) register(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.all, "all", false, "serve every machine that answers, and report the rest; --pool narrows it")
-	cmd.Flags().BoolVar(&f.serial, "serial", false, "with --all, serve one machine after the other")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", 0, "how long each machine has for the login, and then for the work (default: 30s for a login with --all, and no limit for the work)")
-}
-
-// onChosen calls use for a MACHINE argument or, with --all, for each machine that answers.
-func (t *tool) onChosen(ctx context.Context, f manyFlags, machine string, use func(context.Context, *sshtarget.Conn) error) error {
-	switch {
-	case f.all && machine != "":
-		return fmt.Errorf("both --all and the machine %q are given: leave one out", machine)
-	case f.serial && !f.all:
-		return errors.New("--serial goes with --all")
-	case f.timeout < 0:
-		return errors.New("--timeout is negative")
-	}
-	t.loginTimeout = f.timeout
-	bounded := func(ctx context.Context, conn *sshtarget.Conn) error {
-		if f.timeout == 0 {
-			return use(ctx, conn)
-		}
-		ctx, cancel := context.WithTimeout(ctx, f.timeout)
-		defer cancel()
-		err := use(ctx, conn)
-		if errors.Is(err, context.DeadlineExceeded) {
-			return fmt.Errorf("--timeout %s has passed: %w", f.timeout, err)
-		}
-		return err
-	}
-	if !f.all {
-		return t.onOne(ctx, machine, func(_ *session, conn *sshtarget.Conn) error { return bounded(ctx, conn) })
-	}
-	s, err := t.newSession(ctx)
-	if err != nil {
-		return err
-	}
-	limit := 0
-	if f.serial {
-		limit = 1
-	}
-	ctx, erase := t.statusLine(ctx, "Logging in")
-	defer erase()
-	return bootstrap.Each(ctx, s.config, limit, func(ctx context.Context, _ bootstrap.Machine, conn *sshtarget.Conn) error {
-		erase()
-		return bounded(ctx, t.asUser(conn))
 	})
 }
 
@@ -147,34 +91,23 @@ func (t *tool) newSession(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
-// findMachine resolves a MACHINE argument: a name, a number from status, or nothing.
+// findMachine resolves a MACHINE argument: a name, a unique part of one, or nothing.
 func (s *session) findMachine(ctx context.Context, machines []bootstrap.Machine, arg string) (bootstrap.Machine, error) {
 	if len(machines) == 0 {
 		return bootstrap.Machine{}, errors.New("no machine has an address yet: see gardenboot status")
 	}
-	if arg == "" {
-		m, err := s.deployed.FirstMachine(ctx, machines)
-		if errors.Is(err, bootstrap.ErrUnknownMachine) {
-			err = withChoices(err, machines)
+	if arg != "" {
+		return bootstrap.FindMachine(machines, arg)
+	}
+	m, err := s.deployed.FirstMachine(ctx, machines)
+	if errors.Is(err, bootstrap.ErrUnknownMachine) {
+		var known strings.Builder
+		for _, m := range machines {
+			known.WriteString("\n  " + m.Name)
 		}
-		return m, err
+		err = fmt.Errorf("%w\nName one of these:%s", err, &known)
 	}
-	if i := slices.IndexFunc(machines, func(m bootstrap.Machine) bool { return m.Name == arg }); i >= 0 {
-		return machines[i], nil
-	}
-	if i, err := strconv.Atoi(arg); err == nil && i >= 0 && i < len(machines) {
-		return machines[i], nil
-	}
-	return bootstrap.Machine{}, withChoices(fmt.Errorf("%w: %q", bootstrap.ErrUnknownMachine, arg), machines)
-}
-
-// withChoices adds to err the machines that the user can name.
-func withChoices(err error, machines []bootstrap.Machine) error {
-	var known strings.Builder
-	for i, m := range machines {
-		fmt.Fprintf(&known, "\n  %d  %s", i, m.Name)
-	}
-	return fmt.Errorf("%w; name one of these, or its number:%s", err, &known)
+	return m, err
 }
 
 // completeMachine offers the Worker's machines for the first argument.

@@ -44,8 +44,10 @@ func succeedWith(stdout OmegaMatcher) OmegaMatcher {
 
 func succeed() OmegaMatcher { return succeedWith(ContainSubstring("")) }
 
+// failWith also finds a text that the tool has broken into several lines.
 func failWith(code int, text string) OmegaMatcher {
-	return Satisfy(func(o outcome) bool { return o.Code == code && strings.Contains(o.Stderr, text) })
+	unfold := strings.NewReplacer("\n      ", " ", "\n    ", " ").Replace
+	return Satisfy(func(o outcome) bool { return o.Code == code && strings.Contains(unfold(o.Stderr), unfold(text)) })
 }
 
 func writeFile(path, content string) string {

@@ -3,23 +3,22 @@ package errs
 import (
 	"errors"
 	"fmt"
-	"strings"
 )
 
 // This file collects what is wrong with a configuration, so that one
 // error names all of it.
 
-// Problems holds one sentence per problem. The zero value is an empty list.
-type Problems []string
+// Problems holds one error per problem. The zero value is an empty list.
+type Problems []error
 
-// Addf adds a problem.
+// Addf adds a problem. The format is that of fmt.Errorf, so it may have %w.
 func (l *Problems) Addf(format string, args ...any) {
-	*l = append(*l, fmt.Sprintf(format, args...))
+	*l = append(*l, fmt.Errorf(format, args...))
 }
 
 // Field adds a problem in the form "field: problem".
 func (l *Problems) Field(field, format string, args ...any) {
-	*l = append(*l, field+": "+fmt.Sprintf(format, args...))
+	l.Addf("%s: %w", field, fmt.Errorf(format, args...))
 }
 
 // Require adds a problem unless ok is true.
@@ -36,7 +35,11 @@ func (l *Problems) Err(kind error) error {
 	case len(*l) == 0:
 		return nil
 	case kind == nil:
-		return errors.New(strings.Join(*l, "\n"))
+		return errors.Join(*l...)
 	}
-	return fmt.Errorf("%w:\n  %s", kind, strings.Join(*l, "\n  "))
+	err := fmt.Errorf("%w:", kind) //nolint:revive,staticcheck // a heading
+	for _, problem := range *l {
+		err = fmt.Errorf("%w\n  %w", err, problem)
+	}
+	return err
 }

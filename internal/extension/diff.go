@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 )
 
@@ -18,7 +19,7 @@ import (
 // which they differ, and whether have must be written. An object that already
 // matches is written only if its last operation failed, to ask for another
 // attempt. One that is migrated, migrating or being restored is never written.
-func Changes(have, want Object) (fields []string, write bool, err error) {
+func Changes(have, want Object) (fields Diff, write bool, err error) {
 	if Migrating(have) {
 		return nil, false, nil
 	}
@@ -32,7 +33,7 @@ func Changes(have, want Object) (fields []string, write bool, err error) {
 	// overwrite the request to restore.
 	if op := have.GetAnnotations()[constants.GardenerOperation]; op == constants.GardenerOperationRestore || op == constants.GardenerOperationWaitForState {
 		if len(fields) > 0 {
-			err = fmt.Errorf("%s is being restored, and differs in %s: run again when that is done", await.Name(have), strings.Join(fields, ", "))
+			err = fmt.Errorf("%s is being restored, and differs:%s\nRun again when it is restored", await.Name(have), fields)
 		}
 		return nil, false, err
 	}
@@ -46,11 +47,11 @@ func CheckUpdate(have, want Object) error {
 	if err != nil || len(fields) == 0 || !Migrating(have) {
 		return err
 	}
-	return fmt.Errorf("%s cannot be updated in %s: it is migrated, and belongs to the cluster that init founds on its machines. "+
-		"Change the Shoot there, or tear this bootstrap down and start again", await.Name(have), strings.Join(fields, ", "))
+	return flow.Permanent(fmt.Errorf("%s cannot be updated: it is migrated, and belongs to the cluster that init founds on its machines. It differs:%s\n"+
+		"Change the Shoot there, or tear this bootstrap down and start again", await.Name(have), fields))
 }
 
-func differingFields(have, want Object) ([]string, error) {
+func differingFields(have, want Object) (Diff, error) {
 	haveFields, haveErr := specFields(have)
 	wantFields, wantErr := specFields(want)
 	if err := errors.Join(haveErr, wantErr); err != nil {
@@ -74,18 +75,25 @@ func specFields(obj Object) (map[string]any, error) {
 	return fields, err
 }
 
-// differences names the fields in which two JSON values differ, and never their
-// values, which may be secret. Empty and absent count as equal.
-func differences(path string, a, b any) []string {
+// differences lists the fields in which two JSON values differ. Empty and absent
+// count as equal.
+func differences(path string, a, b any) Diff {
+	var fields Diff
+	leftItems, _ := a.([]any)
+	if rightItems, _ := b.([]any); len(leftItems) > 0 && len(leftItems) == len(rightItems) {
+		for i := range leftItems {
+			fields = append(fields, differences(fmt.Sprintf("%s[%d]", path, i), leftItems[i], rightItems[i])...)
+		}
+		return fields
+	}
 	left, leftIsMap := a.(map[string]any)
 	right, rightIsMap := b.(map[string]any)
 	if !leftIsMap || !rightIsMap {
 		if empty(a) && empty(b) || reflect.DeepEqual(a, b) {
 			return nil
 		}
-		return []string{path}
+		return Diff{{field: path, have: showValue(path, a), want: showValue(path, b)}}
 	}
-	var fields []string
 	for _, key := range sets.List(sets.KeySet(left).Union(sets.KeySet(right))) {
 		fields = append(fields, differences(strings.TrimPrefix(path+"."+key, "."), left[key], right[key])...)
 	}

@@ -135,8 +135,8 @@ var _ = Describe("The protocol", suite.FakeClock, func() {
 		},
 		Entry("15 s for a DNSRecord", &record{}, 15*time.Second),
 		Entry("30 s for a Worker", &extensionsv1alpha1.Worker{}, 30*time.Second),
-		Entry("3 minutes for an Infrastructure", &extensionsv1alpha1.Infrastructure{}, 3*time.Minute),
-		Entry("6 minutes for a Bastion", &extensionsv1alpha1.Bastion{}, 6*time.Minute),
+		Entry("30 s for an Infrastructure", &extensionsv1alpha1.Infrastructure{}, 30*time.Second),
+		Entry("30 s for a Bastion", &extensionsv1alpha1.Bastion{}, 30*time.Second),
 	)
 
 	It("migrates once", func(ctx context.Context) {
@@ -161,6 +161,47 @@ var _ = Describe("The protocol", suite.FakeClock, func() {
 		controller(ctx, func(r *record) { r.Finalizers = nil })
 		Expect(extension.WaitDeleted(ctx, c, r, long)).To(Succeed())
 		Expect(extension.Delete(ctx, c, r)).To(Succeed())
+	})
+
+	DescribeTable("waits for a Worker's deletion through the error of a Machine that was never made, and asks for further attempts",
+		func(ctx context.Context, old gardencorev1beta1.LastError) {
+			worker := &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "w", Finalizers: []string{"extensions.gardener.cloud/worker"}}}
+			worker.Spec.Type = "openstack"
+			Expect(c.Create(ctx, worker)).To(Succeed())
+			Expect(extension.Delete(ctx, c, worker)).To(Succeed())
+			done := make(chan error, 1)
+			go func(obj extension.Object) { done <- extension.WaitDeleted(ctx, c, obj, 10*time.Minute) }(worker.DeepCopy())
+
+			stored := func() *extensionsv1alpha1.Worker {
+				Expect(c.Get(ctx, client.ObjectKeyFromObject(worker), worker)).To(Succeed())
+				return worker
+			}
+			asked := stored().Annotations["gardener.cloud/timestamp"]
+			worker.Status.LastOperation, worker.Status.LastError = &gardencorev1beta1.LastOperation{Type: "Delete", State: "Error"}, &old
+			Expect(c.Update(ctx, worker)).To(Succeed())
+			Consistently(done, "2m", "1s").ShouldNot(Receive())
+			Expect(stored().Annotations["gardener.cloud/timestamp"]).NotTo(Equal(asked))
+
+			worker.Finalizers = nil
+			Expect(c.Update(ctx, worker)).To(Succeed())
+			Eventually(done, "5s").Should(Receive(Succeed()))
+		},
+		Entry("an unknown image", gardencorev1beta1.LastError{Description: `{"badRequest": {"message": "Image 1 could not be found."}}`}),
+		Entry("a full quota", gardencorev1beta1.LastError{Description: "Quota exceeded for cores", Codes: []gardencorev1beta1.ErrorCode{"ERR_INFRA_QUOTA_EXCEEDED"}}),
+	)
+
+	It("is idle only when no reconciliation follows the last one, or that has failed", func(ctx context.Context) {
+		done := make(chan error, 1)
+		controller(ctx, pickUp, status("Restore", "Succeeded"))
+		go func() { done <- extension.WaitIdle(ctx, c, named(), long) }()
+		Consistently(done, "1s").ShouldNot(Receive())
+		controller(ctx, status("Reconcile", "Processing"))
+		Consistently(done, "20s").ShouldNot(Receive())
+		controller(ctx, status("Reconcile", "Succeeded"))
+		Eventually(done, "10s").Should(Receive(Succeed()))
+
+		controller(ctx, status("Reconcile", "Processing", "ERR_INFRA_QUOTA_EXCEEDED"))
+		Expect(extension.WaitIdle(ctx, c, r, short)).To(Succeed())
 	})
 
 	It("asks again when the object changes between the answer and the deletion", func(ctx context.Context) {

@@ -3,6 +3,7 @@ package extension
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gardenboot/gardenboot/internal/await"
+	"github.com/gardenboot/gardenboot/internal/cloud"
 )
 
 // Object is an extension resource of any kind.
@@ -57,8 +59,8 @@ func (b Baseline) hasStatusOf(obj Object) bool {
 // Judge says whether obj is reconciled. It differs from Gardener's health check
 // in three ways. It recognizes an outdated status by comparing it with since,
 // and never uses a clock. An error counts as Failed only if it is current and
-// has a code for authentication, quota or configuration. And an object that is
-// being deleted is Failed.
+// has a code for authentication, quota or configuration, or quotes the cloud's
+// refusal of a wrong request. And an object that is being deleted is Failed.
 func Judge(obj Object, since Baseline) Verdict {
 	status := obj.GetExtensionStatus()
 	requested, annotated := obj.GetAnnotations()[constants.GardenerOperation]
@@ -82,7 +84,7 @@ func Judge(obj Object, since Baseline) Verdict {
 			v.Hint = fmt.Sprintf("an extension sees a changed spec only with the annotation %s=%s; %s",
 				constants.GardenerOperation, constants.GardenerOperationReconcile, unserved)
 		}
-	case slices.ContainsFunc(v.Codes, severe):
+	case v.severe(obj):
 		v.Outcome = Failed
 	case status.GetLastError() == nil && lastOperation(obj).State == gardencorev1beta1.LastOperationStateSucceeded:
 		v.Outcome, v.Done = Ready, true
@@ -120,11 +122,22 @@ func Errored(obj Object) bool {
 		state == gardencorev1beta1.LastOperationStateFailed || state == gardencorev1beta1.LastOperationStateAborted
 }
 
-// severe reports whether an error with this code needs a person to fix it,
-// unless it goes away soon.
-func severe(code gardencorev1beta1.ErrorCode) bool {
-	return code == gardencorev1beta1.ErrorInfraUnauthenticated || code == gardencorev1beta1.ErrorInfraUnauthorized ||
-		code == gardencorev1beta1.ErrorInfraQuotaExceeded || code == gardencorev1beta1.ErrorConfigurationProblem
+// severe reports whether v has an error that needs a person to fix it, unless it
+// goes away soon.
+func (v Verdict) severe(obj Object) bool {
+	kind := obj.GetExtensionSpec().GetExtensionType()
+	wrongRequests := slices.Concat(cloud.Of(kind).WrongRequests, cloud.OfDNS(kind).WrongRequests)
+	return slices.ContainsFunc(v.Codes, severeCode) ||
+		slices.ContainsFunc(wrongRequests, func(text string) bool { return strings.Contains(v.LastError, text) })
+}
+
+func severeCode(code gardencorev1beta1.ErrorCode) bool {
+	return deniedCode(code) || code == gardencorev1beta1.ErrorInfraQuotaExceeded || code == gardencorev1beta1.ErrorConfigurationProblem
+}
+
+// deniedCode reports whether the cloud has refused the credentials.
+func deniedCode(code gardencorev1beta1.ErrorCode) bool {
+	return code == gardencorev1beta1.ErrorInfraUnauthenticated || code == gardencorev1beta1.ErrorInfraUnauthorized
 }
 
 // describe returns a Pending verdict with obj's status as it stands.

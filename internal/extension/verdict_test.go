@@ -57,6 +57,19 @@ var _ = Describe("Judge", func() {
 		Entry("unauthorized in the attempt before the running one", extension.Pending, status("Create", "Processing", "ERR_INFRA_UNAUTHORIZED")),
 	)
 
+	DescribeTable("with an error that has no code",
+		func(provider, description string, want extension.Outcome) {
+			r := &record{}
+			status("Create", "Error")(r)
+			r.Spec.Type, r.Status.LastError.Description = provider, description
+			Expect(extension.Judge(r, extension.Baseline{}).Outcome).To(Equal(want))
+		},
+		Entry("OpenStack's refusal of an image", "openstack", `but got 400 instead: {"badRequest": {"code": 400, "message": "Image 1 could not be found."}}`, extension.Failed),
+		Entry("a name in none of Designate's zones", "openstack-designate", "could not find DNS zone for name api.demo.example.test", extension.Failed),
+		Entry("an outage of OpenStack", "openstack", `but got 500 instead: {"computeFault": {"code": 500}}`, extension.Pending),
+		Entry("the same word from a cloud that we do not know", "other", "badRequest", extension.Pending),
+	)
+
 	It("says what a spec needs that was changed without a request", func() {
 		r := &record{}
 		succeeded(r)

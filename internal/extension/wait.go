@@ -57,14 +57,10 @@ func Check(c client.Reader, obj Object, since Baseline) func(context.Context) (a
 
 // severeAfter is how long a wait puts up with a severe error. Such an error can
 // go away by itself, as when new credentials take a while to become valid
-// everywhere. The times are those of Gardener's own waits.
+// everywhere. Gardener waits up to 6 minutes, but here a person is watching, and a
+// rerun goes on where this one has stopped.
 func severeAfter(obj Object) time.Duration {
-	switch obj.(type) {
-	case *extensionsv1alpha1.Bastion:
-		return 6 * time.Minute
-	case *extensionsv1alpha1.Infrastructure:
-		return 3 * time.Minute
-	case *extensionsv1alpha1.DNSRecord:
+	if _, ok := obj.(*extensionsv1alpha1.DNSRecord); ok {
 		return 15 * time.Second
 	}
 	return 30 * time.Second
@@ -86,7 +82,7 @@ func (h *errorHistory) add(obj Object, v Verdict) (await.State, error) {
 	}
 	h.last = v
 	switch {
-	case !slices.ContainsFunc(v.Codes, severe):
+	case !v.severe(obj):
 		h.failedSince = time.Time{}
 	case v.Outcome != Failed: // an attempt that is running may succeed
 	case h.failedSince.IsZero():
@@ -110,12 +106,39 @@ func WaitMigrated(ctx context.Context, c client.Client, obj Object, since Baseli
 	})
 }
 
+// idleAfter is longer than the pause between two reconciliations that follow each other.
+const idleAfter = 3 * time.Second
+
+// WaitIdle returns when no reconciliation of obj is about to succeed: none has run for
+// a moment, or the last one has failed, or obj is gone or being deleted.
+func WaitIdle(ctx context.Context, c client.Client, obj Object, timeout time.Duration) error {
+	w, lastBusy := WaitFor(c, obj, timeout), time.Now()
+	w.Object = "the end of the reconciliation of " + w.Object
+	return await.Until(ctx, c, w, func(ctx context.Context) (await.State, error) {
+		if gone, err := readSame(ctx, c, obj); gone || err != nil {
+			return await.State{Done: gone}, err
+		}
+		if processing(obj) {
+			lastBusy = time.Now()
+		}
+		state := describe(obj).State
+		state.Done = obj.GetDeletionTimestamp() != nil || Errored(obj) || time.Since(lastBusy) >= idleAfter
+		return state, nil
+	})
+}
+
+// deleteAgainAfter is how long a Worker's failed deletion waits for its next attempt. The
+// extension's own delay doubles with each failure, including those of the creation.
+const deleteAgainAfter = 15 * time.Second
+
 // WaitDeleted returns when obj is gone. Pass obj as [Delete] left it. The error
 // names what is left and the command that removes it.
 func WaitDeleted(ctx context.Context, c client.Client, obj Object, timeout time.Duration) error {
 	var history errorHistory
 	since, w := BaselineOf(obj), WaitFor(c, obj, timeout)
 	w.Object = "the deletion of " + w.Object
+	_, isWorker := obj.(*extensionsv1alpha1.Worker)
+	lastAttempt := time.Now()
 	err := await.Until(ctx, c, w, func(ctx context.Context) (await.State, error) {
 		if gone, err := readSame(ctx, c, obj); gone || err != nil {
 			return await.State{Done: gone}, err
@@ -123,6 +146,21 @@ func WaitDeleted(ctx context.Context, c client.Client, obj Object, timeout time.
 		v := judgeRunning(obj, gardencorev1beta1.LastOperationTypeDelete, since)
 		if finalizers := obj.GetFinalizers(); len(finalizers) > 0 {
 			v.Phase += ", held by " + strings.Join(finalizers, ", ")
+		}
+		if !isWorker || slices.ContainsFunc(v.Codes, deniedCode) {
+			return history.add(obj, v)
+		}
+		// If a Machine could not be made, the Worker's deletion fails with that Machine's old
+		// error, such as an unknown image or a full quota, until the Machines are gone.
+		v.Outcome = Pending
+		if processing(obj) {
+			lastAttempt = time.Now()
+		} else if Errored(obj) && time.Since(lastAttempt) >= deleteAgainAfter {
+			lastAttempt = time.Now()
+			// Any change to an object that is being deleted starts an attempt.
+			if _, err := writeAnnotated(ctx, c, obj, clone(obj), constants.ConfirmationDeletion, "true"); err != nil {
+				return v.State, err
+			}
 		}
 		return history.add(obj, v)
 	})
@@ -146,7 +184,7 @@ func judgeRunning(obj Object, want gardencorev1beta1.LastOperationType, since Ba
 			Phase: fmt.Sprintf("%s not started", want),
 			Hint:  fmt.Sprintf("is an extension of type %q running, and does the Cluster %s exist?", obj.GetExtensionSpec().GetExtensionType(), obj.GetNamespace()),
 		}
-	} else if slices.ContainsFunc(v.Codes, severe) && !processing(obj) && !since.hasStatusOf(obj) {
+	} else if v.severe(obj) && !processing(obj) && !since.hasStatusOf(obj) {
 		v.Outcome = Failed
 	}
 	return v

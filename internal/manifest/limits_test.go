@@ -21,9 +21,8 @@ var _ = Describe("Limits", func() {
 	DescribeTable("keep an error short",
 		func(text, want string) {
 			_, err := parse("a.yaml", text)
-			Expect(err).To(HaveOccurred())
-			Expect(len(err.Error())).To(BeNumerically("<", 10_000))
 			Expect(err).To(MatchError(And(HavePrefix("a.yaml, document "), ContainSubstring(want))))
+			Expect(len(err.Error())).To(BeNumerically("<", 10_000))
 		},
 		Entry("for many bad documents", strings.Repeat("{}\n", 5000), "and 4950 more problems"),
 		Entry("for many bad items", "["+strings.Repeat("1,", 4999)+"1]", "and 4950 more problems"),

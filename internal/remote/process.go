@@ -8,6 +8,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"github.com/gardenboot/gardenboot/internal/errs"
 )
 
 // ProcessID names a process as "PID:START_TIME", since Linux reuses PIDs.
@@ -108,5 +110,5 @@ func ParseJob(reply string) (Job, error) {
 	case state == JobRunning, state == JobLost, state == JobExited && err == nil:
 		return job, nil
 	}
-	return Job{}, fmt.Errorf("%w (state %.80q): call Remove", ErrJobDamaged, reply)
+	return Job{}, fmt.Errorf("%w (state %.80q): %w", ErrJobDamaged, reply, errs.GoOrTool("call Remove", "remove its directory on the machine"))
 }

@@ -7,6 +7,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +28,7 @@ var _ = Describe("With a real API server, Run", onLandscape, func() {
 			Eventually(ctx, s.Client.List).WithArguments(&extensionsv1alpha1.BastionList{}).Should(want)
 		}
 		DeferCleanup(func(ctx context.Context) { serve(ctx, "true", Succeed()) })
-		serve(ctx, "false", HaveOccurred())
+		serve(ctx, "false", Or(Satisfy(apierrors.IsNotFound), Satisfy(meta.IsNoMatchError)))
 		fresh, err := clientFor(s.Kubeconfig)
 		Expect(err).NotTo(HaveOccurred())
 		for _, s.config.Client = range []client.Client{fresh, s.Client} { // the second still knows the kind

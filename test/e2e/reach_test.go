@@ -72,7 +72,7 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		before, after := s.worker(), s.worker()
 		Expect(get(ctx, before)).To(Succeed())
 		s.config.Worker = s.Worker(cp)
-		Expect(s.start(ctx).failure()).To(And(MatchError(bootstrap.ErrWorkerDiffers), MatchError(ContainSubstring("in spec.pools[work];"))))
+		Expect(s.start(ctx).failure()).To(And(MatchError(bootstrap.ErrWorkerDiffers), MatchError(ContainSubstring("spec.pools[work]: "))))
 		Expect(get(ctx, after)).To(Succeed())
 		Expect(after.ResourceVersion).To(Equal(before.ResourceVersion))
 		Expect(s.Cloud.Running().Machines).To(Equal(3))
@@ -83,8 +83,8 @@ var _ = Describe("Run reaches", onLandscape, func() {
 		s := newScene(ctx, landscape.ShootOptions{FailFirstMachine: true})
 		conn := s.run(ctx)
 		expectRootShells(ctx, conn, 1)
-		Expect(s.statuses()).To(MatchRegexp("Wait for Worker: .*last error: "))
-		Expect(s.statuses()).NotTo(MatchRegexp("last error: .*" + conn.Machines()[0].Name))
+		Expect(s.statuses()).To(MatchRegexp("Wait for Worker: .*last (error|report): "))
+		Expect(s.statuses()).NotTo(MatchRegexp("last (error|report): .*" + conn.Machines()[0].Name))
 	})
 
 	together.It("a machine once the driver may create Services, and says why not before", func(ctx context.Context) {

@@ -97,7 +97,8 @@ var _ = Describe("A rerun goes through", onLandscape, func() {
 		before, after := s.worker(), s.worker()
 		Expect(get(ctx, before)).To(Succeed())
 		s.config.Update, s.config.Worker.Spec.Pools[0].MachineType = true, "another"
-		Expect(s.start(ctx).failure()).To(MatchError(ContainSubstring("cannot be updated in spec.pools[cp].machineType")))
+		Expect(s.start(ctx).failure()).To(MatchError(And(
+			ContainSubstring("cannot be updated"), ContainSubstring(`spec.pools[cp].machineType: "small" in the cluster, "another" wanted`))))
 		s.config.Update = false
 		second := s.run(ctx)
 		expectRootShells(ctx, second, 1)

@@ -45,7 +45,7 @@ var _ = It("keeps keys, passphrases, Env values and kubeconfigs out of errors, l
 		g := flow.New("secrets")
 		g.Add(flow.Task{Name: name, Run: run})
 		_, err := g.Run(ctx, flow.Options{Observer: observe})
-		Expect(err).To(HaveOccurred(), name)
+		Expect(err).To(HaveOccurred(), name) // any error will do: what counts is that it holds no secret
 		exit, _ := errors.AsType[*sshtarget.ExitError](err)
 		fmt.Fprintf(said, "%+v\n", err)
 		if exit != nil {

@@ -2,11 +2,13 @@ package guard
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -56,7 +58,7 @@ func Ask(ctx context.Context, root *sshtarget.Conn) error {
 	case err != nil:
 		return err
 	case init.State == sshtarget.JobRunning:
-		return fmt.Errorf("%w: init was started on %s, and is still running", ErrRefused, root.Name())
+		return errs.ForNow(fmt.Errorf("%w: init was started on %s, and is still running", ErrRefused, root.Name()))
 	case init.State == sshtarget.JobExited && init.Code == 0:
 		return fmt.Errorf("%w: init has succeeded on %s", ErrRefused, root.Name())
 	}
@@ -67,9 +69,19 @@ func Ask(ctx context.Context, root *sshtarget.Conn) error {
 			return err
 		}
 	}
-	err := root.Command("sh", remote.CheckArgs("no-control-plane", controlPlaneScript)...).Run(ctx)
-	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && exit.Code == 1 {
-		return fmt.Errorf("%w: init has not succeeded on %s, but it says %.300q", ErrRefused, root.Name(), bytes.TrimSpace(exit.Stderr))
+	sign, err := SignOfControlPlane(ctx, root)
+	if sign != "" {
+		return fmt.Errorf("%w: init has not succeeded on %s, but it says %.300q", ErrRefused, root.Name(), sign)
 	}
 	return err
+}
+
+// SignOfControlPlane returns the machine's words for a static Pod or a control plane's
+// process that it has, or "" if it has none.
+func SignOfControlPlane(ctx context.Context, root *sshtarget.Conn) (string, error) {
+	err := root.Command("sh", remote.CheckArgs("no-control-plane", controlPlaneScript)...).Run(ctx)
+	if exit, ok := errors.AsType[*sshtarget.ExitError](err); ok && exit.Code == 1 {
+		return cmp.Or(string(bytes.TrimSpace(exit.Stderr)), exit.Error()), nil
+	}
+	return "", err
 }

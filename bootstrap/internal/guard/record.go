@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
@@ -28,6 +29,10 @@ const (
 	KeyPrepared = "prepared"
 	// KeyStarting is there while a run is about to start init.
 	KeyStarting = "starting"
+	// KeyRetryID is the Init.RetryID under which init was last started, and KeyAttempt
+	// the number of that attempt.
+	KeyRetryID = "retryID"
+	KeyAttempt = "attempt"
 	// KeyTearDown is there once a tear-down has passed the guard. No init starts after that.
 	KeyTearDown = "tearDown"
 )
@@ -54,7 +59,7 @@ func ReadRecord(ctx context.Context, c client.Reader, namespace string) (*corev1
 		return nil, err
 	}
 	if stored.Data[KeyMachine] == "" || !slices.Contains([]string{Pending, Started, Failed, Succeeded}, stored.Data[KeyInit]) {
-		return nil, fmt.Errorf("%s is damaged: it needs a machine, and an init of pending, started, failed or succeeded", await.Name(stored))
+		return nil, flow.Permanent(fmt.Errorf("%s is damaged: it needs a machine, and an init of pending, started, failed or succeeded", await.Name(stored)))
 	}
 	return stored, nil
 }

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
@@ -89,7 +90,7 @@ func (s Store) Demand(name, key string) (*Demand, error) {
 	}
 	var demand Demand
 	if json.Unmarshal(text, &demand) != nil || s.ProofSecret() == "" {
-		return nil, fmt.Errorf("%s is damaged in %s or %s; to go on without a proof: %s", await.Name(s.Secret), entry, secretEntry, RemoveCommand(s.Namespace, entry))
+		return nil, flow.Permanent(fmt.Errorf("%s is damaged in %s or %s; to go on without a proof: %s", await.Name(s.Secret), entry, secretEntry, RemoveCommand(s.Namespace, entry)))
 	}
 	return &demand, nil
 }

@@ -1,5 +1,5 @@
-// Package phase holds the order of a whole run, from a Shoot's directory to the
-// kubeconfig. This file has the order, and nothing else decides it.
+// Package phase holds the order of a whole run, from a Shoot's directory to a
+// working cluster. This file has the order, and nothing else decides it.
 //
 // The packages bootstrap, handover and shoot each say in their phases.go what
 // their own phases do. They all work on one Config, which the first task copies
@@ -48,6 +48,8 @@ const (
 	Preflight ID = iota
 	CRDs
 	Namespace
+	ClusterCA
+	ChartCRDs
 	CAs
 	KindsServed
 	Companions
@@ -76,6 +78,7 @@ const (
 	ShootState
 	Init
 	Kubeconfig
+	CheckCluster
 )
 
 // table lists every phase with those that it waits for. A phase for which no
@@ -89,12 +92,15 @@ func table() []row {
 		// Companions and Infrastructure of this group run.
 		{CRDs, after(Preflight)},
 		{Namespace, after(Preflight)},
-		{CAs, after(Namespace)},
+		{ClusterCA, after(Namespace)},
+		// gardener-resource-manager needs neither of the next two, so they are done while it starts.
+		{ChartCRDs, after(CRDs)},
+		{CAs, after(ClusterCA, CRDs)},
 		{KindsServed, after(CRDs)}, // the checks that had to wait for the CRDs
 		{Companions, after(KindsServed, CAs)},
-		{ResourceManager, after(CRDs, CAs)},
+		{ResourceManager, after(CRDs, ClusterCA)},
 		{SystemResources, after(ResourceManager)},
-		{Extensions, after(ResourceManager)}, // its tasks run side by side
+		{Extensions, after(ResourceManager, ChartCRDs)}, // its tasks run side by side
 		{NetworkPolicies, after(Companions, SystemResources, Extensions)},
 		{UserData, after(NetworkPolicies)},
 		{Infrastructure, after(NetworkPolicies)},
@@ -128,5 +134,6 @@ func table() []row {
 		{ShootState, after(Migrate)},
 		{Init, after(ShootState)},
 		{Kubeconfig, after(Init)},
+		{CheckCluster, after(Kubeconfig)}, // whoever has to mend the cluster needs the kubeconfig
 	}
 }

@@ -38,10 +38,10 @@ var _ = Describe("Run", func() {
 	}
 
 	It("has every phase in its table", func() {
-		for id := phase.Preflight; id <= phase.Kubeconfig; id++ {
+		for id := phase.Preflight; id <= phase.CheckCluster; id++ {
 			set(id, "task")
 		}
-		Expect(r.Tasks()).To(HaveLen(int(phase.Kubeconfig) + 1))
+		Expect(r.Tasks()).To(HaveLen(int(phase.CheckCluster) + 1))
 	})
 
 	It("bridges the phases that it lacks, and draws no edge that others imply", func() {

@@ -79,6 +79,7 @@ func (r *Run) AddTo(g *flow.Graph, first ...flow.ID) (last flow.ID) {
 			ends[row.id] = after
 		}
 		for _, task := range r.tasks[row.id] {
+			task.Run = observed(row.id, task.Run)
 			last = add(task, after)
 			ends[row.id] = append(ends[row.id], last)
 			if row.id == BeforeInit {

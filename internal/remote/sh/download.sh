@@ -22,4 +22,9 @@ fetch() {
 hash_start() { head -c "$2" "$1" | sha256sum; }
 
 # archive DIR: prints a tree as tar.
-archive() { anchored "$1" && cd -P "$1" && exec tar -c -f - .; }
+archive() {
+	anchored "$1"
+	cd -P "$1" 2>/dev/null && exec tar -c -f - .
+	# dash does not say why cd has failed, and ls does.
+	ls -d "$1/." >/dev/null && fail "cannot enter it"
+}

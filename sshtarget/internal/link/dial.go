@@ -64,6 +64,7 @@ func (d *dial) run(ctx context.Context, addrs []string) (*Link, error) {
 	for _, addr := range addrs {
 		d.candidates = append(d.candidates, &candidate{addr: addr})
 	}
+	d.gate.refusals = map[string]refusedLogin{}
 	var logins goroutines
 	defer logins.wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -156,7 +157,7 @@ func (d *dial) failed(ctx context.Context, c *candidate, err error) {
 	now := time.Now()
 	d.penalties.failed(now, c.running.penalty())
 	refused := errors.Is(err, ErrAuth)
-	d.gate.leave(c.addr, refused)
+	d.gate.leave(c.running, refused)
 	c.running, c.err, c.reachedIn = nil, err, 0
 	if refused || errors.Is(err, errSameServer) {
 		c.reachedIn = now.Sub(c.started)
@@ -194,7 +195,7 @@ func (d *dial) failure(ended error) error {
 		case mayRecover && flow.IsPermanent(c.err):
 			causes = append(causes, fmt.Errorf("%s: %w", c.addr, unmarkedError{c.err}))
 		case c.err != nil:
-			causes = append(causes, fmt.Errorf("%s: %w", c.addr, c.err))
+			causes = append(causes, addressError{c.addr, c.err})
 		case c.running != nil && !c.running.answered():
 			causes = append(causes, fmt.Errorf("%s: no answer", c.addr))
 		case c.running != nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/gardenboot/gardenboot/internal/errs"
@@ -41,6 +42,27 @@ func (e clippedError) Unwrap() error { return e.error }
 type unmarkedError struct{ error }
 
 func (e unmarkedError) Is(target error) bool { return errors.Is(e.error, target) }
+
+// addressError says why one address has failed.
+type addressError struct {
+	addr string
+	err  error
+}
+
+// dialPrefix matches how a dialer, or a jump host that could not connect, starts its
+// message. It has the address, and the rest says nothing about the cause.
+var dialPrefix = regexp.MustCompile(`^dial (?:tcp (\S+)|(\S+) through \S+: ssh: rejected): `)
+
+// Error has the address only once.
+func (e addressError) Error() string {
+	cause := e.err.Error()
+	if match := dialPrefix.FindStringSubmatch(cause); match != nil && match[1]+match[2] == e.addr {
+		cause = cause[len(match[0]):]
+	}
+	return e.addr + ": " + cause
+}
+
+func (e addressError) Unwrap() error { return e.err }
 
 // causeErrors is errors.Join on one line, to fit a status line.
 type causeErrors []error

@@ -162,7 +162,7 @@ func (lg *login) explain(ctx context.Context, err error) error {
 	// x/crypto exports no types for the next three.
 	case strings.Contains(text, "too many authentication failures"):
 		err = fmt.Errorf("%w for user %q: the server hung up after too many wrong keys (MaxAuthTries), and we have %d; "+
-			"put the right key first in Config.Signers, or choose it with IdentityFile and IdentitiesOnly in ssh_config",
+			"put the right key first, or choose it with IdentityFile and IdentitiesOnly in ssh_config",
 			ErrAuth, lg.config.User, len(lg.config.Signers(ctx)))
 	case strings.Contains(text, "unable to authenticate") && lg.signErr != nil:
 		err = fmt.Errorf("%w for user %q: %w", ErrAuth, lg.config.User, lg.signErr)

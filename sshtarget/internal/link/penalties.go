@@ -1,13 +1,9 @@
 package link
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
-
-	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/sshtarget/internal/hostkey"
 )
@@ -124,84 +120,4 @@ func later(a, b time.Time) time.Time {
 		return a
 	}
 	return b
-}
-
-var errSameServer = errors.New("the same server")
-
-// loginGate allows one authentication at a time per server. A machine can have
-// several addresses, which we dial in parallel, and sshd penalises each failed
-// login. Servers are told apart by their host key.
-type loginGate struct {
-	mu     sync.Mutex
-	latest map[string]*authentication // by address
-}
-
-// authentication is the part of a login that follows the key exchange.
-type authentication struct {
-	hostKey ssh.PublicKey
-	timer   *loginTimer
-	// blocksUntil is when other logins stop waiting for this one, so that a
-	// stalled route does not hold them up. It is zero once this authentication
-	// has ended.
-	blocksUntil time.Time
-	ended       chan struct{}
-	refusedAt   time.Time
-}
-
-// enter waits until lg may offer its keys. It fails if the server
-// has refused them at another address after since.
-func (g *loginGate) enter(ctx context.Context, lg *login, hostKey ssh.PublicKey, since time.Time) error {
-	for {
-		ended, until, err := g.tryEnter(lg, hostKey, since)
-		if ended == nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-ended:
-		case <-time.After(time.Until(until)):
-		}
-	}
-}
-
-// tryEnter lets lg authenticate if it can. If another authentication is in the
-// way, it returns a channel that is closed when that ends, and the time at
-// which to stop waiting for it.
-func (g *loginGate) tryEnter(lg *login, hostKey ssh.PublicKey, since time.Time) (ended <-chan struct{}, until time.Time, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := time.Now()
-	for otherAddr, other := range g.latest {
-		blocksUntil := later(other.blocksUntil, other.timer.aloneUntil())
-		switch {
-		case otherAddr == lg.addr || !hostkey.Same(other.hostKey, hostKey):
-		case other.refusedAt.After(since):
-			return nil, now, fmt.Errorf("%w as %s", errSameServer, otherAddr)
-		case !other.blocksUntil.IsZero() && now.Before(blocksUntil):
-			ended, until = other.ended, blocksUntil
-		}
-	}
-	if g.latest == nil {
-		g.latest = map[string]*authentication{}
-	}
-	if ended == nil {
-		g.latest[lg.addr] = &authentication{hostKey: hostKey, timer: &lg.timer, blocksUntil: now.Add(answeredHeadStart), ended: make(chan struct{})}
-	}
-	return ended, until, nil
-}
-
-// leave notes that the login at addr has failed, whether or not it had entered.
-func (g *loginGate) leave(addr string, refused bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	a := g.latest[addr]
-	if a == nil || a.blocksUntil.IsZero() {
-		return
-	}
-	if refused {
-		a.refusedAt = time.Now()
-	}
-	a.blocksUntil = time.Time{}
-	close(a.ended)
 }

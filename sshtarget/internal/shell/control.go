@@ -8,6 +8,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
@@ -51,7 +52,7 @@ func (m Machine) sendControl(l *link.Link, call remote.Call) error {
 	}
 	switch exitCode(err) {
 	case remote.ExitOtherUser:
-		return errors.New("it has started processes of another user, as sudo does, which only a command on Conn.Sudo can stop")
+		return fmt.Errorf("it has started processes of another user, as sudo does, which only a command %w can stop", errs.GoOrTool("on Conn.Sudo", "with --sudo"))
 	case remote.ExitSurvived:
 		return errors.New("one of its processes has outlasted KILL, as one does that waits for a disk or a network file system")
 	case remote.ExitNoSession:

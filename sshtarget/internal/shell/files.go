@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
@@ -21,7 +22,7 @@ var ErrPermission = errors.New("permission denied on the machine")
 
 // ErrLocked means that a script has ended because another one holds the lock on
 // its directory.
-var ErrLocked = errors.New("another Sync has the directory")
+var ErrLocked = errors.New("another copy to the directory is under way")
 
 // FileScript is a running script of the library [remote.Files], which takes
 // further calls. Its methods block until they are done or the session ends.
@@ -101,7 +102,7 @@ func (f *FileScript) Reply() (string, error) {
 		part, err := f.stdout.ReadSlice(0)
 		f.replyBytes += len(part)
 		if f.replyBytes > MaxInMemory {
-			return "", fmt.Errorf("the directory's listing is %w: call Sync for each subdirectory", ErrTooLarge)
+			return "", fmt.Errorf("the directory's listing is %w: copy each subdirectory by itself", ErrTooLarge)
 		}
 		reply = append(reply, part...)
 		if err == nil {
@@ -167,10 +168,16 @@ type utilityError string
 
 func (e utilityError) Error() string {
 	if e.Is(fs.ErrPermission) {
-		return string(e) + " (use Sudo to act as root)"
+		return string(e) + useSudo().Error()
 	}
 	return string(e)
 }
+
+// useSudo is empty for the tool, which names its flag on a line of its own.
+func useSudo() error { return errs.GoOrTool(" (use Sudo to act as root)", "") }
+
+// Unwrap lets the tool find its wording.
+func (utilityError) Unwrap() error { return useSudo() }
 
 func (e utilityError) Is(target error) bool {
 	has := func(text string) bool { return strings.Contains(string(e), text) }

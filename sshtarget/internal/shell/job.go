@@ -10,6 +10,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
@@ -40,7 +41,7 @@ func (j Job) Start(ctx context.Context) error {
 	err := p.run(ctx, remote.Jobs, remote.SelectJob(j.Name), remote.Detach(j.Command.Argv...))
 	if err == nil && string(reply.Bytes()) != remote.Detached {
 		said := link.LastWords(maskValues(p.stderr.Bytes(), j.Command.Env))
-		return utilityError(cmp.Or(said, "its supervisor was killed before it answered: call Detach again"))
+		return utilityError(cmp.Or(said, "its supervisor was killed before it answered: start it again"))
 	}
 	return err
 }
@@ -122,9 +123,9 @@ func (w *waiter) status(ctx context.Context) (remote.Job, error) {
 	case err != nil:
 		return remote.Job{}, err
 	case w.supervisor != "" && status.Supervisor != w.supervisor:
-		return remote.Job{}, fmt.Errorf("%w: another caller has removed it, and Cmd.Detach would start it anew", fs.ErrNotExist)
+		return remote.Job{}, fmt.Errorf("%w: another caller has removed it%w", fs.ErrNotExist, errs.GoOrTool(", and Cmd.Detach would start it anew", ""))
 	case status.State == remote.JobMissing:
-		return remote.Job{}, fmt.Errorf("%w: start it with Cmd.Detach, as the same user", fs.ErrNotExist)
+		return remote.Job{}, fmt.Errorf("%w: %w", fs.ErrNotExist, errs.GoOrTool("start it with Cmd.Detach, as the same user", "it was never started on this machine"))
 	}
 	w.supervisor = status.Supervisor
 	return status, nil

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
@@ -115,7 +116,8 @@ var envEntry = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
 func checkEnv(env []string) error {
 	for i, entry := range env {
 		if !envEntry.MatchString(entry) {
-			return fmt.Errorf("the entry Env[%d] is not NAME=value with a name of letters, digits and underscores", i)
+			return fmt.Errorf("%w is not NAME=value with a name of letters, digits and underscores",
+				errs.GoOrTool(fmt.Sprintf("the entry Env[%d]", i), fmt.Sprintf("--env number %d", i+1)))
 		}
 		if strings.Contains(entry, "\x00") {
 			return fmt.Errorf("the entry Env[%d]: %w", i, remote.ErrNUL)
@@ -145,7 +147,7 @@ func (p *process) copyInput() {
 		if err := feed(p.Session, p.cmd.Stdin); err != nil {
 			// Do not send EOF: the command would think that it has got all of its
 			// input.
-			p.failed <- fmt.Errorf("read Stdin: %w", err)
+			p.failed <- fmt.Errorf("%w: %w", errs.GoOrTool("read Stdin", "read standard input"), err)
 			return
 		}
 	}
@@ -251,7 +253,8 @@ func (p *process) finish() error {
 		// The server closed the session without a status. The outcome is as unknown
 		// as after a lost link.
 		if p.Link.Err() == nil {
-			return fmt.Errorf("%w: %w (if sshd's ChannelTimeout ends silent sessions, use Cmd.Detach)", link.ErrConnectionLost, err)
+			return fmt.Errorf("%w: %w (if sshd's ChannelTimeout ends silent sessions, %w)", link.ErrConnectionLost, err,
+				errs.GoOrTool("use Cmd.Detach", "let the command print now and then"))
 		}
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/term"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
@@ -25,7 +26,7 @@ const terminalPoll = 100 * time.Millisecond
 // Interact is sshtarget.Conn.Interact.
 func (m Machine) Interact(ctx context.Context, in, out *os.File) (err error) {
 	if in == nil || out == nil || !term.IsTerminal(int(in.Fd())) {
-		return errors.New("the input is not a terminal: run a command with Cmd.Stdin instead")
+		return fmt.Errorf("the input is not a terminal: run a command with %w instead", errs.GoOrTool("Cmd.Stdin", "exec --stdin"))
 	}
 	ctx, end := m.Begin(ctx)
 	defer end()

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/pkg/sftp"
+
+	"github.com/gardenboot/gardenboot/sshtarget/internal/link"
 )
 
 // sftpRead is the longest read that every SFTP server answers.
@@ -63,6 +65,12 @@ func (f *machineFile) fetch(offset int64) ([]byte, error) {
 	}
 	requests.Wait()
 	for i, err := range errs {
+		// When the server has gone, pkg/sftp wraps io.EOF, which a caller could take
+		// for the end of the file.
+		//nolint:errorlint // only a bare io.EOF is that end
+		if errors.Is(err, sftp.ErrSSHFxConnectionLost) || errors.Is(err, io.EOF) && err != io.EOF {
+			err = fmt.Errorf("%w: the SFTP server has ended", link.ErrConnectionLost)
+		}
 		if err != nil {
 			return data[:i*sftpRead+lengths[i]], err
 		}

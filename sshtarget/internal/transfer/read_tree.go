@@ -16,6 +16,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 	"github.com/gardenboot/gardenboot/sshtarget/internal/shell"
 )
@@ -188,7 +189,7 @@ func (e *extractor) take(header *tar.Header, content io.Reader) error {
 		e.links[name] = header.Linkname
 		return e.hold(name + header.Linkname)
 	default:
-		return fmt.Errorf("%q is no file, directory or symbolic link: leave it out with Filter", name)
+		return fmt.Errorf("%q is no file, directory or symbolic link: %w", name, errs.GoOrTool("leave it out with Filter", "copy a directory without it"))
 	}
 }
 
@@ -208,7 +209,7 @@ func (e *extractor) link(name, first string) error {
 func (e *extractor) hold(text string) error {
 	e.held += len(text)
 	if e.held > shell.MaxInMemory {
-		return fmt.Errorf("the names in the tree are %w: call DownloadTree for each subdirectory", shell.ErrTooLarge)
+		return fmt.Errorf("the names in the tree are %w: copy each subdirectory by itself", shell.ErrTooLarge)
 	}
 	return nil
 }

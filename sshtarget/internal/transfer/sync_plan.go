@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
@@ -101,11 +102,11 @@ func (p *syncPlan) remove(change Change, inTheWay bool) {
 }
 
 func (r *syncRun) conflict(want sourceEntry, have remote.Entry) error {
-	advice := "remove it, or set Delete"
+	advice := errs.GoOrTool("remove it, or set Delete", "remove it, or add --delete")
 	if r.options.Delete {
-		advice = "Filter keeps it or something in it from being deleted"
+		advice = errs.GoOrTool("Filter keeps it or something in it from being deleted", "it cannot be deleted")
 	}
-	return fmt.Errorf("%w: %q is %s in the source and %s on the machine: %s",
+	return fmt.Errorf("%w: %q is %s in the source and %s on the machine: %w",
 		fs.ErrExist, want.path, describeType(want.mode), describeType(have.Mode), advice)
 }
 

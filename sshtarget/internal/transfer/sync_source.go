@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/remote"
 )
 
@@ -84,7 +85,7 @@ func readSourceEntry(src fs.FS, name string, d fs.DirEntry, o SyncOptions) (sour
 	case 0:
 		entry.mode, entry.size = cmp.Or(o.Mode&^fs.ModeType, entry.mode), info.Size()
 	default:
-		err = fmt.Errorf("%q is no file, directory or symbolic link: leave it out with Filter", name)
+		err = fmt.Errorf("%q is no file, directory or symbolic link: %w", name, errs.GoOrTool("leave it out with Filter", "copy a directory without it"))
 	}
 	if name == "." && !info.IsDir() {
 		err = fmt.Errorf("%w: it is not a directory; WriteFile copies one file", fs.ErrInvalid)
@@ -113,7 +114,7 @@ func (t *sourceTree) keepPermissions(m remote.Tree, o SyncOptions) {
 func checkLinks(links map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(links)) {
 		if leavesTree(name, links) {
-			return fmt.Errorf("%w: the symbolic link %q leads out of the tree, to %q: replace it or leave it out with Filter",
+			return fmt.Errorf("%w: the symbolic link %q leads out of the tree, to %q: replace it or leave it out",
 				fs.ErrInvalid, name, links[name])
 		}
 	}

@@ -61,7 +61,7 @@ func (c Client) Write(ctx context.Context, target string, r io.Reader, o WriteOp
 // ownerOperand returns the argument for chown, or "" if there is nothing to set.
 func ownerOperand(owner, group string) (string, error) {
 	if strings.ContainsAny(owner+group, ":\x00") {
-		return "", fmt.Errorf("%w: Owner %q and Group %q must each be one name or number", fs.ErrInvalid, owner, group)
+		return "", fmt.Errorf("%w: the owner %q and the group %q must each be one name or number", fs.ErrInvalid, owner, group)
 	}
 	return strings.TrimSuffix(owner+":"+group, ":"), nil
 }

@@ -1,7 +1,7 @@
 #!/bin/sh
 # This is a stand-in for gardenadm, and not gardenadm. Its "init" starts a real
 # etcd and kube-apiserver and writes /etc/kubernetes/admin.conf. It restores
-# nothing from the manifests, and never starts a kubelet.
+# nothing from the manifests. No kubelet runs, so it registers a ready Node itself.
 set -eu
 state=/var/lib/gardenadm
 pki=/etc/kubernetes/pki
@@ -12,7 +12,7 @@ die() {
 	exit 1
 }
 
-[ "${1-}" != version ] || exec echo "gardenadm stand-in"
+[ "${1-}" != version ] || exec echo "gardenadm version v1.155.2"
 [ "${1-}" = init ] && [ "${2-}" = -d ] && [ $# -ge 3 ] || die "usage: gardenadm init -d DIR"
 [ "$(id -u)" = 0 ] || die "init needs root"
 [ -d "$3" ] || die "$3 is not a directory"
@@ -55,6 +55,7 @@ setsid kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "
 	--service-account-key-file $pki/sa.pub --service-account-signing-key-file $pki/sa.key \
 	--service-account-issuer https://kubernetes.default.svc </dev/null >/var/log/kube-apiserver.log 2>&1 &
 server=$!
+echo $server >$state/kube-apiserver.pid
 
 export KUBECONFIG=/etc/kubernetes/super-admin.conf
 deadline=$(($(date +%s) + 180))
@@ -63,4 +64,8 @@ until kubectl get --raw /readyz >/dev/null 2>&1; do
 	sleep 0.5
 done
 kubectl create clusterrolebinding kubeadm:cluster-admins --clusterrole cluster-admin --group kubeadm:cluster-admins >/dev/null
+kubectl create --raw /api/v1/nodes -f - >/dev/null <<END
+{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "$name"},
+ "status": {"conditions": [{"type": "Ready", "status": "True", "message": "no kubelet runs; this Node is a stand-in"}]}}
+END
 say "the API server is ready; its kubeconfig is /etc/kubernetes/admin.conf"

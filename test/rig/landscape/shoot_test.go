@@ -10,6 +10,7 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/crypto/ssh"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,7 +47,7 @@ var _ = Describe("A shoot", Label("real", "namespaces"), func() {
 		By("resolving the name through its Service alone")
 		Expect(shoot.Client.Delete(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: shoot.Namespace, Name: name}})).To(Succeed())
 		Eventually(shoot.Cloud.Bastion("jump").Host.ReadFile).WithArguments("/etc/hosts").ShouldNot(ContainSubstring(name))
-		Expect(jump.Dial("tcp", name+":22")).Error().To(HaveOccurred())
+		Expect(jump.Dial("tcp", name+":22")).Error().To(HaveField("Reason", ssh.ConnectionFailed))
 
 		By("adding a self-managed machine")
 		host, addresses, err := shoot.AddHost(ctx, sandbox.HostOptions{Name: "metal"})

@@ -55,6 +55,8 @@ func Read(shoot *landscape.Shoot, files ...string) ([]client.Object, error) {
 type Account struct {
 	// Client knows the kinds of [bootstrap.AddToScheme], and no others.
 	Client client.WithWatch
+	// Token is for a program of its own, whose requests Denied does not see.
+	Token string
 
 	mu     sync.Mutex
 	denied []string
@@ -127,7 +129,7 @@ func logIn(ctx context.Context, shoot *landscape.Shoot) (_ *Account, err error) 
 	if err := bootstrap.AddToScheme(kinds); err != nil {
 		return nil, err
 	}
-	account, config := new(Account), rest.AnonymousClientConfig(shoot.Config)
+	account, config := &Account{Token: token.Status.Token}, rest.AnonymousClientConfig(shoot.Config)
 	config.BearerToken = token.Status.Token
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{account, next} })
 	account.Client, err = client.NewWithWatch(config, client.Options{Scheme: kinds})

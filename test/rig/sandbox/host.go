@@ -129,8 +129,11 @@ func (h *Host) makeKeys(o HostOptions) error {
 	return err
 }
 
-// onClose is for the start alone, while nobody else knows the host.
-func (h *Host) onClose(fn func() error) { h.cleanups = append(h.cleanups, fn) }
+func (h *Host) onClose(fn func() error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.cleanups = append(h.cleanups, fn)
+}
 
 // Close pulls the host's cables, so that its peers see silence, then ends all
 // its processes and drops its files. It may be called twice.

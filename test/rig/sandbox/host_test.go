@@ -6,8 +6,10 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -46,7 +48,7 @@ var _ = Describe("A host", Label("real"), func() {
 		client, err := sftp.NewClient(login(startHost(ctx, sandbox.HostOptions{})))
 		Expect(err).NotTo(HaveOccurred())
 		Expect(client.Close()).To(Succeed())
-		Expect(sftp.NewClient(login(startHost(ctx, sandbox.HostOptions{NoSFTP: true})))).Error().To(HaveOccurred())
+		Expect(sftp.NewClient(login(startHost(ctx, sandbox.HostOptions{NoSFTP: true})))).Error().To(MatchError(ContainSubstring("subsystem request failed")))
 	})
 
 	It("stops and starts sshd, and keeps open connections meanwhile", func(ctx SpecContext) {
@@ -124,7 +126,7 @@ var _ = Describe("A host", Label("real"), func() {
 			host := startHost(ctx, sandbox.HostOptions{})
 			client := login(host)
 			Expect(host.DropConnections(ctx)).To(Succeed())
-			Expect(client.Wait()).NotTo(Succeed())
+			Expect(client.Wait()).To(Or(MatchError(io.EOF), MatchError(syscall.ECONNRESET)))
 			login(host)
 		})
 

@@ -27,6 +27,11 @@ type Egress struct {
 	To netip.Prefix
 	// Port limits it to one TCP port; zero: any protocol and port.
 	Port uint16
+	// LastPort makes Port the first of a range; zero: that port alone.
+	LastPort uint16
+	// Replies makes those ports the host's own: it may answer the connections to
+	// them that come from the range.
+	Replies bool
 }
 
 const (

@@ -83,10 +83,24 @@ func (n *Network) configure(link netlink.Link, a Address) error {
 	return err
 }
 
+// cableOf names the network's end of the link to the host with that address.
+func cableOf(a Address) string { return fmt.Sprintf("veth%x", a.IPv4.AsSlice()) }
+
+// unplug removes the interface that has the address, if there is one.
+func unplug(a Address) error {
+	cable, err := netlink.LinkByName(cableOf(a))
+	if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return deleteLink(cable.Attrs().Index)
+}
+
 // plug gives the host the interface eth<i> on the network.
 func (h *Host) plug(i int, n *Network, a Address) error {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MasterIndex = fmt.Sprintf("veth%x", a.IPv4.AsSlice()), n.bridge
+	attrs.Name, attrs.MasterIndex = cableOf(a), n.bridge
 	name := fmt.Sprint("eth", i)
 	veth := netlink.NewVeth(attrs)
 	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = name, mac(a), netlink.NsFd(h.ns.net.Fd())
@@ -163,8 +177,15 @@ func permitRule(family, priority int, egress Egress) *netlink.Rule {
 	if egress.To.Bits() > 0 {
 		rule.Dst = ipNet(egress.To.Masked().Addr(), egress.To.Bits())
 	}
-	if egress.Port != 0 {
-		rule.IPProto, rule.Dport = unix.IPPROTO_TCP, netlink.NewRulePortRange(egress.Port, egress.Port)
+	if egress.Port == 0 {
+		return rule
+	}
+	// A rule cannot name the port 65535. Linux gives a client a port from 32768 on.
+	const firstClientPort, lastPort = 32768, 65534
+	rule.IPProto = unix.IPPROTO_TCP
+	rule.Dport = netlink.NewRulePortRange(egress.Port, min(max(egress.Port, egress.LastPort), lastPort))
+	if egress.Replies {
+		rule.Sport, rule.Dport = rule.Dport, netlink.NewRulePortRange(firstClientPort, lastPort)
 	}
 	return rule
 }

@@ -15,6 +15,7 @@ func killGroup(int) error                          { return errNotLinux }
 func (*Network) create(string, bool) (bool, error) { return false, errNotLinux }
 func (*Host) boot(HostOptions) error               { return errNotLinux }
 func (*Host) plug(int, *Network, Address) error    { return errNotLinux }
+func unplug(Address) error                         { return errNotLinux }
 func (*Host) inside(func() error) error            { return errNotLinux }
 func (*Host) inNetwork(func() error) error         { return errNotLinux }
 

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package vm runs Debian guests under QEMU, from the image that hack/install-vm.sh
+// Package vm runs Debian guests under QEMU, from the images that hack/install-vm.sh
 // builds. They have what a sandbox host lacks: a boot, systemd, cloud-init, PAM,
 // and a disk that a power cut leaves as it was last flushed.
 //
@@ -30,21 +30,41 @@ type Guest struct {
 	// PrivateIP is the address at which its peer reaches it.
 	PrivateIP string
 
+	model                model
 	name, dir, installed string
 	number               int    // 1 or 2: the end of PrivateIP and of the MAC addresses that the image knows
 	cable, peerCable     int    // UDP ports on loopback, which carry the private network
 	powerOff             func() // nil while it is off
 }
 
+// model is a kind of guest.
+type model struct {
+	image, builtBy string // the image's directory, and the make target that builds it
+	cores          string
+	memory         string // in MiB
+	diskCache      string
+}
+
 // NewPair returns two guests that are off, with their files in dir.
 func NewPair(dir, first, second string) (a, b *Guest, err error) {
+	return newPair(model{image: "image", builtBy: "test-vm", cores: "1", memory: "768", diskCache: "writeback"}, dir, first, second)
+}
+
+// NewKubeadmPair is [NewPair] for guests that have containerd, a kubelet, kubeadm
+// and a control plane's images.
+func NewKubeadmPair(dir, first, second string) (a, b *Guest, err error) {
+	// kubeadm wants two cores. etcd's flushes need not wait for the host's disk.
+	return newPair(model{image: "cluster-image", builtBy: "test-cluster", cores: "2", memory: "2560", diskCache: "unsafe"}, dir, first, second)
+}
+
+func newPair(kind model, dir, first, second string) (a, b *Guest, err error) {
 	installed, err := tools.Dir()
 	if err != nil {
 		return nil, nil, err
 	}
 	installed = filepath.Join(installed, "vm")
-	if _, err := os.Stat(installed + "/image/.installed"); err != nil {
-		return nil, nil, fmt.Errorf(`find the guests' image (run "make test-vm"): %w`, err)
+	if _, err := os.Stat(filepath.Join(installed, kind.image, ".installed")); err != nil {
+		return nil, nil, fmt.Errorf(`find the guests' image (run "make %s"): %w`, kind.builtBy, err)
 	}
 	var guests [2]*Guest
 	for i, name := range []string{first, second} {
@@ -61,7 +81,7 @@ func NewPair(dir, first, second string) (a, b *Guest, err error) {
 		defer udp.Close()
 		guests[i] = &Guest{
 			Port: tcp.Addr().(*net.TCPAddr).Port, PrivateIP: fmt.Sprint("192.0.2.", i+1),
-			name: name, dir: filepath.Join(dir, name), installed: installed, number: i + 1, cable: udp.LocalAddr().(*net.UDPAddr).Port,
+			model: kind, name: name, dir: filepath.Join(dir, name), installed: installed, number: i + 1, cable: udp.LocalAddr().(*net.UDPAddr).Port,
 		}
 	}
 	a, b = guests[0], guests[1]
@@ -94,7 +114,7 @@ func (g *Guest) Create(ctx context.Context, userData []byte) error {
 	if err != nil {
 		return err
 	}
-	create := g.command(ctx, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", g.installed+"/image/root.img", "disk.qcow2")
+	create := g.command(ctx, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", g.imageFile("root.img"), "disk.qcow2")
 	if out, err := create.CombinedOutput(); err != nil {
 		return fmt.Errorf("make the disk of %s: %w: %s", g.name, err, out)
 	}
@@ -129,13 +149,14 @@ func (g *Guest) startQEMU(ctx context.Context) (*exec.Cmd, error) {
 	defer console.Close()
 	firmware := g.installed + "/programs/usr/share/"
 	qemu := g.command(ctx, "qemu-system-x86_64",
-		"-accel", Accelerator(), "-M", "q35", "-m", "768", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio",
+		"-accel", Accelerator(), "-M", "q35", "-smp", g.model.cores, "-m", g.model.memory,
+		"-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-L", firmware+"qemu", "-L", firmware+"seabios",
-		"-kernel", g.installed+"/image/kernel",
+		"-kernel", g.imageFile("kernel"),
 		// On a busy host the timer check would fail, and the self-tests take long. Random
 		// addresses would make the emulator translate each library anew for each process.
 		"-append", "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet systemd.show_status=yes no_timer_check cryptomgr.notests mitigations=off norandmaps",
-		"-drive", "if=none,id=root,file=disk.qcow2", "-device", "nvme,drive=root,serial=root",
+		"-drive", "if=none,id=root,file=disk.qcow2,cache="+g.model.diskCache, "-device", "nvme,drive=root,serial=root",
 		"-drive", "if=virtio,readonly=on,format=raw,file.driver=vvfat,file.dir=seed,file.label=CIDATA",
 		"-device", "virtio-rng-pci",
 		"-netdev", fmt.Sprintf("user,id=public,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:%d-:22", g.Port),
@@ -166,6 +187,10 @@ func (g *Guest) Console() string {
 	text, _ := os.ReadFile(g.dir + "/console") // none before the first start
 	lines := strings.Split(string(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-shown):], "\n")
+}
+
+func (g *Guest) imageFile(name string) string {
+	return filepath.Join(g.installed, g.model.image, name)
 }
 
 func (g *Guest) command(ctx context.Context, program string, args ...string) *exec.Cmd {

@@ -14,6 +14,7 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,13 +34,16 @@ type Cluster struct {
 }
 
 // New returns an empty cluster. After each write, controllers is called until
-// it writes nothing; nobody else writes meanwhile.
-func New(scheme *runtime.Scheme, controllers func(context.Context, client.Client)) *Cluster {
+// it writes nothing; nobody else writes meanwhile. The kinds of withStatus get a
+// status subresource, as Gardener's do.
+func New(scheme *runtime.Scheme, controllers func(context.Context, client.Client), withStatus ...client.Object) *Cluster {
 	t := newTracker(scheme)
 	store := fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(t).WithGlobalResourceVersionCounter().WithStatusSubresource(
 		&extensionsv1alpha1.Worker{}, &extensionsv1alpha1.Bastion{}, &extensionsv1alpha1.Infrastructure{}, &extensionsv1alpha1.DNSRecord{},
 		&extensionsv1alpha1.OperatingSystemConfig{}, &machinev1alpha1.Machine{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.MachineDeployment{},
-	).Build()
+	).WithStatusSubresource(withStatus...).
+		// An API server can list any kind by name. The fake client needs an index for that.
+		WithIndex(&corev1.ConfigMap{}, "metadata.name", func(obj client.Object) []string { return []string{obj.GetName()} }).Build()
 	return &Cluster{store: store, tracker: t, controllers: controllers}
 }
 

@@ -66,18 +66,5 @@ func (sh *shell) listen([]string) error {
 	if err := sh.print(numbering.Secret + " " + sh.stage + endOfReply); err != nil {
 		return err
 	}
-	for sh.process.interrupted.Err() == nil {
-		line, err := sh.stdin.ReadString('\n')
-		if err != nil {
-			return exit(0)
-		}
-		next, err := numbering.Parse(line)
-		if err != nil {
-			return fmt.Errorf("%w: %w", errUnsupported, err)
-		}
-		if err := sh.call(remote.Files, known, next); err != nil {
-			return err
-		}
-	}
-	return exit(1)
+	return sh.callAll(remote.Files, known, nil, numbering.Parse)
 }

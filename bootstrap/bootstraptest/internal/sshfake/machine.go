@@ -38,6 +38,8 @@ type Hooks struct {
 	Start func(Program) func(context.Context) int
 	// Unsupported is told about a request that the fake does not implement.
 	Unsupported func(error)
+	// Refuses reports whether a port acts as closed, although it has a listener. It may be nil.
+	Refuses func(port int) bool
 }
 
 // Machine is an SSH server with files, processes and ports. Its login may use sudo.
@@ -126,7 +128,7 @@ func (m *Machine) dialLoopback(ctx context.Context, host string, port int) (net.
 	m.mu.Lock()
 	l := m.listeners[port]
 	m.mu.Unlock()
-	if l == nil {
+	if l == nil || m.hooks.Refuses != nil && m.hooks.Refuses(port) {
 		return nil, sshserver.ErrRefused
 	}
 	near, far := net.Pipe()

@@ -114,20 +114,24 @@ func (sh *shell) status(err error) int {
 
 // interpret makes the script's own calls, and then those on standard input.
 func (sh *shell) interpret(script remote.Script) error {
-	known := callsOf(script.Library)
-	for pending := script.Calls; sh.process.interrupted.Err() == nil; pending = pending[1:] {
+	return sh.callAll(script.Library, callsOf(script.Library), script.Calls, remote.ParseCall)
+}
+
+// callAll makes the pending calls, and then one for each line of standard input.
+func (sh *shell) callAll(library remote.Library, known map[string]call, pending []remote.Call, parse func(string) (remote.Call, error)) error {
+	for ; sh.process.interrupted.Err() == nil; pending = pending[1:] {
 		if len(pending) == 0 {
 			line, err := sh.stdin.ReadString('\n')
 			if err != nil {
 				return exit(0)
 			}
-			next, err := remote.ParseCall(line)
+			next, err := parse(line)
 			if err != nil {
 				return fmt.Errorf("%w: %w", errUnsupported, err)
 			}
 			pending = []remote.Call{next}
 		}
-		if err := sh.call(script.Library, known, pending[0]); err != nil {
+		if err := sh.call(library, known, pending[0]); err != nil {
 			return err
 		}
 	}

@@ -70,7 +70,7 @@ var _ = Describe("A Machine", func() {
 			Expect(err).NotTo(HaveOccurred())
 
 			said, err := session.CombinedOutput(command)
-			Expect(err).To(HaveOccurred())
+			Expect(err).To(BeAssignableToTypeOf(&ssh.ExitError{}))
 			Expect(string(said)).To(ContainSubstring(want))
 			Expect(reported).To(Receive(MatchError(ContainSubstring(want))))
 		},

@@ -8,6 +8,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/gardenboot/gardenboot/bootstrap/shoot"
 )
 
 // asTool makes the test binary the command itself.
@@ -24,6 +26,12 @@ func TestTool(t *testing.T) {
 	RegisterFailHandler(Fail)
 	RunSpecs(t, "gardenboot")
 }
+
+var _ = It("version names the variant and Gardener's version", func(ctx context.Context) {
+	cmd := exec.CommandContext(ctx, os.Args[0], "version", "-o", "json")
+	cmd.Env = append(os.Environ(), asTool+"=1")
+	Expect(cmd.Output()).To(And(ContainSubstring(`"variant": "full"`), ContainSubstring(`"gardener": "`+shoot.GardenerVersion+`"`)))
+})
 
 // After a change that is meant, record the command's output in the file again.
 var _ = DescribeTable("plan -o json prints the recorded tasks",

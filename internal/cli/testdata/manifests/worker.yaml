@@ -72,6 +72,8 @@ spec:
   networking: {type: calico, nodes: 10.0.0.0/16, pods: 10.3.0.0/16, services: 10.4.0.0/16}
   provider:
     type: aws
+    infrastructureConfig:
+      networks: {vpc: {id: vpc-1}, nodesSecurityGroupID: sg-1, zones: [{name: eu-west-1a, workersSubnetID: subnet-1}]}
     workers:
       - name: control-plane
         controlPlane:

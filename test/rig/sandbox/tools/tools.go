@@ -21,6 +21,7 @@ const (
 	Userlands  Set = "userlands"
 	Shellcheck Set = "shellcheck"
 	Upstream   Set = "upstream"
+	OpenStack  Set = "openstack"
 )
 
 // Dir returns $GARDENBOOT_TOOLS, or else .tools in the checkout that holds the

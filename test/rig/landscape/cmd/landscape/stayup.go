@@ -64,6 +64,10 @@ While forward runs, open one more such shell:
   kubectl --kubeconfig $SCRATCH/tunnel.conf get --raw /readyz
   kubectl -n $NAMESPACE get workers,bastions,machines,services
 
+If up finds a Worker that differs, such as the tutorial's, delete that first:
+
+  gardenboot down -n $NAMESPACE --delete-machines
+
 Ctrl-C here removes it all.
 `, join, enter, toSelfManaged)
 	<-ctx.Done()
