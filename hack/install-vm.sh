@@ -1,16 +1,21 @@
 #!/usr/bin/env bash
-# Installs QEMU and builds the guests' image for test/vm, below $GARDENBOOT_TOOLS/vm
-# (default: .tools/vm). What is up to date is left alone, and no system package is installed.
+# Installs QEMU and builds an image for the guests, below $GARDENBOOT_TOOLS/vm (default:
+# .tools/vm). What is up to date is left alone, and no system package is installed.
+#
+#   hack/install-vm.sh           the image for test/vm
+#   hack/install-vm.sh cluster   the image for test/cluster; it needs "hack/install-tools.sh kubernetes"
 set -euo pipefail
 
 suite=bookworm
 mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 host_packages=(qemu-system-x86 qemu-utils mmdebstrap e2fsprogs)
 guest_packages=systemd-sysv,udev,dbus,libpam-systemd,cloud-init,openssh-server,sudo,procps,iproute2,e2fsprogs,linux-image-cloud-amd64
+cluster_packages=containerd,runc,containernetworking-plugins,iptables,kmod,mount,busybox-static
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
-dir=${GARDENBOOT_TOOLS:-$checkout/.tools}/vm
-programs=$dir/programs image=$dir/image
+tools=${GARDENBOOT_TOOLS:-$checkout/.tools}
+dir=$tools/vm
+programs=$dir/programs
 
 say() { echo "install-vm: $*" >&2; }
 die() { say "$*"; exit 1; }
@@ -69,34 +74,46 @@ END
       systemd-update-utmp.service systemd-update-utmp-runlevel.service systemd-journal-flush.service ldconfig.service'
 }
 
+# build_image DIRECTORY PACKAGES SIZE [COMMAND...]: the command gets the root directory as its last argument.
 build_image() {
-  local root=$image/root
+  local image=$1 packages=$2 size=$3 root=$1/root
+  shift 3
   say "building the Debian $suite image in $image, which takes some minutes"
   rm -rf "$image"
   mkdir -p "$image"
   # What mmdebstrap mounts stays in a mount namespace of its own. The kernel has NVMe and
   # ext4 built in, and so needs no initrd.
   INITRD=No unshare --mount --propagation private "$programs/usr/bin/mmdebstrap" --quiet --mode=root --variant=minbase \
-    --include="$guest_packages" --aptopt='Acquire::Check-Valid-Until "false"' \
+    --include="$packages" --aptopt='Acquire::Check-Valid-Until "false"' \
     "$suite" "$root" "$mirror"
   (configure_guest "$root")
+  [ $# = 0 ] || "$@" "$root"
   cp "$root"/boot/vmlinuz-* "$image/kernel"
-  "$(find "$programs" -name mke2fs -type f)" -q -t ext4 -d "$root" "$image/root.img" 2G
+  "$(find "$programs" -name mke2fs -type f)" -q -t ext4 -d "$root" "$image/root.img" "$size"
   rm -rf "$root"
 }
 
-# step DIRECTORY STAMP FUNCTION: the stamp is written last, so that an interrupted step is done again.
+# step DIRECTORY STAMP COMMAND...: the stamp is written last, so that an interrupted step is done again.
 step() {
   [ "$(cat "$1/.installed" 2>/dev/null)" = "$2" ] && return
   if [ "$(id -u) $(uname -sm)" != "0 Linux x86_64" ] || ! command -v apt-get >/dev/null; then
     die "building the guests' image needs root on an x86-64 Debian system"
   fi
-  "$3"
+  "${@:3}"
   echo "$2" >"$1/.installed"
 }
 
 mkdir -p "$dir"
 exec 9>"$dir/.lock"
-flock 9
+flock --nonblock 9 || { say "waiting for another install to $dir to end"; flock 9; }
 step "$programs" "${host_packages[*]}" install_programs
-step "$image" "$suite $guest_packages $(declare -f configure_guest build_image | cksum)" build_image
+stamp="$suite $guest_packages $(declare -f configure_guest build_image | cksum)"
+case ${1:-} in
+  "") step "$dir/image" "$stamp" build_image "$dir/image" "$guest_packages" 2G ;;
+  cluster)
+    add_kubernetes=$checkout/hack/add-kubernetes.sh
+    step "$dir/cluster-image" "$stamp $cluster_packages $(cat "$add_kubernetes" "$tools/kubernetes/.installed" | cksum)" \
+      build_image "$dir/cluster-image" "$guest_packages,$cluster_packages" 6G "$add_kubernetes" "$tools/kubernetes/bin"
+    ;;
+  *) die "there is no image named $1" ;;
+esac
