@@ -3,7 +3,7 @@
 # A set that is up to date is left alone. Outside that directory, only Go's caches and
 # micromamba's list of environments in ~/.conda change.
 #
-#   hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint
+#   hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream openstack shellcheck lint
 set -euo pipefail
 
 kubernetes=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
@@ -12,6 +12,7 @@ shells=(fish=4.6.0 tcsh=6.24.16 rsync=3.4.4)
 shellcheck=(shellcheck=0.11.0)
 lint=(golangci-lint=2.12.2)
 apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+provider_openstack=v1.59.1
 micromamba_version=2.9.0-0
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -151,10 +152,26 @@ install_upstream() {
   cp -R --no-preserve=mode "$module/charts/gardener/provider-local" "$dir/charts/"
 }
 
-[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint"
+# provider-openstack with its chart, and our stand-in for its machine driver. The extension
+# does not compile against our release of Gardener, so it is built from its own go.mod.
+install_openstack() {
+  local dir=$tools/openstack name=gardener-extension-provider-openstack
+  local module=github.com/gardener/$name
+  if [ "$(cat "$dir/.installed" 2>/dev/null)" != "$provider_openstack" ]; then
+    say "building provider-openstack $provider_openstack to $dir, which takes some minutes"
+    rm -rf "$dir"
+    GOBIN=$dir/bin "$checkout/hack/quietly.sh" go install -ldflags='-s -w' "$module/cmd/$name@$provider_openstack"
+    mkdir "$dir/charts"
+    cp -R --no-preserve=mode "$(go env GOMODCACHE)/$module@$provider_openstack/charts/$name" "$dir/charts/"
+    echo "$provider_openstack" >"$dir/.installed"
+  fi
+  "$checkout/hack/quietly.sh" go build -C "$checkout/test/interop" -ldflags='-s -w' -o "$dir/bin/" ./lab/cmd/machine-controller-manager-provider-openstack
+}
+
+[ $# -gt 0 ] || die "name the sets to install: kubernetes ssh sudo dropbear shells userlands upstream openstack shellcheck lint"
 if command -v flock >/dev/null; then
   exec 9>"$tools/.lock"
-  flock 9
+  flock --nonblock 9 || { say "waiting for another install to $tools to end"; flock 9; }
 fi
 for set in "$@"; do
   if [ "$set" != lint ] && [ "$set" != shellcheck ] && [ "$(uname -s)" != Linux ]; then
@@ -168,11 +185,12 @@ for set in "$@"; do
     ssh) from_conda ssh "${ssh[@]}" ;;
     shells) from_conda shells "${shells[@]}" ;;
     upstream) install_upstream ;;
+    openstack) install_openstack ;;
     shellcheck) from_conda shellcheck "${shellcheck[@]}" ;;
     lint)
       from_conda lint "${lint[@]}"
       install_apidiff
       ;;
-    *) die "unknown set $set; there are: kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint" ;;
+    *) die "unknown set $set; there are: kubernetes ssh sudo dropbear shells userlands upstream openstack shellcheck lint" ;;
   esac
 done

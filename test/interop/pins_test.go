@@ -63,12 +63,12 @@ var _ = Describe("so that gardenadm can import the library without an upgrade", 
 		Entry("in this module, which requires both", "go.mod"),
 	)
 
-	It("nothing is replaced but the library by this checkout, and the library does not require Gardener", func() {
+	It("only this module replaces anything, and only by this checkout, and the library does not require Gardener", func() {
 		library, required := readModule("../../go.mod")
 		Expect(library.Replace).To(BeEmpty())
 		Expect(required).NotTo(HaveKey(gardenerModule))
 		shoot, _ := readModule("../../bootstrap/shoot/go.mod")
-		Expect(shoot.Replace).To(ConsistOf(HaveField("Old.Path", libraryModule)))
+		Expect(shoot.Replace).To(BeEmpty(), "go install refuses a module that has one")
 		interop, _ := readModule("go.mod")
 		Expect(interop.Replace).To(ConsistOf(HaveField("Old.Path", libraryModule), HaveField("Old.Path", libraryModule+"/bootstrap/shoot")))
 	})

@@ -42,6 +42,8 @@ type job struct {
 	privateKey []byte
 	manifests  *payload
 	remove     step // hangs up, and deletes the Bastion of the latest run
+	// How long our latest run took to log in to the machine, and from there to its end.
+	login, afterLogin time.Duration
 }
 
 func (b *bench) wholeJob(ctx context.Context) (err error) {
@@ -70,7 +72,8 @@ func (b *bench) wholeJob(ctx context.Context) (err error) {
 	for i, total := range r.Results[0].Seconds {
 		own = append(own, total-ourProvider[i].Seconds())
 	}
-	r.Verdicts = append(r.Verdicts, verdict{fmt.Sprintf("at most 2 s of it ours (%.2f s)", median(own)), median(own) <= 2})
+	r.Verdicts = append(r.Verdicts, verdict{fmt.Sprintf("at most 0.5 s of it ours (%.2f s)", median(own)), median(own) <= 0.5})
+	r.Notes = append(r.Notes, fmt.Sprintf("our last run took %d ms to log in, and %d ms from there", j.login.Milliseconds(), j.afterLogin.Milliseconds()))
 	r.add("the provider alone, in our runs", ourProvider, median)
 	if len(theirProvider) > 0 {
 		r.add("in Gardener's runs", theirProvider, median)
@@ -142,10 +145,17 @@ func (j *job) contender(name string, run step, provider *[]time.Duration) conten
 
 // ours has every default, the flush too.
 func (j *job) ours(ctx context.Context) error {
-	conn, err := bootstrap.Run(ctx, j.config)
+	config := j.config
+	config.Observer = func(e flow.Event) {
+		if e.Kind == flow.TaskEnded && e.Task == "Log in to machines" {
+			j.login = e.Elapsed
+		}
+	}
+	conn, err := bootstrap.Run(ctx, config)
 	if err != nil {
 		return err
 	}
+	defer func(loggedIn time.Time) { j.afterLogin = time.Since(loggedIn) }(time.Now())
 	j.remove = conn.Close
 	host, err := conn.Connect(ctx, conn.Machines()[0].Name)
 	if err != nil {

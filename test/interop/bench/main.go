@@ -60,7 +60,7 @@ func (b *bench) run(ctx context.Context, jsonFile string) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	for _, part := range []func(context.Context) error{b.ssh, b.flows, b.waiters, b.wholeRuns, b.wholeJob} {
+	for _, part := range []func(context.Context) error{b.ssh, b.flows, b.waiters, b.wholeRuns, b.wholeJob, b.up} {
 		if err := part(ctx); err != nil {
 			return err
 		}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/gardenboot/gardenboot/test/rig/landscape"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox"
 	"github.com/gardenboot/gardenboot/test/rig/sandbox/tools"
 )
@@ -40,10 +39,20 @@ func isVM(pod *corev1.Pod) bool {
 func programOf(image string) string {
 	name, _, _ := strings.Cut(path.Base(image), ":")
 	name, _, _ = strings.Cut(name, "@")
-	if name == "resource-manager" {
+	switch name {
+	case "resource-manager":
 		return "gardener-resource-manager"
+	case "provider-openstack":
+		return "gardener-extension-provider-openstack"
 	}
 	return name
+}
+
+func findProgram(name string) (string, error) {
+	if strings.HasSuffix(name, "-openstack") {
+		return tools.Find(tools.OpenStack, name)
+	}
+	return tools.Find(tools.Upstream, name)
 }
 
 func (l *Lab) startPod(ctx context.Context, pod *corev1.Pod) (*playedPod, error) {
@@ -56,23 +65,21 @@ func (l *Lab) startPod(ctx context.Context, pod *corev1.Pod) (*playedPod, error)
 		return nil, err
 	}
 	if isVM(pod) {
-		files["/var/lib/containerd/image/gardenadm"] = []byte(landscape.GardenadmScript)
-		// Gardener's scripts expect these of a Debian.
-		for _, name := range []string{"/etc/systemd/system/.keep", "/etc/debian_version", "/etc/ca-certificates.conf", "/etc/ssl/certs/.keep"} {
-			files[name] = nil
-		}
-		if files["/usr/local/bin/systemctl"], err = os.ReadFile(l.standIn("systemctl")); err != nil {
+		image, err := l.machineImage()
+		if err != nil {
 			return nil, err
 		}
+		maps.Copy(files, image)
 	} else {
 		files["/etc/hosts"] = fmt.Appendf(nil, "127.0.0.1 localhost\n%s %s\n", l.address(), nameServer)
 	}
-	host, err := sandbox.StartHost(ctx, options)
+	host, err := startHost(ctx, options, files)
 	if err != nil {
 		return nil, err
 	}
-	for name, data := range files {
-		if err := host.WriteFile(name, data, 0o755); err != nil {
+	stopServing := func() error { return nil }
+	if l.OpenStack != nil {
+		if stopServing, err = l.OpenStack.serveIn(host); err != nil {
 			return nil, errors.Join(err, host.Close())
 		}
 	}
@@ -91,13 +98,12 @@ func (l *Lab) startPod(ctx context.Context, pod *corev1.Pod) (*playedPod, error)
 	return &playedPod{uid: pod.UID, host: host, stop: func() error {
 		cancel()
 		defer containers.Wait()
-		return host.Close()
+		return errors.Join(stopServing(), host.Close())
 	}}, nil
 }
 
 func (l *Lab) hostOptions(pod *corev1.Pod) (sandbox.HostOptions, error) {
-	const maxHostname = 63
-	options := sandbox.HostOptions{Name: pod.Name[:min(maxHostname, len(pod.Name))], NoUser: true, Stopped: true}
+	options := bareHost(pod.Name)
 	switch pod.Labels["app"] {
 	case "machine":
 		options.Networks, options.Programs = []*sandbox.Network{l.private}, l.programs
@@ -106,7 +112,7 @@ func (l *Lab) hostOptions(pod *corev1.Pod) (sandbox.HostOptions, error) {
 	default:
 		options.Networks = []*sandbox.Network{l.public}
 		for _, container := range pod.Spec.Containers {
-			program, err := tools.Find(tools.Upstream, programOf(container.Image))
+			program, err := findProgram(programOf(container.Image))
 			if err != nil {
 				return options, err
 			}

@@ -7,6 +7,8 @@
 // image is named after. provider-local's machines and bastions are Pods too, and
 // their hosts run the user data, with a real sshd.
 //
+// [StartWithOpenStack] adds a mock cloud, for provider-openstack.
+//
 // On a machine, gardenadm, ctr and systemctl are stand-ins. The program must be
 // in a sandbox with namespaces; see [sandbox.Enter].
 package lab
@@ -15,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,18 +42,21 @@ type Lab struct {
 	Config     *rest.Config
 	Kubeconfig string
 	Client     client.WithWatch
-	// ConfigDir is examples/shoot, with this lab's credentials and chart.
+	// ConfigDir is examples/shoot, with this lab's credentials and chart. It is empty if there is a mock cloud.
 	ConfigDir string
 	// Ingress is the range that bastions see this process come from.
 	Ingress string
 	// Dir is a temporary directory, with the control plane's logs.
 	Dir string
+	// OpenStack is nil unless the lab comes from [StartWithOpenStack].
+	OpenStack *OpenStack
 
 	checkout string
 	programs []string
 	// Controllers and bastions are on public, machines and bastions on private.
 	public, private *sandbox.Network
 	cleanups        []func() error
+	registry        *httptest.Server
 
 	mu      sync.Mutex
 	pods    map[client.ObjectKey]*playedPod
@@ -59,11 +65,22 @@ type Lab struct {
 
 // Start starts a lab, which takes a few seconds. The caller closes it.
 func Start(ctx context.Context) (*Lab, error) {
+	return startWith(ctx, (*Lab).writeConfigDir)
+}
+
+// StartWithOpenStack is [Start] with a mock cloud. It needs the tools of the set "openstack".
+func StartWithOpenStack(ctx context.Context) (*Lab, error) {
+	return startWith(ctx, (*Lab).startOpenStack)
+}
+
+// startWith starts a lab, and has prepareProvider add what its provider needs.
+func startWith(ctx context.Context, prepareProvider func(*Lab, context.Context) error) (*Lab, error) {
 	// Only the first call counts. Without one, controller-runtime prints a stack trace.
 	log.SetLogger(logr.Discard())
 	l := &Lab{pods: map[client.ObjectKey]*playedPod{}, records: map[string][]string{}}
 	for _, start := range []func(context.Context) error{
-		l.prepare, l.startAPIServer, l.startControllerManager, l.startDNS, l.startKubeletAPI, l.startPlayingPods, l.writeConfigDir,
+		l.prepare, l.startAPIServer, l.startControllerManager, l.startDNS, l.startKubeletAPI, l.startRegistry,
+		func(ctx context.Context) error { return prepareProvider(l, ctx) }, l.startPlayingPods,
 	} {
 		if err := start(ctx); err != nil {
 			return nil, errors.Join(fmt.Errorf("start the lab: %w", err), l.Close())

@@ -84,23 +84,31 @@ func validateGardenKinds(dir fs.FS) (errs field.ErrorList) {
 	return errs
 }
 
-// completed adds to what a handover would sync the Project, credentials and
-// extensions that admission asks for, and that a sample with a Worker leaves out.
+// completed adds to what a handover would sync the Project, credentials, provider configs
+// and extensions that shoot.Load asks for, and that a sample with a Worker leaves out.
 func completed(synced fs.FS) fs.FS {
 	GinkgoHelper()
-	dir, sample := fstest.MapFS{}, new(gardencorev1beta1.Shoot)
+	dir, sample, profile := fstest.MapFS{}, new(gardencorev1beta1.Shoot), new(gardencorev1beta1.CloudProfile)
 	for i, document := range documents(synced) {
-		if bytes.Contains(document, []byte("\nkind: Shoot\n")) {
+		switch {
+		case bytes.Contains(document, []byte("\nkind: Shoot\n")):
 			Expect(yaml.Unmarshal(document, sample)).To(Succeed())
-		}
-		if !bytes.Contains(document, []byte("\nkind: Project\n")) {
+		case bytes.Contains(document, []byte("\nkind: CloudProfile\n")):
+			Expect(yaml.Unmarshal(document, profile)).To(Succeed())
+		case !bytes.Contains(document, []byte("\nkind: Project\n")):
 			dir[fmt.Sprint(i, ".yaml")] = &fstest.MapFile{Data: document}
 		}
+	}
+	addProviderConfigs(sample, profile)
+	for name, obj := range map[string]runtime.Object{"shoot.yaml": sample, "profile.yaml": profile} {
+		text, err := yaml.Marshal(obj)
+		Expect(err).NotTo(HaveOccurred())
+		dir[name] = &fstest.MapFile{Data: text}
 	}
 	dir["rest.yaml"] = &fstest.MapFile{Data: fmt.Appendf(nil, `
 {apiVersion: core.gardener.cloud/v1beta1, kind: Project, metadata: {name: any}, spec: {namespace: %[1]s}}
 ---
-{apiVersion: v1, kind: Secret, metadata: {name: cloud, namespace: %[1]s}}
+{apiVersion: v1, kind: Secret, metadata: {name: cloud, namespace: %[1]s}, stringData: {kubeconfig: any, accessKeyID: any, secretAccessKey: any}}
 ---
 {apiVersion: security.gardener.cloud/v1alpha1, kind: CredentialsBinding, metadata: {name: cloud, namespace: %[1]s},
   provider: {type: %[2]s}, credentialsRef: {apiVersion: v1, kind: Secret, name: cloud, namespace: %[1]s}}
@@ -112,6 +120,18 @@ func completed(synced fs.FS) fs.FS {
     {kind: SelfHostedShootExposure, type: %[2]s}, {kind: Network, type: calico}, {kind: OperatingSystemConfig, type: %[3]s}]}}
 `, sample.Namespace, sample.Spec.Provider.Type, sample.Spec.Provider.Workers[0].Machine.Image.Name)}
 	return dir
+}
+
+func addProviderConfigs(sample *gardencorev1beta1.Shoot, profile *gardencorev1beta1.CloudProfile) {
+	provider := sample.Spec.Provider
+	start := fmt.Sprintf(`{"apiVersion": "%s.provider.extensions.gardener.cloud/v1alpha1", "kind": `, provider.Type)
+	if config := provider.InfrastructureConfig; config != nil {
+		config.Raw = append([]byte(start+`"InfrastructureConfig", `), config.Raw[1:]...)
+	}
+	image := provider.Workers[0].Machine.Image
+	source := map[string]string{"local": `"image": "registry.invalid/node:1"`, "aws": `"regions": [{"name": "eu-west-1", "ami": "ami-1"}]`}[provider.Type]
+	profile.Spec.ProviderConfig = &runtime.RawExtension{Raw: fmt.Appendf(nil,
+		`%s"CloudProfileConfig", "machineImages": [{"name": %q, "versions": [{"version": %q, %s}]}]}`, start, image.Name, *image.Version, source)}
 }
 
 var _ = Describe("Gardener accepts the sample", func() {

@@ -4,8 +4,11 @@ package upstream_test
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
 	"os"
+	"strings"
+	"sync"
 
 	extensionscontroller "github.com/gardener/gardener/extensions/pkg/controller"
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -20,6 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -137,6 +141,15 @@ var _ = Describe("A Shoot's directory, on provider-local", Ordered, inLab, func(
 		Expect(extensionscontroller.GetCluster(ctx, l.Client, namespace)).To(HaveField("Shoot.Status.Networking.Nodes", ConsistOf("10.0.0.0/16")))
 	})
 
+	It("has told init the UID that the extensions saw", func(ctx context.Context) {
+		cluster, err := extensionscontroller.GetCluster(ctx, l.Client, namespace)
+		Expect(err).NotTo(HaveOccurred())
+		const random = `^[0-9a-f]{8}-[0-9a-f]{4}-4` // version 4
+		Expect(string(cluster.Shoot.Status.UID)).To(MatchRegexp(random))
+		_, host := onlyMachine(ctx, l)
+		Expect(host.ReadFile("/var/lib/gardenadm/shoot-uid")).To(BeEquivalentTo(cluster.Shoot.Status.UID))
+	})
+
 	It("leaves the ShootState that Gardener would compile", func(ctx context.Context) {
 		_, host := onlyMachine(ctx, l)
 		file, err := host.ReadFile(handover.ManifestsDir + "/shootstate.yaml")
@@ -165,4 +178,42 @@ var _ = Describe("A Shoot's directory, on provider-local", Ordered, inLab, func(
 			Expect(shootstate.UnmarshalMachineState(have.Data.Raw)).To(BeComparableTo(machines, cmpopts.IgnoreTypes(metav1.TypeMeta{})))
 		}
 	})
+
+	It("repairs a broken component in a rerun, and otherwise writes only to the Bastion", patience, func(ctx context.Context) {
+		manager := &appsv1.Deployment{ObjectMeta: named("gardener-resource-manager")}
+		Expect(l.Client.Delete(ctx, manager)).To(Succeed())
+		first, err := shoot.Run(ctx, config)
+		Expect(err).NotTo(HaveOccurred())
+		defer func() { Expect(first.Connector.Disconnect()).To(Succeed()) }()
+		Expect(get(ctx, l.Client, manager).Status.AvailableReplicas).To(BeEquivalentTo(1))
+
+		var writes writeLog
+		again := config
+		again.RESTConfig, again.Handover.Bootstrap.Client = rest.CopyConfig(l.Config), nil
+		again.RESTConfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return loggingTransport{next, &writes} })
+		second, err := shoot.Run(ctx, again)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(second.Connector.Disconnect()).To(Succeed())
+		Expect(writes.paths).To(BeEmpty())
+	})
 })
+
+type writeLog struct {
+	sync.Mutex
+	paths []string
+}
+
+// loggingTransport notes each write, except those to a Bastion.
+type loggingTransport struct {
+	next http.RoundTripper
+	log  *writeLog
+}
+
+func (t loggingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet && !strings.Contains(request.URL.Path, "/bastions/") {
+		t.log.Lock()
+		t.log.paths = append(t.log.paths, request.Method+" "+request.URL.Path)
+		t.log.Unlock()
+	}
+	return t.next.RoundTrip(request)
+}

@@ -32,7 +32,7 @@ var _ = Describe("After an init that has failed on provider-local, the full tool
 		l = startLab(ctx)
 		output, err := command(ctx, "up", "--bastion-ingress-cidr", l.Ingress, "--skip-bastion-deletion", "--before-init", "touch "+landscape.FailInit).CombinedOutput()
 		GinkgoWriter.Println(string(output))
-		Expect(err).To(HaveOccurred())
+		Expect(err).To(MatchError("exit status 1"))
 		Expect(string(output)).To(And(ContainSubstring("--retry-init"), ContainSubstring("gardenboot diagnose")))
 		Expect(get(ctx, l.Client, &extensionsv1alpha1.Worker{ObjectMeta: named("demo")}).Status.LastOperation.Type).To(BeEquivalentTo("Migrate"))
 		failed, _ = onlyMachine(ctx, l)

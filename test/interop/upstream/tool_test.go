@@ -74,8 +74,8 @@ var _ = Describe("The full tool", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(os.WriteFile(dir+"/shoot.yaml", bytes.Replace(text, []byte("region: local"), []byte("region: moon"), 1), 0o600)).To(Succeed())
 		output, err := gardenboot(ctx, "plan", "-d", dir).CombinedOutput()
-		Expect(err).To(HaveOccurred())
-		Expect(string(output)).To(MatchRegexp(`shoot\.yaml.*spec\.region: Unsupported value: "moon"`))
+		Expect(err).To(MatchError("exit status 1"))
+		Expect(string(output)).To(MatchRegexp(`(?s)shoot\.yaml.*spec\.region:\s+Unsupported value:\s+"moon"`))
 	})
 
 	It("finishes with one machine and one init when it is killed at each task, with its own registry", inLab, patience, func(ctx context.Context) {
