@@ -1,6 +1,7 @@
 TOOLS_DIR ?= $(or $(GARDENBOOT_TOOLS),$(CURDIR)/.tools)
 PKGS ?= ./...
 TESTFLAGS ?= -race -timeout 30m
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 # bootstrap/shoot and test/interop are modules of their own, so their share of PKGS runs from there.
 share = $(strip $(if $(filter ./... ./$(dir $1)...,$(PKGS)),./...) $(patsubst ./$1%,.%,$(filter ./$1%,$(PKGS))))
@@ -18,7 +19,7 @@ build_landscape = echo "Building the landscape and $1, which takes some minutes 
 	hack/quietly.sh go build -o "$(TOOLS_DIR)/bin/" ./test/rig/landscape/cmd/landscape $2
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo demo-shoot landscape test test-library test-interop test-upstream test-vm soak bench bench-quick lint check-release tools
+.PHONY: help install demo demo-shoot demo-openstack landscape test test-library test-interop test-upstream test-openstack test-vm test-cluster soak bench bench-quick lint check-release pin dist tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -38,6 +39,10 @@ demo-shoot: ## Boot examples/shoot on Gardener's own controllers, on this machin
 	@hack/install-tools.sh kubernetes ssh sudo upstream
 	@PATH="$(TOOLS_DIR)/upstream/bin:$(TOOLS_DIR)/kubernetes/bin:$$PATH" lab hack/demo-shoot.sh
 
+demo-openstack: ## Go from an empty directory to a cluster on provider-openstack and a mock cloud, and back
+	@hack/install-tools.sh kubernetes ssh sudo upstream openstack
+	@PATH="$(TOOLS_DIR)/upstream/bin:$(TOOLS_DIR)/kubernetes/bin:$$PATH" lab -openstack hack/demo-openstack.sh
+
 landscape: ## Keep the demo's landscape up, to try commands against it
 	@hack/install-tools.sh kubernetes ssh sudo
 	@$(call build_landscape,the gardenboot tool,./examples/gardenboot)
@@ -55,12 +60,22 @@ test-interop:
 
 test-upstream: ## Test bootstrap/shoot, and the whole job on Gardener's own controllers
 	@hack/install-tools.sh kubernetes ssh sudo upstream
+	go test $(TESTFLAGS) -tags upstream ./internal/cloud
 	cd bootstrap/shoot && go test $(TESTFLAGS) ./...
 	cd test/interop && go test $(TESTFLAGS) -tags upstream ./upstream
+
+test-openstack: ## Test the tool on the real provider-openstack, with a mock cloud
+	@hack/install-tools.sh kubernetes ssh sudo upstream openstack
+	cd test/interop && go test $(TESTFLAGS) -count=1 -tags upstream ./openstack
 
 test-vm: ## Boot, reboot and cut the power of Debian guests under QEMU
 	@hack/install-vm.sh
 	go test -tags vm -count=1 -timeout 2h -v ./test/vm -ginkgo.timeout=2h -ginkgo.v
+
+test-cluster: ## Make clusters with a real containerd, kubelet and kubeadm on guests under QEMU
+	@KUBEBUILDER_ASSETS= hack/install-tools.sh kubernetes # those assets have no kubelet
+	@hack/install-vm.sh cluster
+	go test -tags vm -count=1 -timeout 3h -v ./test/cluster -ginkgo.timeout=3h -ginkgo.v
 
 soak: ## Run 1,000 operations over a link that is cut and stalled at random (SEED=1)
 	@hack/install-tools.sh ssh sudo
@@ -86,5 +101,11 @@ check-release: ## Use the last commit as another module would, and cross-compile
 	@hack/install-tools.sh kubernetes ssh sudo
 	hack/check-release.sh
 
+pin: ## Make bootstrap/shoot require the library at the last commit
+	@hack/pin.sh
+
+dist: ## Build the tool's archives and their checksums in dist/ (PLATFORMS)
+	@hack/dist.sh dist $(PLATFORMS)
+
 tools: ## Install every program that the other targets need
-	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream shellcheck lint
+	@hack/install-tools.sh kubernetes ssh sudo dropbear shells userlands upstream openstack shellcheck lint

@@ -64,6 +64,8 @@ for package in $(sort -u "$released/packages" - <<<"$packages"); do
   # apidiff lists the breaking changes first, with a method as "- (*Type).Method: removed".
   while read -r name; do
     name=${package##*/}.$name
+    # No other module can call these two, since their argument has an internal type.
+    case $name in bootstrap.Bind | handover.Bind) continue ;; esac
     in_changelog "$name" || fail "the change to $name breaks its users: take it back, or give the upgrade step in CHANGELOG.md"
   done < <(sed -nE '/^Compatible changes/q; s/[(*)]//g; s/^- ([[:alnum:]_.]+).*/\1/p' <<<"$changes")
 done

@@ -2,39 +2,18 @@
 # Uses the last commit as its users will: from a module outside the checkout,
 # with no replace directive, taken first from a git URL and then from a module
 # zip. Each time it unit-tests and runs an installer, and installs and runs the
-# command line tool, on the landscape. From the git URL it also builds and runs
-# a program on bootstrap/shoot. It builds the tutorial's module as that page
-# says, and cross-compiles the library.
+# command line tool, on the landscape. From the git URL it also installs the full
+# tool, and runs it and a program on bootstrap/shoot. It builds the tutorial's
+# module as that page says, and cross-compiles the library.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-
-checkout=$PWD
-module=$(go list -m)
-commit=$(git rev-parse HEAD)
-cache=$(go env GOMODCACHE)
-work=$(mktemp -d)
+. hack/own-commit.sh
+require_fresh_pin
 
 say() { printf '\ncheck-release: %s\n' "$*" >&2; }
 
-# It works in your module cache, since in another Go would compile every dependency
-# anew. forget takes this commit, and Go's clone of the repository, out of it again.
-forget() {
-  local path
-  for path in "$cache/$module"{,/bootstrap/shoot}@*-"${commit:0:12}" \
-    "$cache/cache/download/$module"{,/bootstrap/shoot}/@v/*-"${commit:0:12}".*; do
-    [ ! -e "$path" ] || { chmod -R u+w "$path" && rm -rf "$path"; }
-  done
-  for path in "$cache"/cache/vcs/*.info; do
-    if grep -qs "https://$module\$" "$path"; then rm -rf "${path%.info}"{,.info,.lock}; fi
-  done
-}
-trap 'forget; rm -rf "$work"' EXIT
-forget
-
+say "building the landscape. With empty caches, the whole check takes about half an hour"
 go build -o "$work/landscape" ./test/rig/landscape/cmd/landscape
-git init --quiet --bare --initial-branch=main "$work/origin.git"
-git push --quiet "$work/origin.git" "$commit:refs/heads/main"
-export GOWORK=off GONOSUMDB=$module
 
 # outside DIRECTORY PATH... changes to a new module that holds these paths of the commit.
 outside() {
@@ -64,7 +43,13 @@ use_library() (
 # The commands are those of docs/shoot.md.
 use_shoot() (
   outside "$work/shoot" examples/shoot bootstrap/shoot/example_test.go
-  go get "$module@$commit" "$module/bootstrap/shoot@$commit"
+  GOBIN=$PWD go install "$module/bootstrap/shoot/cmd/gardenboot@$commit"
+  ./gardenboot version | tee version.txt
+  grep -q "${commit:0:12}" version.txt
+  grep -Eq '^Gardener: +v1\.[0-9]+\.[0-9]+$' version.txt
+  ./gardenboot plan -d examples/shoot
+
+  go get "$module/bootstrap/shoot@$commit"
   go mod tidy
   go test -count=1 -vet=off -v ./bootstrap/shoot
 )
@@ -88,7 +73,6 @@ say "the tutorial's module, from a clone"
 follow_tutorial
 
 say "the library, from a git URL"
-export GONOPROXY=$module GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$work/origin.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
 use_library git "$commit"
 version=$(go list -C "$work/git" -m -f '{{.Version}}' "$module")
 

@@ -33,7 +33,7 @@ check_file() {
       local first_line
       read -r first_line <"$1" || true
       if [[ $first_line =~ ^#!.*[/\ ](ba)?sh($|\ ) ]]; then
-        check "$1"
+        check --external-sources "$1"
       elif [[ $1 == *.sh ]]; then
         check --shell=sh "$1"
       fi
