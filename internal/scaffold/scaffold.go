@@ -147,7 +147,8 @@ func (r *renderer) value(name string) (string, error) {
 }
 
 // Write puts the files into path, which it makes if needed. It overwrites nothing,
-// and after an error none of its files is left.
+// and after an error none of its files is left. People commit such a directory, so
+// unless it has a .gitignore, Write adds one that keeps the credentials out.
 func (d Directory) Write(path string) error {
 	var existing []string
 	for _, file := range d.Files {
@@ -161,9 +162,13 @@ func (d Directory) Write(path string) error {
 	if err := os.MkdirAll(path, 0o755); err != nil {
 		return err
 	}
-	for i, file := range d.Files {
+	files := d.Files
+	if _, err := os.Lstat(filepath.Join(path, ".gitignore")); err != nil {
+		files = append([]File{{".gitignore", []byte("/" + credentialsFile + "\n")}}, files...)
+	}
+	for i, file := range files {
 		if err := file.create(path); err != nil {
-			for _, written := range d.Files[:i] {
+			for _, written := range files[:i] {
 				err = errors.Join(err, os.Remove(filepath.Join(path, written.Name)))
 			}
 			return err

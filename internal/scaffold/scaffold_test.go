@@ -1,9 +1,11 @@
 package scaffold_test
 
 import (
+	"context"
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -110,11 +112,20 @@ var _ = Describe("Render", func() {
 })
 
 var _ = Describe("Write", func() {
-	It("makes the directory, and keeps the credentials private", func() {
+	It("makes the directory, and keeps the credentials from other users and from git", Label("real"), func(ctx context.Context) {
 		path := filepath.Join(GinkgoT().TempDir(), "new", "shoot")
 		Expect(render("aws", nil).Write(path)).To(Succeed())
-		Expect(os.ReadDir(path)).To(HaveLen(5))
 		Expect(os.Stat(path + "/credentials.yaml")).To(HaveField("Mode()", fs.FileMode(0o600)))
+		Expect(exec.CommandContext(ctx, "git", "init", "--quiet", path).Run()).To(Succeed())
+		Expect(exec.CommandContext(ctx, "git", "-C", path, "ls-files", "--others", "--exclude-per-directory=.gitignore").Output()).To(
+			BeEquivalentTo(".gitignore\ncloudprofile.yaml\nextensions.yaml\nproject.yaml\nshoot.yaml\n"))
+	})
+
+	It("leaves the user's own .gitignore as it is", func() {
+		path := GinkgoT().TempDir()
+		Expect(os.WriteFile(path+"/.gitignore", []byte("mine"), 0o600)).To(Succeed())
+		Expect(render("aws", nil).Write(path)).To(Succeed())
+		Expect(os.ReadFile(path + "/.gitignore")).To(BeEquivalentTo("mine"))
 	})
 
 	DescribeTable("writes nothing if one name is taken", func(take func(path string) error) {

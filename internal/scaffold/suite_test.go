@@ -3,11 +3,7 @@ package scaffold_test
 import (
 	"testing"
 
-	. "github.com/onsi/ginkgo/v2"
-	. "github.com/onsi/gomega"
+	"github.com/gardenboot/gardenboot/test/rig/sandbox/suite"
 )
 
-func TestScaffold(t *testing.T) {
-	RegisterFailHandler(Fail)
-	RunSpecs(t, "scaffold")
-}
+func TestScaffold(t *testing.T) { suite.Run(t, "scaffold") }
