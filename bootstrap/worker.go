@@ -157,6 +157,9 @@ func (w *Worker) WaitMigrate(ctx context.Context) error {
 // Destroy requests the deletion of the Worker, and so of its machines, if
 // [CheckNoCluster] passes. After [Worker.Migrate] it needs no check, since the machines
 // keep running. Remove the Bastion first: Azure cannot delete one without the Worker.
+//
+// If a pool has an OpenStack server group, Destroy first waits for a running
+// reconciliation to end. Otherwise the extension could never delete the machines.
 func (w *Worker) Destroy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.config.Timeouts.Cleanup)
 	defer cancel()
@@ -168,9 +171,7 @@ func (w *Worker) Destroy(ctx context.Context) error {
 	})
 	if err == nil && !going {
 		// current has its UID by now, so a Worker that replaces it is left alone.
-		if err = w.checkNoCluster(ctx); err == nil {
-			err = extension.Delete(ctx, w.config.Client, current)
-		}
+		err = w.deleteWithMachines(ctx, current)
 	}
 	if err != nil {
 		return err
@@ -179,6 +180,17 @@ func (w *Worker) Destroy(ctx context.Context) error {
 	defer w.mu.Unlock()
 	w.destroyed = current
 	return nil
+}
+
+func (w *Worker) deleteWithMachines(ctx context.Context, current *extensionsv1alpha1.Worker) error {
+	// The wait comes first, so that the guard's answer is fresh when we delete.
+	if err := extension.WaitDeletable(ctx, w.config.Client, current, 0); err != nil {
+		return err
+	}
+	if err := w.checkNoCluster(ctx); err != nil {
+		return err
+	}
+	return extension.Delete(ctx, w.config.Client, current)
 }
 
 // WaitCleanup returns when the Worker is gone. An error that the Worker reported

@@ -158,6 +158,49 @@ var _ = Describe("The Worker", suite.FakeClock, func() {
 		Expect(steps.WaitCleanup(w.ctx)).To(MatchError(ContainSubstring("cannot succeed")))
 	})
 
+	Describe("on OpenStack, during a reconciliation", func() {
+		destroy := func(providerConfig string) <-chan error {
+			worker := theWorker()
+			w.edit(worker, func() {
+				worker.Spec.Type, worker.Spec.Pools[0].ProviderConfig = "openstack", &runtime.RawExtension{Raw: []byte(providerConfig)}
+			})
+			w.answer(worker, "Reconcile", "Processing")
+			steps, err := bootstrap.NewWorker(w.config)
+			Expect(err).NotTo(HaveOccurred())
+			done := make(chan error, 1)
+			go func() { done <- steps.Destroy(w.ctx) }()
+			return done
+		}
+		const serverGroup = `{"serverGroup":{"policy":"anti-affinity"}}`
+
+		It("is deleted with a server group only when no further reconciliation follows", func() {
+			done := destroy(serverGroup)
+			Consistently(done, "20s", "1s").ShouldNot(Receive())
+			w.answer(theWorker(), "Reconcile", "Succeeded")
+			Consistently(done, "1s").ShouldNot(Receive())
+			w.answer(theWorker(), "Reconcile", "Processing")
+			Consistently(done, "20s", "1s").ShouldNot(Receive())
+			Expect(w.get(theWorker())).To(Succeed())
+
+			w.answer(theWorker(), "Reconcile", "Succeeded")
+			Eventually(done, "10s").Should(Receive(Succeed()))
+			Expect(w.get(theWorker())).To(beAbsent())
+		})
+
+		It("is deleted with a server group as soon as the extension reports an error", func() {
+			done := destroy(serverGroup)
+			worker := theWorker()
+			w.edit(worker, func() {
+				worker.Status.LastError = &gardencorev1beta1.LastError{Description: "Quota exceeded for cores"}
+			})
+			Eventually(done, "2s").Should(Receive(Succeed()))
+		})
+
+		It("is deleted at once without a server group", func() {
+			Eventually(destroy(`{}`), "2s").Should(Receive(Succeed()))
+		})
+	})
+
 	It("has a life cycle in single steps", func() {
 		w = newWorld()
 		steps, err := bootstrap.NewWorker(bootstrap.Config{Client: w, Worker: w.config.Worker})

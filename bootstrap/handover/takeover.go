@@ -49,16 +49,8 @@ func (c Config) infrastructureHas(field cloud.Field, cluster *extensionsv1alpha1
 	if provider := shoots[0].Spec.Provider; provider.Type != "" {
 		configs = append(configs, provider.InfrastructureConfig)
 	}
-	lacks := func(config *runtime.RawExtension) bool { return !has(config, field) }
+	lacks := func(config *runtime.RawExtension) bool { return !field.SetIn(config) }
 	return len(configs) > 0 && !slices.ContainsFunc(configs, lacks), nil
-}
-
-func has(config *runtime.RawExtension, field cloud.Field) bool {
-	if config == nil {
-		return false
-	}
-	text, _ := config.MarshalJSON() // what cannot be read has no field
-	return field.SetIn(text)
 }
 
 // checkNetwork refuses a run in which init would break the Shoot's network.

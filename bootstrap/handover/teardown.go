@@ -19,7 +19,6 @@ import (
 	"github.com/gardenboot/gardenboot/bootstrap/internal/guard"
 	"github.com/gardenboot/gardenboot/flow"
 	"github.com/gardenboot/gardenboot/internal/await"
-	"github.com/gardenboot/gardenboot/internal/cloud"
 	"github.com/gardenboot/gardenboot/internal/extension"
 )
 
@@ -194,12 +193,8 @@ func (t *teardown) deleteBastion(ctx context.Context, obj extension.Object) erro
 }
 
 func (t *teardown) deleteWorker(ctx context.Context, obj extension.Object) error {
-	spec := obj.(*extensionsv1alpha1.Worker).Spec
-	field := cloud.Of(spec.Type).Pools.DeleteWhenIdle
-	if slices.ContainsFunc(spec.Pools, func(pool extensionsv1alpha1.WorkerPool) bool { return has(pool.ProviderConfig, field) }) {
-		if err := extension.WaitIdle(ctx, t.client, obj, t.config.Timeout); err != nil {
-			return err
-		}
+	if err := extension.WaitDeletable(ctx, t.client, obj.(*extensionsv1alpha1.Worker), t.config.Timeout); err != nil {
+		return err
 	}
 	return t.delete(ctx, obj)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -80,9 +79,7 @@ func (s *Steps) shootUIDs(ctx context.Context) (uids shootUIDs, err error) {
 // uidInHash reports whether a pool's hash depends on shoot's status.uid. The
 // extension prefers a metadata.uid, which init reads from the manifest as we do.
 func (c Config) uidInHash(shoot *gardencorev1beta1.Shoot) bool {
-	return shoot.UID == "" && slices.ContainsFunc(c.Bootstrap.Worker.Spec.Pools, func(pool extensionsv1alpha1.WorkerPool) bool {
-		return has(pool.ProviderConfig, c.takeover().UIDInHash)
-	})
+	return shoot.UID == "" && c.takeover().UIDInHash.SetInAnyPool(c.Bootstrap.Worker)
 }
 
 // pinned reports whether another UID than the stored one would replace a machine.

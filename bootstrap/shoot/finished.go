@@ -35,16 +35,16 @@ func (p *preparation) findFinished(ctx context.Context) error {
 	}
 	worker := &extensionsv1alpha1.Worker{ObjectMeta: p.meta(p.config.Bootstrap.Worker.Name)}
 	if found, err := await.Find(ctx, p.client, worker); !found || !extension.Migrating(worker) {
-		return ignoreGone(err)
+		return await.IgnoreGone(err)
 	}
 	manager := &appsv1.Deployment{ObjectMeta: p.meta(constants.DeploymentNameGardenerResourceManager)}
 	if found, err := await.Find(ctx, p.client, manager); !found || health.CheckDeployment(manager) != nil {
-		return ignoreGone(err)
+		return await.IgnoreGone(err)
 	}
 	for _, e := range p.extensions {
 		installed := &resourcesv1alpha1.ManagedResource{ObjectMeta: p.meta(e.registration.Name)}
 		if found, err := await.Find(ctx, p.client, installed); !found || health.CheckManagedResource(installed) != nil {
-			return ignoreGone(err)
+			return await.IgnoreGone(err)
 		}
 	}
 	p.finished = true
@@ -54,13 +54,6 @@ func (p *preparation) findFinished(ctx context.Context) error {
 		return isCluster
 	})
 	return nil
-}
-
-func ignoreGone(err error) error {
-	if await.Gone(err) {
-		return nil
-	}
-	return err
 }
 
 // unlessFinished leaves run out if findFinished has found nothing to do.

@@ -193,6 +193,14 @@ func Absent(err error) bool { return apierrors.IsNotFound(err) && !KindMissing(e
 // cluster does not know its kind.
 func Gone(err error) bool { return apierrors.IsNotFound(err) || KindMissing(err) }
 
+// IgnoreGone returns nil if err is [Gone], and otherwise err.
+func IgnoreGone(err error) error {
+	if Gone(err) {
+		return nil
+	}
+	return err
+}
+
 // Retry calls fn until it succeeds, fails with a permanent error, or ctx ends.
 // It tries again after a Conflict, an AlreadyExists, throttling, a 5xx and a
 // connection error, so fn must read before it writes. During an outage, the

@@ -2,7 +2,11 @@ package cloud
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // GardenerVersion is the release of Gardener, and so of gardenadm, that we know.
@@ -56,10 +60,13 @@ func (d DeadEnd) Matches(description string) bool {
 // follows the first item.
 type Field string
 
-// SetIn reports whether config, which is JSON, has a value for the field.
-func (f Field) SetIn(config []byte) bool {
+// SetIn reports whether config, which may be nil, has a value for the field.
+func (f Field) SetIn(config *runtime.RawExtension) bool {
+	if f == "" || config == nil {
+		return false
+	}
 	var value any
-	if f == "" || json.Unmarshal(config, &value) != nil {
+	if text, err := config.MarshalJSON(); err != nil || json.Unmarshal(text, &value) != nil {
 		return false
 	}
 	for name := range strings.SplitSeq(string(f), ".") {
@@ -70,4 +77,9 @@ func (f Field) SetIn(config []byte) bool {
 		value = fields[name]
 	}
 	return value != nil && value != ""
+}
+
+// SetInAnyPool reports whether the provider config of one of worker's pools has the field.
+func (f Field) SetInAnyPool(worker *extensionsv1alpha1.Worker) bool {
+	return slices.ContainsFunc(worker.Spec.Pools, func(pool extensionsv1alpha1.WorkerPool) bool { return f.SetIn(pool.ProviderConfig) })
 }

@@ -65,7 +65,7 @@ func Migrate(ctx context.Context, c client.Client, obj Object) (Baseline, error)
 		if err == nil && !Migrated(obj) {
 			since, err = writeAnnotated(ctx, c, obj, clone(obj), constants.GardenerOperation, constants.GardenerOperationMigrate)
 		}
-		return ignoreGone(err)
+		return await.IgnoreGone(err)
 	})
 	return since, err
 }
@@ -92,9 +92,9 @@ func DeleteIf(ctx context.Context, c client.Client, obj Object, allowed func() b
 			return nil
 		}
 		if _, err := writeAnnotated(ctx, c, obj, clone(obj), constants.ConfirmationDeletion, "true"); err != nil {
-			return ignoreGone(err)
+			return await.IgnoreGone(err)
 		}
-		return ignoreGone(await.Explain("delete", obj, c.Delete(ctx, obj, client.Preconditions{ResourceVersion: new(obj.GetResourceVersion())})))
+		return await.IgnoreGone(await.Explain("delete", obj, c.Delete(ctx, obj, client.Preconditions{ResourceVersion: new(obj.GetResourceVersion())})))
 	})
 	return err == nil && !kept, err
 }
@@ -130,20 +130,13 @@ func read(ctx context.Context, c client.Reader, obj Object) error {
 func readSame(ctx context.Context, c client.Reader, obj Object) (gone bool, err error) {
 	current := clone(obj)
 	if err := read(ctx, c, current); err != nil {
-		return ignoreGone(err) == nil, ignoreGone(err)
+		return await.Gone(err), await.IgnoreGone(err)
 	}
 	if obj.GetUID() != "" && obj.GetUID() != current.GetUID() {
 		return true, nil
 	}
 	assign(obj, current)
 	return false, nil
-}
-
-func ignoreGone(err error) error {
-	if await.Gone(err) {
-		return nil
-	}
-	return err
 }
 
 func clone(obj Object) Object { return obj.DeepCopyObject().(Object) }

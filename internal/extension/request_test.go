@@ -190,20 +190,6 @@ var _ = Describe("The protocol", suite.FakeClock, func() {
 		Entry("a full quota", gardencorev1beta1.LastError{Description: "Quota exceeded for cores", Codes: []gardencorev1beta1.ErrorCode{"ERR_INFRA_QUOTA_EXCEEDED"}}),
 	)
 
-	It("is idle only when no reconciliation follows the last one, or that has failed", func(ctx context.Context) {
-		done := make(chan error, 1)
-		controller(ctx, pickUp, status("Restore", "Succeeded"))
-		go func() { done <- extension.WaitIdle(ctx, c, named(), long) }()
-		Consistently(done, "1s").ShouldNot(Receive())
-		controller(ctx, status("Reconcile", "Processing"))
-		Consistently(done, "20s").ShouldNot(Receive())
-		controller(ctx, status("Reconcile", "Succeeded"))
-		Eventually(done, "10s").Should(Receive(Succeed()))
-
-		controller(ctx, status("Reconcile", "Processing", "ERR_INFRA_QUOTA_EXCEEDED"))
-		Expect(extension.WaitIdle(ctx, c, r, short)).To(Succeed())
-	})
-
 	It("asks again when the object changes between the answer and the deletion", func(ctx context.Context) {
 		Expect(extension.DeleteIf(ctx, c, r, func() bool {
 			free := r.Annotations["holder"] == ""
