@@ -84,9 +84,11 @@ func (c *Connector) Each(ctx context.Context, fn func(context.Context, Machine, 
 	names := machineNames(s.machines)
 	gone := sync.OnceValue(func() []error { return s.config.readMachines(ctx, s.machines).gone(s.machines) })
 	r.reach = func(ctx context.Context, m Machine, fn visitFunc) error {
-		err := gone()[slices.Index(names, m.Name)]
-		if one := []Machine{m}; r.limit > 0 { // with a limit, minutes may have passed since the first read
+		var err error
+		if one := []Machine{m}; r.limit > 0 { // with a limit, minutes may pass between two machines
 			err = s.config.readMachines(ctx, one).gone(one)[0]
+		} else {
+			err = gone()[slices.Index(names, m.Name)]
 		}
 		if err := errors.Join(ctx.Err(), err); err != nil {
 			return err
