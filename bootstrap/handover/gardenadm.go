@@ -112,10 +112,7 @@ func (s *Steps) cluster(ctx context.Context) (*extensionsv1alpha1.Cluster, error
 	if i := slices.IndexFunc(s.config.Companions, sameAs(cluster)); i >= 0 {
 		return s.config.Companions[i].(*extensionsv1alpha1.Cluster), nil
 	}
-	if err := s.get(ctx, cluster); !await.Gone(err) {
-		return cluster, err
-	}
-	return cluster, nil
+	return cluster, await.IgnoreGone(s.get(ctx, cluster))
 }
 
 func (c Config) checkShoot(cluster *extensionsv1alpha1.Cluster, worker *extensionsv1alpha1.Worker, advice error) error {

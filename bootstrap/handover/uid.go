@@ -47,7 +47,7 @@ func (s *Steps) shootUIDs(ctx context.Context) (uids shootUIDs, err error) {
 		return uids, err
 	}
 	deployed := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
-	if err := s.get(ctx, deployed); err != nil && !await.Gone(err) {
+	if err := await.IgnoreGone(s.get(ctx, deployed)); err != nil {
 		return uids, err
 	}
 	shoots, err := s.config.shoots(wanted)

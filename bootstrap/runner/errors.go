@@ -63,7 +63,7 @@ func finalReason(err error) string {
 		bootstrap.ErrNeedsCheck, handover.ErrInitBreaksNetwork), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return ReasonInvalidConfig
 	// The next two also count after a timeout, since the wait has then seen nothing else.
-	case slices.ContainsFunc(allOf[*await.WaitError](err), cloudRefused):
+	case slices.ContainsFunc(errs.All[*await.WaitError](err), cloudRefused):
 		return ReasonCloudRefused
 	case is(sshtarget.ErrAuth, sshtarget.ErrHostKeyMismatch, bootstrap.ErrHostNotVerified):
 		return ReasonLoginFailed
@@ -73,7 +73,7 @@ func finalReason(err error) string {
 	// A guard or a check that got no answer refuses too, but may pass the next time. And
 	// a dial through a Bastion that is gone is permanent only within its run.
 	case is(context.DeadlineExceeded, sshtarget.ErrConnectionLost, net.ErrClosed, bastion.ErrGone, bastion.ErrHeld), errs.IsForNow(err),
-		len(allOf[*await.RequestError](err)) > 0, len(allOf[*net.DNSError](err)) > 0:
+		len(errs.All[*await.RequestError](err)) > 0, len(errs.All[*net.DNSError](err)) > 0:
 		return ""
 	case is(bootstrap.ErrClusterOwnsMachines):
 		return ReasonClusterOwnsMachines
@@ -109,7 +109,7 @@ type coder interface {
 }
 
 func reportedCodes(err error) (codes []gardencorev1beta1.ErrorCode) {
-	for _, coded := range allOf[coder](err) {
+	for _, coded := range errs.All[coder](err) {
 		codes = append(codes, coded.Codes()...)
 	}
 	return codes

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gardenboot/gardenboot/flow"
+	"github.com/gardenboot/gardenboot/internal/errs"
 	"github.com/gardenboot/gardenboot/internal/safetext"
 	"github.com/gardenboot/gardenboot/sshtarget"
 )
@@ -81,27 +82,11 @@ func (s *secrets) describe(err error) string { return s.clean(withoutOutput(err)
 // without the stack of a panic.
 func withoutOutput(err error) string {
 	text := err.Error()
-	for _, exit := range allOf[*sshtarget.ExitError](err) {
+	for _, exit := range errs.All[*sshtarget.ExitError](err) {
 		text = strings.ReplaceAll(text, exit.Error(), fmt.Sprint("exit status ", exit.Code))
 	}
-	for _, panicked := range allOf[*flow.PanicError](err) {
+	for _, panicked := range errs.All[*flow.PanicError](err) {
 		text = strings.ReplaceAll(text, string(panicked.Stack), "")
 	}
 	return text
-}
-
-// allOf returns every E in the tree of err, where errors.As stops at the first.
-func allOf[E any](err error) (found []E) {
-	if match, ok := err.(E); ok {
-		found = append(found, match)
-	}
-	switch err := err.(type) { //nolint:errorlint // this walks the tree itself
-	case interface{ Unwrap() error }:
-		found = append(found, allOf[E](err.Unwrap())...)
-	case interface{ Unwrap() []error }:
-		for _, inner := range err.Unwrap() {
-			found = append(found, allOf[E](inner)...)
-		}
-	}
-	return found
 }

@@ -18,3 +18,19 @@ func Split[E error](err error) (parts []error) {
 	}
 	return parts
 }
+
+// All returns every E in the tree of err, where errors.As stops at the first.
+func All[E any](err error) (found []E) {
+	if match, ok := err.(E); ok {
+		found = append(found, match)
+	}
+	switch err := err.(type) { //nolint:errorlint // this walks the tree itself
+	case interface{ Unwrap() error }:
+		found = append(found, All[E](err.Unwrap())...)
+	case interface{ Unwrap() []error }:
+		for _, inner := range err.Unwrap() {
+			found = append(found, All[E](inner)...)
+		}
+	}
+	return found
+}

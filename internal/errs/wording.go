@@ -28,7 +28,7 @@ func (e wordingError) Error() string { return e.forGo }
 // plain words why a context has ended.
 func ForTool(err error) string {
 	// If one wording is the start of another, the longer one has to be tried first.
-	found := wordingsIn(err)
+	found := All[wordingError](err)
 	slices.SortFunc(found, func(a, b wordingError) int { return cmp.Compare(len(b.forGo), len(a.forGo)) })
 	pairs := []string{"context deadline exceeded", "timed out", "context canceled", "interrupted"}
 	for _, w := range found {
@@ -51,18 +51,4 @@ func asInManifest(goPath string) string {
 		fields[i] = strings.ToLower(field[:1]) + field[1:]
 	}
 	return "the " + kind + "'s " + strings.Join(fields, ".")
-}
-
-func wordingsIn(err error) (found []wordingError) {
-	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first
-	case wordingError:
-		return []wordingError{err}
-	case interface{ Unwrap() error }:
-		return wordingsIn(err.Unwrap())
-	case interface{ Unwrap() []error }:
-		for _, inner := range err.Unwrap() {
-			found = append(found, wordingsIn(inner)...)
-		}
-	}
-	return found
 }
