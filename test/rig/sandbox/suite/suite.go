@@ -19,7 +19,15 @@ import (
 func Main(m *testing.M) {
 	// Fake clients make much garbage on a small heap. At the default, collecting it takes a fifth of the time.
 	debug.SetGCPercent(400)
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2"))
+	goleak.VerifyTestMain(m, ignoreGinkgo())
+}
+
+// MainWithGardener is [Main] for tests that link all of Gardener. Some of its dependencies
+// start goroutines as they are loaded, and those do not count as left.
+func MainWithGardener(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent(), ignoreGinkgo()) }
+
+func ignoreGinkgo() goleak.Option {
+	return goleak.IgnoreAnyFunction("github.com/onsi/ginkgo/v2/internal/interrupt_handler.(*InterruptHandler).registerForInterrupts.func2")
 }
 
 // Run runs the package's specs. Under -short it leaves out those labelled
